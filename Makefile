@@ -1,0 +1,53 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Programs that scripts/need took from conda-forge.
+export PATH := $(CURDIR)/.cache/tools/bin:$(PATH)
+
+.PHONY: help install run test lint bench kafka lock servers
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-9s %s\n", $$1, $$2}' Makefile
+
+install: .venv/.installed ## Set up .venv
+
+run: .venv/.installed ## Run the demo; ARGS="--port 8001" passes flags
+	@scripts/need redis-server
+	@exec $(BIN)/betastream demo $(ARGS)
+
+test: lint servers ## Lint, check types and run the tests; ARGS goes to pytest
+	$(BIN)/pytest -n 2 $(ARGS)
+
+lint: .venv/.developing ## Only lint and check types
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: servers ## Run the benchmarks; ARGS names some of them
+	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+kafka: .venv/.developing .cache/kafka/.resolved ## Run Apache Kafka on 127.0.0.1:9092, with the topic ad-events
+	@exec $(BIN)/python -m tests.servers.kafka
+
+lock: .venv/.developing ## Pin the dependencies anew
+	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml --extra dev -o requirements.lock
+
+servers: .venv/.developing .cache/kafka/.resolved
+	@scripts/need redis-server promtool
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12 ...")'
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml requirements.lock | $(BIN)/pip
+	$(BIN)/pip install -q -c requirements.lock -e .
+	@touch $@
+
+.venv/.developing: pyproject.toml requirements.lock | $(BIN)/pip
+	$(BIN)/pip install -q -c requirements.lock -e '.[dev]'
+	@touch $@ .venv/.installed
+
+.cache/kafka/.resolved: tests/servers/pom.xml
+	@scripts/need java mvn
+	rm -rf $(@D)
+	mvn -q -B -f $< dependency:copy-dependencies -DoutputDirectory="$(CURDIR)/$(@D)"
+	@touch $@

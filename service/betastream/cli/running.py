@@ -1,0 +1,61 @@
+"""Commands that run until stopped."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from betastream.cli.options import with_settings
+from betastream.processes import stop_on_signal, worker_name
+
+if TYPE_CHECKING:
+    from betastream.settings import Settings
+
+
+@click.command()
+@with_settings()
+def run(settings: Settings) -> None:
+    """Count events and serve the results: ingest and serve together."""
+    stop = stop_on_signal()
+    from betastream.together import run_together
+
+    run_together(settings, stop)
+
+
+@click.command()
+@with_settings()
+def ingest(settings: Settings) -> None:
+    """Count events from Kafka into Redis. Given a port, it answers /healthz and /readyz there."""
+    stop = stop_on_signal()
+    from betastream.guard import Guard, refuse_open_listening
+    from betastream.ingest.probes import probes
+    from betastream.ingest.worker import Worker
+    from betastream.listening import listening
+
+    worker = Worker(settings, worker_name())
+    if "port" not in settings.model_fields_set:
+        return worker.run(stop)
+    refuse_open_listening(settings)
+    with listening(Guard(probes(worker), settings), settings):
+        return worker.run(stop)
+
+
+@click.command()
+@with_settings()
+def serve(settings: Settings) -> None:
+    """Serve the API, the metrics and the web page from Redis."""
+    stop = stop_on_signal()
+    from betastream.serve import server
+
+    server.serve(settings, stop)
+
+
+@click.command()
+@with_settings("host", "port", "prior")
+def demo(settings: Settings) -> None:
+    """Run on simulated ads, with a private Kafka broker and Redis."""
+    stop = stop_on_signal()
+    from betastream.demo.show import run_demo
+
+    run_demo(settings, stop)

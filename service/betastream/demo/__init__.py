@@ -1,0 +1,1 @@
+"""The service on simulated traffic, with nothing to set up."""

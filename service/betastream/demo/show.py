@@ -1,0 +1,75 @@
+"""`demo`: the real worker and service between a simulator and a live table."""
+
+import json
+import threading
+import time
+from contextlib import closing, suppress
+from http.client import HTTPConnection
+
+from pydantic import SecretStr
+from rich.console import Console
+from rich.live import Live
+
+from betastream import logs
+from betastream.demo.servers import embedded_broker, private_redis
+from betastream.demo.traffic import simulate
+from betastream.listening import url
+from betastream.scoring.table import ad_table
+from betastream.scoring.views import AdView
+from betastream.settings import Log, Settings
+from betastream.together import run_together
+
+_TOPIC = "ad-events"
+# Everything else, above all where Kafka and Redis are, stays at its default: the demo must not touch real ones.
+_KEPT = ("host", "port", "token", "allow_unauthenticated", "prior", "level", "flags", "metrics")
+
+
+def run_demo(given: Settings, stop: threading.Event) -> None:
+    console = Console()
+    producer, broker = embedded_broker(_TOPIC)
+    traffic = threading.Thread(target=simulate, args=(producer, _TOPIC, stop))
+    with private_redis() as redis_url, Live(console=console, auto_refresh=False) as live:
+        own = {"brokers": (broker,), "topics": (_TOPIC,), "redis": SecretStr(redis_url), "survey_seconds": 1}
+        settings = Settings(log=Log(level="warning")).model_copy(
+            update={name: getattr(given, name) for name in _KEPT} | own
+        )
+        logs.configure(settings.log)
+        due = 0.0
+
+        def show() -> None:
+            nonlocal due
+            if not traffic.ident:
+                traffic.start()
+                _print_addresses(console, url(settings))
+            if time.monotonic() > due and (ads := _ads(settings)):
+                due = time.monotonic() + (1 if console.is_terminal else 10)
+                if console.is_terminal:
+                    live.update(ad_table(ads, console.width), refresh=True)
+                else:
+                    console.print(ad_table(ads, console.width))
+
+        try:
+            run_together(settings, stop, show)
+        finally:
+            stop.set()
+            if traffic.ident:
+                traffic.join()
+
+
+def _print_addresses(console: Console, base: str) -> None:
+    console.print("betastream is running on simulated ads. Ctrl-C stops it.\n")
+    for label, path in [
+        ("Web page", "/"),
+        ("One ad", "/v1/ads/lucky-2-of-5"),
+        ("Prediction", "/v1/ads/busy-banner/predictive?impressions=50000"),
+        ("Metrics", "/metrics"),
+    ]:
+        console.print(f"  {label:<11}{base}{path}", soft_wrap=True, markup=False)
+
+
+def _ads(settings: Settings) -> list[AdView]:
+    headers = {"Authorization": f"Bearer {settings.token.get_secret_value()}"} if settings.token else {}
+    with suppress(OSError), closing(HTTPConnection(settings.host, settings.port, timeout=2)) as connection:
+        connection.request("GET", "/v1/ads", headers=headers)
+        return list(json.load(connection.getresponse()).get("ads", []))
+    return []

@@ -1,0 +1,1 @@
+"""From bytes and rows to counts per ad."""

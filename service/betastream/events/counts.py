@@ -1,0 +1,64 @@
+"""Sufficient statistics per ad: what a batch folds into, and what the store keeps."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from betastream.arrays import Floats, Ints, Objects, Rows, objects
+
+HALF_LIVES_SECONDS = {"5m": 300, "1h": 3600, "1d": 86_400}
+HALF_LIVES_MS = np.array(list(HALF_LIVES_SECONDS.values())) * 1000.0
+
+# The columns of `AdCounts.numbers`, in the order the store packs them. Times are epoch milliseconds, 0 if unknown.
+IMPRESSIONS, CLICKS, FIRST, LAST, CAMPAIGN_TIME = range(5)
+RECENT_IMPRESSIONS, RECENT_CLICKS = slice(5, 8), slice(8, 11)
+WIDTH = 11
+
+
+@dataclass(frozen=True)
+class AdCounts:
+    """One row per ad. The recent counts are decayed to the ad's last event."""
+
+    ids: Objects
+    campaign: Ints
+    """An index into `campaigns`."""
+    campaigns: list[str]
+    """Distinct names; the empty one stands for no campaign."""
+    numbers: Floats
+
+    @classmethod
+    def of(cls, ids: list[str], campaigns: list[str], impressions: Floats | float, clicks: Floats | float) -> Self:
+        """Ads known only by their totals."""
+        numbers = np.zeros((len(ids), WIDTH))
+        numbers[:, IMPRESSIONS], numbers[:, CLICKS] = impressions, clicks
+        names, index = np.unique(objects(campaigns), return_inverse=True)
+        return cls(objects(ids), index, names.tolist(), numbers)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, rows: Rows) -> Self:
+        used, campaign = np.unique(self.campaign[rows], return_inverse=True)
+        return type(self)(self.ids[rows], campaign, [self.campaigns[index] for index in used], self.numbers[rows])
+
+    @property
+    def impressions(self) -> Floats:
+        return self.numbers[:, IMPRESSIONS]
+
+    @property
+    def clicks(self) -> Floats:
+        return self.numbers[:, CLICKS]
+
+    @property
+    def first_ms(self) -> Floats:
+        return self.numbers[:, FIRST]
+
+    @property
+    def last_ms(self) -> Floats:
+        return self.numbers[:, LAST]
+
+    def recent(self, now_ms: float) -> tuple[Floats, Floats]:
+        """Decayed clicks and impressions as of `now_ms`, one column per half-life."""
+        decay = np.exp2(np.minimum(self.last_ms - now_ms, 0)[:, None] / HALF_LIVES_MS)
+        return self.numbers[:, RECENT_CLICKS] * decay, self.numbers[:, RECENT_IMPRESSIONS] * decay

@@ -1,0 +1,216 @@
+"""What raw field values mean. Streams and files both come through here."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import IntEnum
+from fnmatch import fnmatchcase
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from betastream import limits
+from betastream.arrays import Bools, Floats, Ints, Objects, objects
+from betastream.events.batch import NO_AD, Events
+from betastream.events.columns import Column
+from betastream.events.ids import join_key, read_ids
+from betastream.events.reasons import Reason
+from betastream.events.times import TimeReader
+from betastream.settings import Mapping
+
+_TRUTH = {"1": 1.0, "1.0": 1.0, "true": 1.0, "yes": 1.0, "0": 0.0, "0.0": 0.0, "false": 0.0, "no": 0.0}
+_UNUSABLE = -np.inf
+
+
+class Kind(IntEnum):
+    MISSING = 0
+    IMPRESSION = 1
+    CLICK = 2
+    OTHER = 3
+
+
+@dataclass(frozen=True)
+class Rules:
+    """Everything that decides how a source's values are read."""
+
+    mapping: Mapping
+    join: Literal["off", "named clicks", "all"] = "all"
+    """A click that names no ad can only be joined where one shard holds every ad."""
+
+    def fields(self) -> dict[str, str]:
+        unused = {"impression_id"} if self.join == "off" else set()
+        if self.mapping.every_record_is:
+            unused |= {"type", "impressions", "clicks"}
+        return {role: path for role, path in self.mapping.fields().items() if role not in unused}
+
+
+def _spelling(value: Any) -> str:
+    """Letter case is ignored, and true is 1: a Column cannot tell True from 1 either."""
+    text = str(value).strip().lower()
+    return {"true": "1", "1.0": "1", "false": "0", "0.0": "0"}.get(text, text)
+
+
+def matches(patterns: Iterable[str], value: Any) -> bool:
+    if value is None or value == "":
+        return False
+    return any(fnmatchcase(_spelling(value), _spelling(pattern).replace("[", "[[]")) for pattern in patterns)
+
+
+def _flag(value: Any) -> float:
+    return np.nan if value is None or value == "" else _TRUTH.get(str(value).strip().lower(), _UNUSABLE)
+
+
+def _count(value: Any) -> float:
+    if value is None or value == "":
+        return np.nan
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return _UNUSABLE
+    return number if number.is_integer() else _UNUSABLE
+
+
+@dataclass
+class RawEvents:
+    """Collects values by role, a slice of rows at a time, then interprets them all at once."""
+
+    rules: Rules
+    size: int = 0
+    _columns: defaultdict[str, Column] = field(default_factory=lambda: defaultdict(Column))
+    _records: list[Ints] = field(default_factory=list)
+    _times: list[tuple[int, Floats]] = field(default_factory=list)
+    _impression_ids: list[tuple[int, list[Any]]] = field(default_factory=list)
+    _unreadable: dict[int, Reason] = field(default_factory=dict)
+
+    def add(self, records: Ints, values: dict[str, Iterable[Any]]) -> None:
+        """One row for each of `records`. A role that is left out is missing in all of them."""
+        mapping = self.rules.mapping
+        for role, column in values.items():
+            # These two are different in nearly every row, so coding them would save nothing.
+            if role == "time":
+                self._times.append((self.size, TimeReader(mapping.time_format, mapping.time_zone).read(list(column))))
+            elif role == "impression_id":
+                self._impression_ids.append((self.size, list(column)))
+            else:
+                self._columns[role].put(self.size, column, len(records))
+        self._records.append(records)
+        self.size += len(records)
+
+    def add_unreadable(self, reasons: dict[int, Reason]) -> None:
+        """One row for each record that gave no values."""
+        self._unreadable.update(enumerate(reasons.values(), self.size))
+        self.add(np.fromiter(reasons, np.intp, len(reasons)), {})
+
+    def interpret(self, record_time_ms: Floats | None = None) -> Events:
+        """`record_time_ms` is each record's Kafka time. The first thing found wrong with a row is its reason."""
+        record = np.concatenate([np.zeros(0, np.intp), *self._records])
+        reason = np.zeros(self.size, dtype=np.int8)
+        reason[list(self._unreadable)] = list(self._unreadable.values())
+        for path, patterns in self.rules.mapping.drop.items():
+            _note(reason, self._read(f"drop:{path}", partial(matches, patterns)), Reason.dropped)
+        impressions, clicks, single = self._counts(reason)
+        impression_id = self._join_ids(single, reason)
+        ads, ad = self._ads(reason)
+        if (nameless := ad == NO_AD).any():
+            joinable = False if impression_id is None else impression_id.astype(bool) & (impressions == 0)
+            _note(reason, nameless & ~np.asarray(joinable), Reason.no_ad_id)
+            _note(reason, nameless & (self.rules.join != "all"), Reason.click_without_ad)
+        campaigns, campaign = self._campaigns(reason)
+        time = self._event_times(None if record_time_ms is None else record_time_ms[record], reason)
+        events = Events(ads, campaigns, record, reason, ad, campaign, time, impressions, clicks, impression_id)
+        return events if (record[1:] >= record[:-1]).all() else events[np.argsort(record, kind="stable")]
+
+    def _read(self, role: str, meaning: Any) -> Any:
+        return self._columns[role].read(meaning, self.size)
+
+    def _kind(self, value: Any) -> Kind:
+        mapping = self.rules.mapping
+        if mapping.every_record_is:
+            return Kind.__members__.get(mapping.every_record_is.upper(), Kind.OTHER)
+        if value is None or value == "":
+            return Kind.MISSING
+        if matches(mapping.impression_types, value):
+            return Kind.IMPRESSION
+        return Kind.CLICK if matches(mapping.click_types, value) else Kind.OTHER
+
+    def _counts(self, reason: Ints) -> tuple[Floats, Floats, Bools]:
+        """Impressions, clicks, and whether the row is a single event and not totals."""
+        kind = self._read("type", self._kind)
+        _note(reason, kind == Kind.OTHER, Reason.other_type)
+        impressions, clicks = (kind == Kind.IMPRESSION) * 1.0, (kind == Kind.CLICK) * 1.0
+        single = kind != Kind.MISSING
+        totals = np.zeros(self.size, dtype=bool)
+        for role, target in (("impressions", impressions), ("clicks", clicks)):
+            if not self._columns[role].is_empty:
+                count = self._read(role, _count)
+                given = ~single & ~np.isnan(count)
+                _note(reason, given & (count == _UNUSABLE), Reason.bad_count)
+                _note(reason, given & (count < 0), Reason.negative_count)
+                _note(reason, given & (count > limits.COUNT_PER_EVENT), Reason.count_too_large)
+                target[given] = count[given]
+                totals |= given
+        if not self._columns["click"].is_empty:
+            flag = self._read("click", _flag)
+            given = ~np.isnan(flag) & ~totals & (kind != Kind.CLICK)
+            _note(reason, given & (flag == _UNUSABLE), Reason.bad_count)
+            impressions[given], clicks[given] = 1, flag[given]
+            single |= given
+        _note(reason, ~single & ~totals, Reason.no_type)
+        return impressions, clicks, single
+
+    def _join_ids(self, single: Bools, reason: Ints) -> Objects | None:
+        if not self._impression_ids:
+            return None
+        ids = np.full(self.size, "", dtype=object)
+        for start, values in self._impression_ids:
+            texts, problems = read_ids(values)
+            rows = slice(start, start + len(texts))
+            ids[rows] = objects(texts)
+            _note(reason[rows], single[rows], problems)
+        ids[~single] = ""
+        return ids
+
+    def _ids(self, role: str, reason: Ints) -> tuple[list[str], Ints]:
+        column = self._columns[role]
+        texts, problems = read_ids(["", *column.distinct()[1:]])
+        codes = column.codes(self.size)
+        if problems.any():
+            _note(reason, np.True_, problems[codes])
+        return texts, codes
+
+    def _ads(self, reason: Ints) -> tuple[Objects, Ints]:
+        parts = [self._ids(f"ad:{index}", reason) for index in range(len(self.rules.mapping.ad))]
+        texts, codes = parts[0]
+        if len(parts) > 1:
+            for part_texts, part_codes in parts[1:]:
+                _, rows, codes = np.unique(codes * len(part_texts) + part_codes, return_index=True, return_inverse=True)
+            keys = zip(*(objects(part_texts)[part_codes[rows]] for part_texts, part_codes in parts), strict=True)
+            texts, problems = read_ids(["", *(join_key(list(key)) for key in keys)])
+            codes = codes + 1
+            _note(reason, np.True_, problems[codes])
+        elif texts[1:] == self._columns["ad:0"].distinct()[1:] and texts.count("") == 1:
+            return objects(texts[1:]), codes + NO_AD
+        # Different raw values can be one id, such as 7 and "7". The empty text comes first and becomes NO_AD.
+        index = {text: position for position, text in enumerate(dict.fromkeys(texts), NO_AD)}
+        return objects(list(index)[1:]), np.array([index[text] for text in texts])[codes]
+
+    def _campaigns(self, reason: Ints) -> tuple[list[str], Ints]:
+        texts, codes = self._ids("campaign", reason)
+        names, index = np.unique(objects(texts), return_inverse=True)
+        return names.tolist(), index[codes]
+
+    def _event_times(self, kafka_ms: Floats | None, reason: Ints) -> Floats:
+        time = np.zeros(self.size)
+        for start, part in self._times:
+            time[start : start + len(part)] = part
+        _note(reason, np.isnan(time), Reason.bad_time)
+        if kafka_ms is None:
+            return time
+        # A clock that runs ahead would make every later event look old, so such a time gives way to Kafka's.
+        return np.where((kafka_ms > 0) & ((time == 0) | (time > kafka_ms + limits.FUTURE_MS)), kafka_ms, time)
+
+
+def _note(reason: Ints, wrong: Any, why: Reason | Ints) -> None:
+    if np.any(wrong):
+        np.copyto(reason, why, where=wrong & (reason == 0), casting="unsafe")

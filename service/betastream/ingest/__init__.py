@@ -1,0 +1,1 @@
+"""The worker: it reads Kafka and counts into the store, and does nothing else."""

@@ -1,0 +1,64 @@
+"""Compares the store's offsets with what Kafka still holds."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from betastream.ingest.cluster import Cluster, Topic
+from betastream.ingest.feed import Cursor
+from betastream.ingest.records import Partition
+from betastream.store import ledger
+from betastream.store.ledger import TopicEntry
+from betastream.store.store import Store
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A partition that cannot be read on from the stored offset."""
+
+    partition: Partition
+    stored: list[int | None]
+    resume_at: int
+    rewinds: bool
+    """Whether the offsets now stand for other records than the ones counted."""
+    lost: int
+    message: str
+
+
+def register_topics(store: Store, cluster: Cluster, topics: dict[str, Topic], replaying: bool) -> None:
+    """A new store starts at the earliest offsets. One that replaces a lost store owes everything from 0."""
+    for name, topic in topics.items():
+        entry = ledger.topic_entry(store, name)
+        if entry is None:
+            starts = {} if replaying else cluster.starts(Partition(name, number) for number in range(topic.partitions))
+            entry = TopicEntry(topic.id, {partition.number: start for partition, start in starts.items() if start})
+        ledger.register_topic(store, name, entry)
+
+
+def audit(
+    store: Store, cluster: Cluster, topics: dict[str, Topic], partitions: Iterable[Partition]
+) -> tuple[list[Cursor], list[Gap]]:
+    """A cursor for each partition that can be read, and a gap for each that cannot."""
+    partitions = sorted(
+        each for each in partitions if each.topic in topics and each.number < topics[each.topic].partitions
+    )
+    entries = {name: ledger.topic_entry(store, name) or TopicEntry(topic.id) for name, topic in topics.items()}
+    offsets = ledger.offsets(store)
+    starts, ends = cluster.starts(partitions), cluster.ends(partitions)
+    cursors, gaps = [], []
+    for partition in partitions:
+        entry, start, end = entries[partition.topic], starts[partition], ends[partition]
+        stored = [shard.get(partition.source) for shard in offsets]
+        known = [entry.starts.get(partition.number, 0) if offset is None else offset for offset in stored]
+        lowest, where = min(known), f"topic {partition.topic}, partition {partition.number}"
+        if entry.id != topics[partition.topic].id:
+            message = f"topic {partition.topic} was recreated since the store read it, or this is another cluster"
+            gaps.append(Gap(partition, stored, start, True, start, message))
+        elif max(known) > end:
+            message = f"{where} ends at offset {end}, but the store has counted up to {max(known)}: Kafka lost records"
+            gaps.append(Gap(partition, stored, end, True, 0, message))
+        elif lowest < start:
+            message = f"{where}: {start - lowest} records from offset {lowest} left Kafka before they were counted"
+            gaps.append(Gap(partition, stored, start, False, start - lowest, message))
+        else:
+            cursors.append(Cursor(partition, stored, lowest, lowest, end))
+    return cursors, gaps

@@ -1,0 +1,136 @@
+"""Keeps fetches running ahead of the decoder, within a fixed amount of memory."""
+
+import time
+from collections import deque
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass, field
+from operator import attrgetter
+
+from betastream.ingest.faust_app import BatchConsumer
+from betastream.ingest.records import Fetched, Partition, Record, RecordBatch
+
+_BUFFER_BYTES = 48 << 20
+_FETCH_BYTES = 16 << 20
+_SLICE_RECORDS = 4096
+_SLICE_BYTES = 4 << 20
+_WAIT_SECONDS = 0.25
+_END_TRUSTED_SECONDS = 2
+
+
+class OutOfRange(Exception):
+    """Kafka does not hold the offset asked for."""
+
+
+@dataclass(eq=False)
+class Cursor:
+    """A worker's place in one partition."""
+
+    partition: Partition
+    stored: list[int | None]
+    """Each shard's offset once the writes under way are done."""
+    position: int
+    """The next offset to decode."""
+    fetch_offset: int
+    end_offset: int
+    end_seen: float = -float("inf")
+    paused: bool = False
+    batches: deque[RecordBatch] = field(default_factory=deque)
+    buffered_bytes: int = 0
+
+    @property
+    def at_end(self) -> bool:
+        return self.position >= self.end_offset and time.monotonic() - self.end_seen < _END_TRUSTED_SECONDS
+
+    def next_slice(self) -> list[Record]:
+        records: list[Record] = []
+        size = 0
+        while self.batches and len(records) < _SLICE_RECORDS and size < _SLICE_BYTES:
+            batch = self.batches.popleft()
+            part = list(batch.records)
+            if part and part[0].offset < self.position:
+                part = [record for record in part if record.offset >= self.position]
+            records += part
+            size += (
+                sum(map(len, filter(None, map(attrgetter("value"), part)))) if batch.compressed else batch.stored_bytes
+            )
+            self.position = max(self.position, batch.next_offset)
+            self.buffered_bytes -= batch.stored_bytes
+        return records
+
+    def drop_buffer(self) -> None:
+        self.batches.clear()
+        self.buffered_bytes, self.fetch_offset = 0, self.position
+
+
+class Feed:
+    def __init__(self, consumer: BatchConsumer, cursors: list[Cursor]) -> None:
+        self._consumer = consumer
+        self.cursors = deque(cursors)
+        self._partition_bytes = max(1 << 20, _FETCH_BYTES // max(2, len(cursors)))
+        self._fetches: dict[int, tuple[Future[dict[Partition, Fetched]], dict[Cursor, int]]] = {}
+
+    @property
+    def behind(self) -> bool:
+        return any(not cursor.paused and cursor.position < cursor.end_offset for cursor in self.cursors)
+
+    def take(self, poll: bool) -> tuple[Partition, list[Record]] | None:
+        """The next records, from each partition in turn. With `poll`, also asks for records not yet known of."""
+        self._collect()
+        if not self._ready() and (poll or self.behind):
+            self._request(poll=True)
+            if self._fetches:
+                wait([future for future, _ in self._fetches.values()], _WAIT_SECONDS * 2, FIRST_COMPLETED)
+            else:
+                time.sleep(_WAIT_SECONDS / 5)
+            self._collect()
+        self._request(poll=False)
+        if cursor := self._ready():
+            self.cursors.rotate(-1 - self.cursors.index(cursor))
+            return cursor.partition, cursor.next_slice()
+        return None
+
+    def _ready(self) -> Cursor | None:
+        return next((cursor for cursor in self.cursors if cursor.batches and not cursor.paused), None)
+
+    def _request(self, poll: bool) -> None:
+        if sum(cursor.buffered_bytes for cursor in self.cursors) > _BUFFER_BYTES - _FETCH_BYTES:
+            for cursor in self.cursors:
+                if cursor.paused:
+                    cursor.drop_buffer()
+            return
+        hungry = [
+            cursor for cursor in self.cursors if not cursor.paused and cursor.buffered_bytes <= self._partition_bytes
+        ]
+        if not poll and all(cursor.fetch_offset >= cursor.end_offset for cursor in hungry):
+            return
+        by_leader: dict[int, dict[Cursor, int]] = {}
+        # The broker fills a reply in the order asked, so those that have waited longest go first.
+        for cursor in sorted(hungry, key=attrgetter("end_seen")):
+            by_leader.setdefault(self._consumer.leader(cursor.partition), {})[cursor] = cursor.fetch_offset
+        total_bytes = max(1 << 20, _FETCH_BYTES // max(1, len(by_leader)))
+        for leader, offsets in by_leader.items():
+            if leader >= 0 and leader not in self._fetches:
+                asked = {cursor.partition: offset for cursor, offset in offsets.items()}
+                wait_ms = 20 if self.behind else int(_WAIT_SECONDS * 1000)
+                future = self._consumer.fetch(leader, asked, self._partition_bytes, total_bytes, wait_ms)
+                self._fetches[leader] = future, offsets
+
+    def _collect(self) -> None:
+        for leader in [leader for leader, (future, _) in self._fetches.items() if future.done()]:
+            future, offsets = self._fetches.pop(leader)
+            reply = future.result()
+            empty = not any(fetched.batches for fetched in reply.values())
+            for cursor, offset in offsets.items():
+                fetched = reply.get(cursor.partition)
+                if fetched is None or offset != cursor.fetch_offset:
+                    continue
+                if fetched.out_of_range:
+                    raise OutOfRange(cursor.partition)
+                # Compaction can leave offsets without records at the end of a log; an empty reply shows that.
+                cursor.end_offset = min(offset, fetched.end_offset) if empty else fetched.end_offset
+                if fetched.batches or offset >= cursor.end_offset:
+                    cursor.end_seen = time.monotonic()
+                if fetched.batches:
+                    cursor.batches += fetched.batches
+                    cursor.buffered_bytes += sum(batch.stored_bytes for batch in fetched.batches)
+                    cursor.fetch_offset = max(offset, fetched.batches[-1].next_offset)

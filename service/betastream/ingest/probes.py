@@ -1,0 +1,20 @@
+"""The two routes of a worker that runs by itself."""
+
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+from starlette.routing import Route
+
+from betastream.ingest.worker import Worker
+
+
+def probes(worker: Worker) -> Starlette:
+    async def healthz(request: Request) -> JSONResponse:
+        return JSONResponse({"status": "alive"})
+
+    async def readyz(request: Request) -> JSONResponse:
+        if problem := worker.problem:
+            return JSONResponse({"error": problem if request.scope["authenticated"] else "not ready"}, 503)
+        return JSONResponse({"status": "ready"})
+
+    return Starlette(routes=[Route("/healthz", healthz), Route("/readyz", readyz)])

@@ -1,0 +1,10 @@
+"""Fixed limits on input. docs/operations.md lists them with the configurable ones."""
+
+RECORD_BYTES = 1_048_576
+NESTING = 256
+ID_CHARACTERS = 256
+EVENTS_PER_RECORD = 1_000
+COUNT_PER_EVENT = 10**12
+FUTURE_MS = 5 * 60_000
+REJECTS_KEPT = 1_000
+REJECT_SAMPLE_BYTES = 1_000

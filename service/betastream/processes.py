@@ -1,0 +1,32 @@
+"""How processes are named and stopped."""
+
+import multiprocessing
+import os
+import secrets
+import signal
+import socket
+import threading
+
+
+def worker_name() -> str:
+    return f"{socket.gethostname()}-{secrets.token_hex(3)}"
+
+
+def stop_on_signal() -> threading.Event:
+    """An event that SIGTERM or Ctrl-C sets."""
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: stop.set())
+    return stop
+
+
+def end_with_parent() -> None:
+    """Called in a child: send it SIGTERM when the parent is gone, however the parent died."""
+    parent = multiprocessing.parent_process()
+
+    def watch() -> None:
+        if parent is not None:
+            parent.join()
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,44 @@
+"""Ads as a table for a terminal."""
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from betastream.scoring.views import AdView
+
+
+def percent(rate: float) -> str:
+    return f"{rate * 100:#.3g}".rstrip(".") + "%" if rate else "0%"
+
+
+def printable(text: str) -> str:
+    """Ids may hold control characters, which a terminal would obey."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def ad_table(ads: list[AdView], width: int) -> Table:
+    """A narrow terminal leaves the campaign out."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    with_campaigns = width >= 110 and any(ad["campaign"] for ad in ads)
+    for name in ["Ad", "Campaign"][: 1 + with_campaigns]:
+        table.add_column(name, overflow="fold")
+    for name in (
+        "Clicks/shown",
+        "Raw",
+        "CTR",
+        f"{ads[0]['posterior']['level'] * 100:g}% interval" if ads else "Interval",
+    ):
+        table.add_column(name, justify="right", no_wrap=True)
+    table.add_column("Flags", style="yellow", min_width=15)
+    for ad in ads:
+        posterior = ad["posterior"]
+        cells = [
+            *[ad["ad_id"], ad["campaign"] or ""][: 1 + with_campaigns],
+            f"{ad['clicks']:,}/{ad['impressions']:,}",
+            percent(ad["clicks"] / ad["impressions"]) if ad["impressions"] else "-",
+            percent(posterior["mean"]),
+            f"{percent(posterior['lower'])}-{percent(posterior['upper'])}",
+            " ".join(ad["flags"]),
+        ]
+        table.add_row(*(Text(printable(cell)) for cell in cells))
+    return table

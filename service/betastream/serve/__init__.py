@@ -1,0 +1,1 @@
+"""The HTTP service. It reads the store and never talks to Kafka."""

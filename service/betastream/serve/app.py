@@ -1,0 +1,61 @@
+"""The FastAPI application: routes, and errors as JSON that names the cause."""
+
+from concurrent.futures import BrokenExecutor
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+from typing_extensions import TypedDict
+
+from betastream import __version__
+from betastream.errors import UserError
+from betastream.serve.routes import ads, operations, predictions
+from betastream.serve.service import Service
+from betastream.store.connection import REDIS_ERRORS
+
+
+class Error(TypedDict):
+    error: str
+
+
+def _error(request: Request, status: int, cause: str) -> JSONResponse:
+    # A failing probe may quote a rejected record, and probes need no token.
+    return JSONResponse({"error": cause if request.scope["authenticated"] else "not ready"}, status)
+
+
+async def _refused(request: Request, error: Any) -> JSONResponse:
+    response = _error(request, error.status_code, error.detail)
+    response.headers.update(error.headers or {})
+    return response
+
+
+async def _invalid(request: Request, error: Any) -> JSONResponse:
+    causes = (f"{each['loc'][1]}: {each['msg'].removeprefix('Value error, ')}" for each in error.errors())
+    return _error(request, 422, "; ".join(dict.fromkeys(causes)))
+
+
+async def _unavailable(request: Request, error: Exception) -> JSONResponse:
+    from_redis = isinstance(error, REDIS_ERRORS)
+    request.app.state.service.redis_errors += from_redis
+    return _error(request, 503, f"Redis is unavailable: {error}" if from_redis else str(error))
+
+
+def create_app(service: Service) -> FastAPI:
+    app = FastAPI(
+        title="betastream",
+        version=__version__,
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        responses={status: {"model": Error} for status in (401, 404, 422, 503)},
+    )
+    app.state.service = service
+    for module in (ads, predictions, operations):
+        app.include_router(module.router)
+    app.add_exception_handler(HTTPException, _refused)
+    app.add_exception_handler(RequestValidationError, _invalid)
+    for kind in (*REDIS_ERRORS, UserError, BrokenExecutor):
+        app.add_exception_handler(kind, _unavailable)
+    return app

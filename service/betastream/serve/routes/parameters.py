@@ -1,0 +1,32 @@
+"""Parameters that several routes take."""
+
+from typing import Annotated
+from urllib.parse import unquote
+
+from fastapi import Depends, HTTPException, Path, Query, Request
+from pydantic import AfterValidator
+
+from betastream.serve.service import Service
+from betastream.serve.survey import decode_cursor
+from betastream.stats.predictive import MAX_IMPRESSIONS
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+Served = Annotated[Service, Depends(_service)]
+# Routing sees the path still encoded, so that an id may hold a slash.
+PathId = Annotated[str, Path(description="Percent-encoded."), AfterValidator(unquote)]
+Count = Annotated[int, Query(ge=0, le=MAX_IMPRESSIONS)]
+OptionalCount = Annotated[int | None, Query(ge=0, le=MAX_IMPRESSIONS)]
+Level = Annotated[float | None, Query(ge=0.5, le=0.9999, description="Of the interval; by default the configured one.")]
+Cursor = Annotated[str | None, Query(max_length=5000, description="The `next` of the page before.")]
+
+
+def place(cursor: str | None) -> tuple[float, str] | None:
+    try:
+        return decode_cursor(cursor) if cursor else None
+    except (ValueError, RecursionError):
+        raise HTTPException(422, "cursor: not one that this service gave out") from None

@@ -1,0 +1,36 @@
+"""Runs the HTTP service until told to stop."""
+
+import gc
+import logging
+import threading
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor
+
+from betastream.errors import UserError
+from betastream.guard import Guard, refuse_open_listening
+from betastream.listening import listening, url
+from betastream.serve.app import create_app
+from betastream.serve.service import Service
+from betastream.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+def serve(
+    settings: Settings, stop: threading.Event, own_worker: str | None = None, tick: Callable[[], None] = lambda: None
+) -> None:
+    """Calls `tick` several times a second."""
+    refuse_open_listening(settings)
+    service = Service(settings, own_worker)
+    try:
+        with listening(Guard(create_app(service), settings), settings):
+            gc.freeze()
+            log.info("serving on %s", url(settings))
+            while not stop.wait(0.2):
+                service.refresh()
+                tick()
+    except BrokenExecutor:
+        if not stop.is_set():
+            raise UserError("the survey's process died; if it ran out of memory, allow it 1 GB a million ads") from None
+    finally:
+        service.surveyor.close()

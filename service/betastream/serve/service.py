@@ -1,0 +1,88 @@
+"""What the routes need: fresh reads of the store, and the latest survey."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from fastapi import HTTPException
+
+from betastream.errors import UserError
+from betastream.events.counts import AdCounts
+from betastream.scoring.priorbook import STARTING_PRIOR, PriorBook
+from betastream.scoring.scores import Scores
+from betastream.serve import pipeline_metrics
+from betastream.serve.exposition import render
+from betastream.serve.surveyor import Surveyor
+from betastream.settings import Settings
+from betastream.store.connection import REDIS_ERRORS, connect
+from betastream.store.reads import read_ads
+from betastream.store.status import Status, misread_message, read_status
+from betastream.store.store import Store
+
+T = TypeVar("T")
+
+
+class Service:
+    """`own_worker` names the worker that runs beside this service, whose readiness is then part of its own."""
+
+    def __init__(self, settings: Settings, own_worker: str | None = None) -> None:
+        self.settings, self._own_worker = settings, own_worker
+        self._client = connect(settings)
+        self._store = Store.find(self._client, settings)
+        self.surveyor = Surveyor(settings)
+        self.redis_errors = 0
+
+    def refresh(self) -> None:
+        """Called several times a second."""
+        self.surveyor.refresh()
+        with suppress(*REDIS_ERRORS, UserError):
+            self._find_store()
+
+    def _find_store(self) -> Store | None:
+        self._store = Store.find(self._client, self.settings)
+        return self._store
+
+    def status(self) -> Status:
+        return read_status(store) if (store := self._find_store()) else Status()
+
+    def ads(self, ad_ids: list[str]) -> Scores:
+        """Those of the ads that exist, as they are now."""
+        store = self._store or self._find_store()
+        counts, book = (
+            read_ads(store, ad_ids) if store else (AdCounts.of([], [], 0, 0), PriorBook(STARTING_PRIOR, {}, {}))
+        )
+        return Scores(counts, book.with_stated(self.settings, counts), self.settings)
+
+    def ad(self, ad_id: str) -> Scores:
+        if not len(scores := self.ads([ad_id])):
+            raise HTTPException(404, f"no event has been seen for ad {ad_id!r}")
+        return scores
+
+    def surveyed(self, question: Callable[..., T], *arguments: Any) -> T:
+        self._find_store()
+        if problem := self.surveyor.problem:
+            raise HTTPException(503, problem)
+        return self.surveyor.ask(question, *arguments)
+
+    def problem(self) -> str | None:
+        """Why the service is not ready, if it is not."""
+        status = self.status()
+        if self._store and (misread := misread_message(self._store, status)):
+            return misread
+        if self._own_worker:
+            worker = status.workers.get(self._own_worker)
+            if worker is None or worker.problem:
+                return f"ingest: {worker.problem if worker else 'no word from the worker'}"
+        return self.surveyor.problem
+
+    def metrics(self) -> bytes:
+        digest, figures = self.surveyor.digest, b""
+        try:
+            status = self.status()
+        except (*REDIS_ERRORS, UserError):
+            self.redis_errors += 1
+        else:
+            shards = len(self._store.shards) if self._store else 1
+            figures = render(pipeline_metrics.store_families(status, self.settings, shards))
+            figures += b"" if self.surveyor.problem else digest.exposition
+        return render(pipeline_metrics.own_families(digest, bool(figures), self.redis_errors)) + figures

@@ -1,0 +1,7 @@
+"""Every setting, and how flags, variables and a file combine into them."""
+
+from betastream.settings.loading import load_settings
+from betastream.settings.mapping import Mapping
+from betastream.settings.schema import Join, Kafka, Log, Settings
+
+__all__ = ["Join", "Kafka", "Log", "Mapping", "Settings", "load_settings"]

@@ -1,0 +1,151 @@
+"""The settings and their defaults. config/betastream.yaml explains each one."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, FilePath, PlainValidator, SecretStr, model_validator
+
+from betastream.settings.mapping import Mapping
+from betastream.settings.section import CommaList, Rate, Section
+from betastream.stats.flags import Thresholds
+from betastream.stats.priors import Prior, parse_prior
+
+
+def _prior_or_learned(value: Any) -> Prior | None:
+    return None if value is None or str(value).lower() == "learned" else parse_prior(value)
+
+
+def _each_matches(pattern: str, what: str) -> AfterValidator:
+    def check(values: tuple[str, ...]) -> tuple[str, ...]:
+        if not values or not all(re.fullmatch(pattern, value) for value in values):
+            raise ValueError(f"each must be {what}")
+        return tuple(dict.fromkeys(values))
+
+    return AfterValidator(check)
+
+
+StatedPrior = Annotated[Prior, PlainValidator(parse_prior)]
+Brokers = Annotated[CommaList, _each_matches(r"([\w.-]+|\[[0-9a-fA-F:]+\]):\d{1,5}", "HOST:PORT")]
+Topics = Annotated[CommaList, _each_matches(r"[A-Za-z0-9._-]{1,249}", "a topic name: letters, digits and ._-")]
+
+
+class Kafka(Section):
+    group: str | None = None
+    session_timeout_seconds: float = Field(10, ge=1, le=300)
+    tls: bool = False
+    ca_file: FilePath | None = None
+    cert_file: FilePath | None = None
+    key_file: FilePath | None = None
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
+    username: str | None = None
+    password: SecretStr | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if len({bool(self.sasl_mechanism), bool(self.username), bool(self.password)}) > 1:
+            raise ValueError("sasl_mechanism, username and password go together")
+        if bool(self.cert_file) != bool(self.key_file):
+            raise ValueError("cert_file and key_file go together")
+        return self
+
+    @property
+    def uses_tls(self) -> bool:
+        return bool(self.tls or self.ca_file or self.cert_file)
+
+
+class Registry(Section):
+    url: SecretStr | None = None
+    username: str | None = None
+    password: SecretStr | None = None
+    ca_file: FilePath | None = None
+
+
+class StoreSettings(Section):
+    prefix: str = Field("betastream", pattern=r"^[A-Za-z0-9_.:-]{1,64}$")
+    shards: int | None = Field(None, ge=1, le=256)
+    max_ads: int = Field(2_000_000, ge=1)
+    max_campaigns: int = Field(100_000, ge=1)
+    username: str | None = None
+    password: SecretStr | None = None
+    sentinel_password: SecretStr | None = None
+    ca_file: FilePath | None = None
+    cert_file: FilePath | None = None
+    key_file: FilePath | None = None
+
+
+class Join(Section):
+    enabled: bool = True
+    window_seconds: int = Field(3600, ge=1, le=30 * 86_400)
+    lateness_seconds: int = Field(3600, ge=0, le=365 * 86_400)
+    idle_seconds: float = Field(30, gt=0)
+
+
+class Override(Section):
+    prior: StatedPrior | None = None
+    target: Rate | None = None
+
+
+class Flags(Section):
+    min_expected_clicks: float = Field(Thresholds.min_expected_clicks, gt=0)
+    min_rate: Rate = Thresholds.min_rate
+    max_shift: float = Field(Thresholds.max_shift, gt=0)
+    strength_factor: float = Field(Thresholds.strength_factor, gt=1, le=1000)
+    max_prior_weight: Rate = Thresholds.max_prior_weight
+    conflict_probability: float = Field(Thresholds.conflict_probability, ge=1e-6, le=0.01)
+    rival_priors: tuple[StatedPrior, ...] = Field((), max_length=8)
+
+
+class Metrics(Section):
+    max_ads: int = Field(1000, ge=0, le=20_000)
+    max_campaigns: int = Field(200, ge=0, le=5_000)
+    pinned_ads: CommaList = ()
+
+
+class Log(Section):
+    level: Literal["debug", "info", "warning", "error"] = "info"
+    format: Literal["text", "json"] = "text"
+
+
+class Settings(Section):
+    brokers: Brokers = ("127.0.0.1:9092",)
+    topics: Topics = ("ad-events",)
+    redis: SecretStr = SecretStr("redis://127.0.0.1:6379/0")
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=1, le=65_535)
+    token: SecretStr | None = Field(None, min_length=16)
+    allow_unauthenticated: bool = False
+    prior: Annotated[Prior | None, PlainValidator(_prior_or_learned)] = None
+    target: Rate | None = None
+    level: float = Field(0.95, ge=0.5, le=0.9999)
+    survey_seconds: float = Field(2, ge=0.1, le=300)
+    campaigns: dict[str, Override] = Field(default_factory=dict)
+    ads: dict[str, Override] = Field(default_factory=dict)
+    flags: Flags = Flags()
+    mapping: Mapping = Mapping()
+    mappings: dict[str, Mapping] = Field(default_factory=dict)
+    join: Join = Join()
+    metrics: Metrics = Metrics()
+    kafka: Kafka = Kafka()
+    registry: Registry = Registry()
+    store: StoreSettings = StoreSettings()
+    log: Log = Log()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _topics_from_mappings(cls, given: Any) -> Any:
+        if isinstance(given, dict) and isinstance(given.get("mappings"), dict) and given["mappings"]:
+            return {"topics": list(given["mappings"])} | given
+        return given
+
+    @model_validator(mode="after")
+    def _registry_named(self) -> Self:
+        for topic in self.topics:
+            if self.mapping_for(topic).format != "json" and not self.registry.url:
+                raise ValueError(f"the format of topic {topic} needs registry.url")
+        return self
+
+    def mapping_for(self, topic: str) -> Mapping:
+        return self.mappings.get(topic, self.mapping)
+
+    def target_for(self, campaign: str) -> float | None:
+        return (campaign in self.campaigns and self.campaigns[campaign].target) or self.target

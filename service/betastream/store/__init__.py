@@ -1,0 +1,1 @@
+"""Everything kept in Redis. docs/storage.md describes the layout."""

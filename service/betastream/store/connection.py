@@ -1,0 +1,76 @@
+"""Reaching Redis: one server, a cluster, or a primary named by Sentinel."""
+
+from typing import Any, cast
+from urllib.parse import unquote, urlsplit
+
+import redis
+from redis.backoff import NoBackoff
+from redis.exceptions import RedisClusterException
+from redis.retry import Retry
+
+from betastream.errors import UserError
+from betastream.settings import Settings
+
+REDIS_ERRORS = (redis.RedisError, RedisClusterException)
+_TIMEOUT_SECONDS = 4
+
+
+def connect(settings: Settings) -> redis.Redis:
+    """A client that never resends a command: whoever writes decides what a lost reply means."""
+    url, store = settings.redis.get_secret_value(), settings.store
+    url = url if "://" in url else f"redis://{url}"
+    options: dict[str, Any] = {
+        "protocol": 2,
+        "socket_timeout": _TIMEOUT_SECONDS,
+        "socket_connect_timeout": _TIMEOUT_SECONDS,
+        "retry": Retry(NoBackoff(), 0),
+    }
+    if url.startswith("rediss"):
+        options |= {"ssl_ca_certs": store.ca_file, "ssl_certfile": store.cert_file, "ssl_keyfile": store.key_file}
+    login = {"username": store.username, "password": store.password and store.password.get_secret_value()}
+    try:
+        if urlsplit(url).scheme.endswith("+sentinel"):
+            client = _through_sentinel(url, settings, options, login)
+        else:
+            client = redis.Redis.from_url(url, **options, **login)
+        server = client.info("server")
+        if int(str(server["redis_version"]).split(".")[0]) < 7:
+            raise UserError(f"Redis at {address(settings)} is version {server['redis_version']}; 7 or later is needed")
+        if client.info("cluster").get("cluster_enabled"):
+            return cast(redis.Redis, redis.RedisCluster.from_url(url, **options, **login))
+    except (ValueError, TypeError):
+        # The library's message can quote part of a password that was not percent-encoded.
+        raise UserError("bad setting redis: expected redis://[USER:PASSWORD@]HOST:PORT/DB, percent-encoded") from None
+    except REDIS_ERRORS as error:
+        raise UserError(f"cannot use Redis at {address(settings)}: {error}") from None
+    return client
+
+
+def _through_sentinel(url: str, settings: Settings, options: dict[str, Any], login: dict[str, Any]) -> redis.Redis:
+    parts = urlsplit(url)
+    hosts = [urlsplit(f"//{host}") for host in parts.netloc.rpartition("@")[2].split(",")]
+    name, _, database = parts.path.strip("/").partition("/")
+    options = options | {"ssl": parts.scheme.startswith("rediss")}
+    login = login | {key: unquote(value) for key in ("username", "password") if (value := getattr(parts, key))}
+    secret = settings.store.sentinel_password
+    sentinels = redis.Sentinel(
+        [(host.hostname or "", host.port or 26379) for host in hosts],
+        sentinel_kwargs=options | {"password": secret and secret.get_secret_value()},
+    )
+    return cast(redis.Redis, sentinels.master_for(name, db=int(database or 0), **options, **login))
+
+
+def address(settings: Settings) -> str:
+    """Where Redis is, without credentials."""
+    return settings.redis.get_secret_value().split("://")[-1].rpartition("@")[2].partition("?")[0]
+
+
+def refuse_eviction(client: redis.Redis) -> None:
+    if isinstance(client, redis.RedisCluster):
+        memories = [client.get_redis_connection(node).info("memory") for node in client.get_primaries()]
+    else:
+        memories = [client.info("memory")]
+    for memory in memories:
+        # volatile-* policies only take keys with an expiry, and no state has one.
+        if (policy := memory.get("maxmemory_policy", "")).startswith("allkeys"):
+            raise UserError(f"Redis has maxmemory-policy {policy}, which can drop counts; set it to noeviction")

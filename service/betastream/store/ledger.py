@@ -1,0 +1,77 @@
+"""Offsets, and the rule that makes counting exact: a write happens only from the offset its writer expected."""
+
+from dataclasses import dataclass, field
+
+import msgspec
+
+from betastream.store import scripts
+from betastream.store.layout import Shard
+from betastream.store.steps import STEP_WORK
+from betastream.store.store import Store
+
+
+class Conflict(Exception):
+    """Nothing was written, because the shard was not as expected. Read the offsets again."""
+
+
+class Held(Conflict):
+    """An export or import has the store to itself for now."""
+
+
+@dataclass
+class Commit:
+    shard: Shard
+    moves: dict[str, tuple[int | None, int]]
+    """For each source, the offset expected (None if there is none yet) and the next one."""
+    steps: list[bytes] = field(default_factory=list)
+
+
+class TopicEntry(msgspec.Struct):
+    """What the store knows a topic by."""
+
+    id: str
+    starts: dict[int, int] = {}
+    """Where reading began; 0 for partitions added since."""
+
+
+def offsets(store: Store) -> list[dict[str, int]]:
+    """Each shard's next offset for each source."""
+    return [{source: int(offset) for source, offset in store.read(shard, "offsets").items()} for shard in store.shards]
+
+
+def commit(store: Store, commits: list[Commit]) -> None:
+    """Returns once the counts can be read. Each shard is atomic by itself."""
+    queued = [(each.shard, _apply(store, each)) for each in commits]
+    for shard, steps in queued:
+        # Other workers may keep the queue filled, but these steps are the oldest in it.
+        for _ in range(steps):
+            if not _apply(store, Commit(shard, {})):
+                break
+
+
+def settle(store: Store) -> None:
+    """Apply the steps that a writer left queued when it died."""
+    commit(store, [Commit(shard, {}) for shard in store.shards])
+
+
+def _apply(store: Store, each: Commit) -> int:
+    moves = {source: ("" if old is None else str(old), str(new)) for source, (old, new) in each.moves.items()}
+    request = msgspec.msgpack.encode({"store": store.id, "moves": moves, "work": STEP_WORK})
+    reply = scripts.APPLY.run(store.client, each.shard, request, *each.steps)
+    if isinstance(reply, bytes):
+        raise (Held if reply == b"hold" else Conflict)(reply.decode())
+    return int(reply)
+
+
+def topic_entry(store: Store, topic: str) -> TopicEntry | None:
+    for shard in store.shards:
+        if entry := store.client.hget(shard.key("meta"), f"topic:{topic}"):
+            return msgspec.json.decode(entry, type=TopicEntry)
+    return None
+
+
+def register_topic(store: Store, topic: str, entry: TopicEntry) -> None:
+    """The first worker to name a topic decides where it starts, for every shard."""
+    for shard in store.shards:
+        store.client.hsetnx(shard.key("meta"), f"topic:{topic}", msgspec.json.encode(entry))
+        entry = topic_entry(store, topic) or entry

@@ -1,0 +1,83 @@
+-- Adds folded counts to the ads' records.
+
+-- impressions, clicks, first, last, campaign time, three recent impressions, three recent clicks
+local RECORD = '<ddddddddddd'
+-- A change is a record followed by its campaign's index, from 0, and its number of events.
+local CHANGE, CHANGE_BYTES = '<ddddddddddddd', RECORD_BYTES + 16
+
+-- Lua's own > follows the server's locale.
+local function bytewise_after(one, other)
+  if one == other then return false end
+  for i = 1, #one do
+    local a, b = one:byte(i), other:byte(i) or -1
+    if a ~= b then return a > b end
+  end
+  return false
+end
+
+-- The campaigns among `names` for which there is no room.
+local function admit_campaigns(names, limits)
+  local refused, known = {}, redis.call('SMISMEMBER', CAMPAIGNS, unpack(names))
+  for i, name in ipairs(names) do
+    if known[i] == 0 and name ~= '' then
+      if redis.call('SCARD', CAMPAIGNS) < limits.campaigns then
+        redis.call('SADD', CAMPAIGNS, name)
+      else
+        refused[name] = true
+      end
+    end
+  end
+  return refused
+end
+
+-- `changes` holds one change for each of `ids`, from byte `at`.
+local function add_counts(ids, campaigns, changes, at, limits)
+  local read, write, sub = struct.unpack, struct.pack, string.sub
+  local refused = admit_campaigns(campaigns, limits)
+  local room = limits.ads - redis.call('HLEN', ADS)
+  local records = redis.call('HMGET', ADS, unpack(ids))
+  local updates, count, impressions, clicks = {}, 0, 0, 0
+
+  for i = 1, #ids do
+    local n, k, first, last, named, n1, n2, n3, k1, k2, k3, index, events = read(CHANGE, changes, at)
+    local campaign, old = campaigns[index + 1], records[i]
+    at = at + CHANGE_BYTES
+    if not old and room <= 0 then
+      refuse('too_many_ads', events, ids[i], limits)
+    else
+      if refused[campaign] then
+        refuse('too_many_campaigns', events, campaign, limits)
+        campaign, named = '', 0
+      end
+      impressions, clicks = impressions + n, clicks + k
+      if old then
+        local N, K, FIRST, LAST, NAMED, N1, N2, N3, K1, K2, K3 = read(RECORD, old)
+        n, k = n + N, k + K
+        if first == 0 or (FIRST > 0 and FIRST < first) then first = FIRST end
+        -- The side with the older last event decays to the newer, so the order of arrival does not matter.
+        local age = last - LAST
+        if age < 0 then
+          last, age = LAST, -age
+          n1, n2, n3, k1, k2, k3, N1, N2, N3, K1, K2, K3 = N1, N2, N3, K1, K2, K3, n1, n2, n3, k1, k2, k3
+        end
+        local d1, d2, d3 = 0.5 ^ (age / H1), 0.5 ^ (age / H2), 0.5 ^ (age / H3)
+        n1, n2, n3, k1, k2, k3 = n1 + N1 * d1, n2 + N2 * d2, n3 + N3 * d3, k1 + K1 * d1, k2 + K2 * d2, k3 + K3 * d3
+        if campaign == '' or named <= NAMED then
+          local kept = sub(old, RECORD_BYTES + 1)
+          if named < NAMED or not bytewise_after(campaign, kept) then campaign, named = kept, NAMED end
+        end
+      else
+        room = room - 1
+      end
+      -- The join can take a click back from an ad that was reset in the meantime.
+      if k < 0 then clicks, k = clicks - k, 0 end
+      updates[count + 1] = ids[i]
+      updates[count + 2] = write(RECORD, n, k, first, last, named, n1, n2, n3, k1, k2, k3) .. campaign
+      count = count + 2
+    end
+  end
+
+  if count > 0 then redis.call('HSET', ADS, unpack(updates)) end
+  tally('impressions', impressions)
+  tally('clicks', clicks)
+end

@@ -1,0 +1,38 @@
+-- The one way counts enter a shard.
+--
+-- ARGV[1] names the store and, for each source, the offset expected and the next one. If all is as expected,
+-- the offsets move and the batch's steps (ARGV[2...]) join the shard's queue, together; otherwise nothing is written.
+-- Then queued steps are applied until enough work is done for one call, so a large batch never blocks readers for long.
+-- Returns the number of steps still queued, or the name of what was not as expected.
+
+local request = cmsgpack.unpack(ARGV[1])
+if redis.call('HGET', META, 'id') ~= request.store then return 'store' end
+if #ARGV > 1 and redis.call('EXISTS', HOLD) == 1 then return 'hold' end
+for source, move in pairs(request.moves) do
+  if (redis.call('HGET', OFFSETS, source) or '') ~= move[1] then return 'offset' end
+end
+
+for source, move in pairs(request.moves) do
+  if move[1] ~= move[2] then redis.call('HSET', OFFSETS, source, move[2]) end
+end
+
+local function apply(packed)
+  local at, step = cmsgpack.unpack_one(packed)
+  if step.kind == 'ads' then
+    add_counts(step.ids, step.campaigns, packed, at + 1, step.limits)
+  elseif step.kind == 'progress' then
+    record_progress(step)
+  end
+  return step.work
+end
+
+local work, argument = 0, 2
+while work < request.work do
+  local packed = redis.call('LPOP', PENDING)
+  if not packed then packed, argument = ARGV[argument], argument + 1 end
+  if not packed then break end
+  work = work + apply(packed)
+end
+for i = argument, #ARGV do redis.call('RPUSH', PENDING, ARGV[i]) end
+save_tallies()
+return redis.call('LLEN', PENDING)

@@ -1,0 +1,2 @@
+-- A script, so that in a cluster the answer comes from the node that holds this shard.
+return redis.call('TIME')

@@ -1,0 +1,47 @@
+"""Reading ads."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from betastream.events.counts import AdCounts
+from betastream.scoring.priorbook import PriorBook, PriorEntry
+from betastream.store import scripts
+from betastream.store.layout import RECORD_BYTES, CountsBuilder, shard_numbers
+from betastream.store.priors import unpack_entry
+from betastream.store.store import Store
+
+
+def read_ads(store: Store, ad_ids: Iterable[str]) -> tuple[AdCounts, PriorBook]:
+    """Those of up to a few thousand ads that exist, with the priors that apply to them."""
+    wanted = list(dict.fromkeys(ad_ids))
+    numbers = shard_numbers(wanted, len(store.shards)).tolist()
+    builder = CountsBuilder()
+    ads: dict[str, PriorEntry] = {}
+    campaigns: dict[str, PriorEntry] = {}
+    default = None
+    for number in set(numbers):
+        ids = [ad_id for ad_id, its in zip(wanted, numbers, strict=True) if its == number]
+        records, own, shared, default = scripts.READ.run(store.client, store.shards[number], *ids)
+        builder.add([ad_id for ad_id, record in zip(ids, records, strict=True) if record], list(filter(None, records)))
+        for ad_id, record, own_prior, shared_prior in zip(ids, records, own, shared, strict=True):
+            if own_prior:
+                ads[ad_id] = unpack_entry(own_prior)
+            if record and shared_prior:
+                campaigns[record[RECORD_BYTES:].decode()] = unpack_entry(shared_prior)
+    return builder.build(), PriorBook(unpack_entry(default), campaigns, ads)
+
+
+def read_all_ads(store: Store) -> AdCounts:
+    """Every ad once. Each is read atomically, but not all at the same moment."""
+    builder = CountsBuilder()
+    seen: set[str] = set()
+    for shard in store.shards:
+        for page in store.scan(shard, "ads"):
+            ids, records = list(map(bytes.decode, page)), list(page.values())
+            if not seen.isdisjoint(ids):
+                new = np.flatnonzero([ad_id not in seen for ad_id in ids])
+                ids, records = [ids[row] for row in new], [records[row] for row in new]
+            seen.update(ids)
+            builder.add(ids, records)
+    return builder.build()

@@ -1,0 +1,46 @@
+"""The Lua scripts, each joined from the files in lua/."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha1
+from importlib.resources import files
+from typing import Any
+
+import redis
+
+from betastream.events.counts import HALF_LIVES_MS
+from betastream.store.layout import KEY_NAMES, RECORD_BYTES, Shard
+
+
+@dataclass(frozen=True)
+class Script:
+    parts: tuple[str, ...]
+    flags: str = ""
+
+    @cached_property
+    def source(self) -> str:
+        # With the #!lua line, Redis refuses a writing script before it starts if memory is full or it is a replica.
+        header = [
+            f"#!lua flags={self.flags}" if self.flags else "#!lua",
+            f"local {', '.join(name.upper() for name in KEY_NAMES)} = unpack(KEYS)",
+            f"local H1, H2, H3 = {', '.join(map(str, HALF_LIVES_MS))}",
+            f"local RECORD_BYTES = {RECORD_BYTES}",
+        ]
+        folder = files(__package__) / "lua"
+        return "\n".join(header + [(folder / f"{part}.lua").read_text(encoding="utf-8") for part in self.parts])
+
+    @cached_property
+    def digest(self) -> str:
+        return sha1(self.source.encode(), usedforsecurity=False).hexdigest()
+
+    def run(self, client: redis.Redis, shard: Shard, *arguments: Any) -> Any:
+        try:
+            return client.evalsha(self.digest, len(KEY_NAMES), *shard.keys(), *arguments)
+        except redis.exceptions.NoScriptError:
+            return client.eval(self.source, len(KEY_NAMES), *shard.keys(), *arguments)
+
+
+APPLY = Script(("tally", "ads", "progress", "apply"))
+CREATE = Script(("create",))
+READ = Script(("read",), "no-writes")
+NOW = Script(("now",), "no-writes")

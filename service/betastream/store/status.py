@@ -1,0 +1,124 @@
+"""The state of the pipeline as the store knows it: totals, partitions, workers and rejects."""
+
+import json
+import struct
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import msgspec
+
+from betastream.store import ledger
+from betastream.store.store import Store
+
+WORKER_SILENT_MS = 15_000
+_WORKER_FORGOTTEN_MS = 600_000
+_BEHIND_MS = 30_000
+_WRONG_MAPPING_REJECTS = 1000
+
+
+class PartitionState(NamedTuple):
+    clock_ms: float
+    at_end: float
+    end_offset: float
+    last_at_end_ms: float
+
+
+class WorkerReport(msgspec.Struct):
+    at_ms: float = 0
+    problem: str | None = None
+    redis_errors: int = 0
+    unread_lost: int = 0
+    """Records that are gone from Kafka and that nobody has accepted as lost yet."""
+    halted_partitions: int = 0
+
+
+@dataclass
+class Status:
+    now_ms: float = 0
+    ads: int = 0
+    fullest_shard_ads: int = 0
+    totals: Counter[str] = field(default_factory=Counter)
+    last_event_ms: float = 0
+    partitions: dict[str, PartitionState] = field(default_factory=dict)
+    lag: dict[str, int] = field(default_factory=dict)
+    workers: dict[str, WorkerReport] = field(default_factory=dict)
+
+    def group(self, name: str) -> dict[str, int]:
+        """The totals `name:x`, by x."""
+        return {
+            key.partition(":")[2]: total for key, total in sorted(self.totals.items()) if key.startswith(f"{name}:")
+        }
+
+    @property
+    def caught_up(self) -> bool:
+        return all(self.now_ms - state.last_at_end_ms < _BEHIND_MS for state in self.partitions.values())
+
+    def misread_topics(self) -> list[str]:
+        """Topics that gave many rejects and not one event."""
+        accepted, rejected = self.group("accepted_from"), self.group("rejected_from")
+        read = {source.partition(":")[0] for source in self.partitions}
+        return [
+            name for name in sorted(read) if rejected.get(name, 0) >= _WRONG_MAPPING_REJECTS and not accepted.get(name)
+        ]
+
+
+def read_status(store: Store) -> Status:
+    status = Status(store.now_ms(), partitions=read_partitions(store))
+    for shard in store.shards:
+        ads = store.client.hlen(shard.key("ads"))
+        status.ads, status.fullest_shard_ads = status.ads + ads, max(status.fullest_shard_ads, ads)
+        totals = {name: int(float(total)) for name, total in store.read(shard, "totals").items()}
+        status.last_event_ms = max(status.last_event_ms, totals.pop("last_event", 0))
+        totals.pop("first_event", None)
+        status.totals.update(totals)
+    offsets = ledger.offsets(store)
+    for source, state in status.partitions.items():
+        status.lag[source] = max(0, int(state.end_offset) - min(shard.get(source, 0) for shard in offsets))
+    status.workers = {
+        name: each for name, each in _workers(store).items() if status.now_ms - each.at_ms < WORKER_SILENT_MS
+    }
+    return status
+
+
+def read_partitions(store: Store) -> dict[str, PartitionState]:
+    stored: Any = store.client.hgetall(store.home.key("partitions"))
+    return {source.decode(): PartitionState(*struct.unpack("<4d", packed)) for source, packed in stored.items()}
+
+
+def read_rejects(store: Store, limit: int) -> list[dict[str, Any]]:
+    """The newest first, shard by shard."""
+    entries = [entry for shard in store.shards for entry in store.client.lrange(shard.key("rejects"), 0, limit - 1)]
+    return [json.loads(entry) for entry in entries[:limit]]
+
+
+def _workers(store: Store) -> dict[str, WorkerReport]:
+    return {
+        name: msgspec.json.decode(each, type=WorkerReport) for name, each in store.read(store.home, "workers").items()
+    }
+
+
+def report_worker(store: Store, name: str, report: WorkerReport | None) -> None:
+    """None signs the worker off."""
+    key, now_ms = store.home.key("workers"), store.now_ms()
+    gone = [other for other, each in _workers(store).items() if now_ms - each.at_ms > _WORKER_FORGOTTEN_MS]
+    if report is None:
+        gone.append(name)
+    if gone:
+        store.client.hdel(key, *gone)
+    if report is not None:
+        store.client.hset(key, name, msgspec.json.encode(msgspec.structs.replace(report, at_ms=now_ms)))
+
+
+def misread_message(store: Store, status: Status) -> str | None:
+    """Says that a mapping is wrong, with a record to show it."""
+    for topic in status.misread_topics():
+        message = (
+            f"the mapping of topic {topic} is wrong: all {status.group('rejected_from')[topic]} events were rejected"
+        )
+        for entry in read_rejects(store, 1000):
+            if entry.get("topic") == topic:
+                where = f"partition {entry['partition']}, offset {entry['offset']}"
+                return f"{message}; for example ({entry['reason']}, {where}): {entry['sample']!r}"
+        return message
+    return None

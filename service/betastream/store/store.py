@@ -1,0 +1,89 @@
+"""A store's identity: its id, its format and its shards."""
+
+import secrets
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import redis
+
+from betastream.errors import UserError
+from betastream.settings import Settings
+from betastream.store import scripts
+from betastream.store.connection import refuse_eviction
+from betastream.store.layout import FORMAT, Shard
+
+
+@dataclass(frozen=True)
+class Store:
+    client: redis.Redis
+    id: str
+    shards: tuple[Shard, ...]
+
+    @classmethod
+    def find(cls, client: redis.Redis, settings: Settings) -> Self | None:
+        """The store under the configured prefix, if there is one. Writes nothing."""
+        prefix, wanted = settings.store.prefix, settings.store.shards
+        meta = text_hash(client, Shard(prefix, 0).key("meta"))
+        if "id" not in meta:
+            return None
+        if int(meta["format"]) > FORMAT:
+            raise UserError(f"the store has format {meta['format']} and this release reads up to {FORMAT}: upgrade")
+        if wanted not in (None, int(meta["shards"])):
+            raise UserError(
+                f"store.shards is {wanted} but the store has {meta['shards']}; export and import to change that"
+            )
+        return cls(client, meta["id"], tuple(Shard(prefix, number) for number in range(int(meta["shards"]))))
+
+    @classmethod
+    def existing(cls, client: redis.Redis, settings: Settings) -> Self:
+        if (store := cls.find(client, settings)) is None:
+            raise UserError(f"Redis holds no store under the prefix {settings.store.prefix!r}")
+        return store
+
+    @classmethod
+    def open(cls, client: redis.Redis, settings: Settings) -> Self:
+        """For writers. Creates the store, or any shard of it that Redis has lost."""
+        refuse_eviction(client)
+        prefix = settings.store.prefix
+        if (store := cls.find(client, settings)) is None:
+            # One cluster node may have lost shard 0 while the others kept theirs.
+            others = (text_hash(client, Shard(prefix, number).key("meta")) for number in range(1, 256))
+            fresh = {"id": secrets.token_hex(8), "shards": str(settings.store.shards or 1)}
+            survivor = next((meta for meta in others if "id" in meta), fresh)
+            _create(client, Shard(prefix, 0), survivor["id"], int(survivor["shards"]))
+            store = cls.existing(client, settings)
+        for shard in store.shards[1:]:
+            _create(client, shard, store.id, len(store.shards))
+        return store
+
+    @property
+    def home(self) -> Shard:
+        """The shard that also keeps what belongs to no ad."""
+        return self.shards[0]
+
+    def read(self, shard: Shard, name: str) -> dict[str, str]:
+        return text_hash(self.client, shard.key(name))
+
+    def scan(self, shard: Shard, name: str) -> Iterator[dict[bytes, bytes]]:
+        """A large hash, page by page. Redis may repeat a field on a later page."""
+        cursor: int | None = None
+        while cursor != 0:
+            reply: Any = self.client.hscan(shard.key(name), cursor or 0, count=2000)
+            cursor = reply[0]
+            yield reply[1]
+
+    def now_ms(self) -> float:
+        """Redis's clock, the one that all hosts share."""
+        seconds, microseconds = scripts.NOW.run(self.client, self.home)
+        return int(seconds) * 1e3 + int(microseconds) / 1e3
+
+
+def text_hash(client: redis.Redis, key: str) -> dict[str, str]:
+    fields: Any = client.hgetall(key)
+    return {field.decode(): value.decode() for field, value in fields.items()}
+
+
+def _create(client: redis.Redis, shard: Shard, store_id: str, shards: int) -> None:
+    if not client.hexists(shard.key("meta"), "id"):
+        scripts.CREATE.run(client, shard, "id", store_id, "format", FORMAT, "shards", shards)

@@ -1,0 +1,15 @@
+"""`make bench ARGS="name ..."`. Without names, the short ingest benchmark runs."""
+
+import importlib
+import sys
+
+BENCHMARKS = {
+    "ingest": "ingest.against_faust",
+}
+
+for name in BENCHMARKS if sys.argv[1:] == ["all"] else sys.argv[1:] or ["ingest"]:
+    if name not in BENCHMARKS:
+        sys.exit(f"no benchmark {name!r}; choose from all, {', '.join(BENCHMARKS)}")
+    module, function = BENCHMARKS[name].split(".")
+    print(f"\n== {name}", flush=True)
+    getattr(importlib.import_module(f"tests.benchmarks.{module}"), function)()

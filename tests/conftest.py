@@ -1,0 +1,66 @@
+from contextlib import ExitStack
+from itertools import count
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.servers.kafka import Kafka
+from tests.servers.process import ROOT
+from tests.servers.product import Betastream
+from tests.servers.redis_server import RedisServer
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public data sets are not in ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    with Kafka(tmp_path_factory.mktemp("kafka")) as broker:
+        yield broker
+
+
+@pytest.fixture
+def topic(kafka):
+    return kafka.create_topic()
+
+
+@pytest.fixture
+def launch(tmp_path):
+    """Starts a server in a folder of its own, and kills it after the test."""
+    numbers = count()
+    with ExitStack() as stack:
+        yield lambda make: stack.enter_context(make(tmp_path / f"server-{next(numbers)}"))
+
+
+@pytest.fixture
+def redis(launch):
+    return launch(RedisServer)
+
+
+@pytest.fixture
+def start(request, launch):
+    """Starts betastream on the test's Redis and, where it reads Kafka, on the test's topic."""
+
+    def start(subcommand="run", session_seconds=3, **given):
+        settings = {"survey_seconds": 0.2} | given
+        if "redis" not in settings:
+            settings["redis"] = request.getfixturevalue("redis").url
+        if subcommand in ("run", "ingest"):
+            settings["kafka"] = {"session_timeout_seconds": session_seconds} | given.get("kafka", {})
+            if "brokers" not in settings:
+                settings["brokers"] = request.getfixturevalue("kafka").address
+            if "topics" not in settings and "mappings" not in settings:
+                settings["topics"] = [request.getfixturevalue("topic")]
+        return launch(lambda folder: Betastream(subcommand, folder, **settings))
+
+    return start

@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+
+from betastream import limits
+from betastream.events.batch import fold
+from tests.support import NOW, decode, outcomes
+
+
+def test_the_four_shapes():
+    events = decode(
+        [
+            {"type": "impression", "ad_id": "a1", "campaign": "spring", "ts": NOW - 5},
+            {"type": "click", "ad_id": "a1", "ts": "2026-12-31T06:00:02Z"},
+            {"ad_id": "a1", "click": 0},
+            {"ad_id": "a1", "click": True},
+            {"ad_id": "a1", "impressions": 500, "clicks": 7},
+        ]
+    )
+    assert outcomes(events) == [("a1", 1, 0), ("a1", 0, 1), ("a1", 1, 0), ("a1", 1, 1), ("a1", 500, 7)]
+    assert events.time_ms.tolist() == [NOW - 5, 1_798_696_802_000, NOW, NOW, NOW]
+
+
+def test_ids_are_text():
+    ids = [7, "7", 7.0, 0, "007", 12345678901234567890123]
+    events = decode([{"type": "Impression", "ad_id": each} for each in ids])
+    counts, _ = fold(events)
+    assert dict(zip(counts.ids, counts.impressions, strict=True)) == {
+        "7": 3,
+        "0": 1,
+        "007": 1,
+        "12345678901234567890123": 1,
+    }
+
+
+@pytest.mark.parametrize(
+    ("record", "reason"),
+    [
+        (b"not json", "not_json"),
+        (b"", "not_json"),
+        (b'{"ad_id": "a", "click": 1} {}', "not_json"),
+        (None, "tombstone"),
+        (7, "not_an_object"),
+        ({"type": "click"}, "no_ad_id"),
+        ({"type": "click", "ad_id": ""}, "no_ad_id"),
+        ({"type": "click", "ad_id": True}, "bad_id"),
+        ({"type": "click", "ad_id": [1]}, "bad_id"),
+        ({"type": "click", "ad_id": 1e25}, "bad_id"),
+        ({"type": "click", "ad_id": "\ud800"}, "unencodable_id"),
+        (b'{"type": "click", "ad_id": "\xff"}', "unencodable_id"),
+        ({"type": "click", "ad_id": "a", "campaign": "\udfff"}, "unencodable_id"),
+        ({"type": "click", "ad_id": "x" * (limits.ID_CHARACTERS + 1)}, "id_too_long"),
+        ({"ad_id": "a"}, "no_type"),
+        ({"type": "purchase"}, "other_type"),
+        ({"ad_id": "a", "impressions": -1}, "negative_count"),
+        ({"ad_id": "a", "impressions": 1.5}, "bad_count"),
+        ({"ad_id": "a", "impressions": "many"}, "bad_count"),
+        ({"ad_id": "a", "impressions": float("nan")}, "bad_count"),
+        ({"ad_id": "a", "click": 2}, "bad_count"),
+        ({"ad_id": "a", "impressions": limits.COUNT_PER_EVENT + 1}, "count_too_large"),
+        ({"ad_id": "a", "click": 1, "ts": "yesterday"}, "bad_time"),
+        ({"ad_id": "a", "click": 1, "ts": -5}, "bad_time"),
+        ({"ad_id": "a", "click": 1, "pad": "x" * limits.RECORD_BYTES}, "oversized"),
+        (b'{"ad_id":"a","click":1,"x":' + b"[" * 256 + b"]" * 256 + b"}", "too_deep"),
+        (b"[" * 100_000, "too_deep"),
+        ([{"ad_id": "a", "click": 1}] * (limits.EVENTS_PER_RECORD + 1), "too_many_items"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_record_has_a_reason_and_spares_its_neighbours(record, reason):
+    good = {"type": "click", "ad_id": "a"}
+    assert outcomes(decode([good, record, good])) == [("a", 0, 1), reason, ("a", 0, 1)]
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        b'{"ad_id":"a","click":1,"agent":"\\ud83d"}',
+        b'{"ad_id":"a","click":1,"agent":"\xe9"}',
+        b'{"ad_id":"a","click":1,"price":NaN}',
+        b'\xef\xbb\xbf{"ad_id":"a","click":1}',
+        b'{"ad_id":"a","click":1,"ts":5,"ts":null}',
+        b'{"ad_id":"a","click":1,"payload":{"x":1}}',
+        b'{"ad_id":"a","click":1,"x":' + b"[" * 255 + b"]" * 255 + b"}",
+    ],
+)
+def test_oddities_in_other_fields_do_not_cost_the_event(record):
+    assert outcomes(decode([record])) == [("a", 1, 1)]
+
+
+def test_fold_decays_each_event_to_the_ads_last():
+    events = [{"ad_id": "a", "click": 1, "ts": NOW - 600_000}, {"ad_id": "a", "click": 0, "ts": NOW - 300_000}]
+    counts, _ = fold(decode(events))
+    clicks, impressions = counts.recent(NOW)
+    np.testing.assert_allclose(clicks[0], [0.25, 2 ** (-1 / 6), 2 ** (-1 / 144)])
+    assert impressions[0, 0] == pytest.approx(0.75)
+    assert (counts.first_ms[0], counts.last_ms[0]) == (NOW - 600_000, NOW - 300_000)

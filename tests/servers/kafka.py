@@ -1,0 +1,115 @@
+"""Apache Kafka in KRaft mode, from the jars that `make` resolves. `make kafka` runs this file."""
+
+import json
+import logging
+import secrets
+import signal
+import subprocess
+import tempfile
+
+from confluent_kafka import Producer
+from confluent_kafka.admin import AdminClient, NewTopic
+
+from tests.servers.process import ROOT, Process, free_port, program, until
+
+QUIET = {"logger": logging.getLogger("librdkafka"), "reconnect.backoff.max.ms": 300}
+
+
+class Kafka(Process):
+    def __init__(self, folder, port=None, listeners=None, properties=None, jvm=("-Xmx768m", "-XX:TieredStopAtLevel=1")):
+        """`listeners` gives the protocol of further listeners, by name."""
+        assert (ROOT / ".cache/kafka").is_dir(), "Kafka's jars are missing; `make test` fetches them"
+        java = [program("java"), *jvm, "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
+        java += ["-cp", f"{ROOT}/.cache/kafka/*"]
+        super().__init__([*java, "kafka.Kafka", "server.properties"], folder)
+        protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT"} | (listeners or {})
+        self.addresses = {name: f"127.0.0.1:{free_port()}" for name in protocols}
+        self.address = self.addresses["PLAINTEXT"] = f"127.0.0.1:{port or free_port()}"
+        settings = {
+            "process.roles": "broker,controller",
+            "node.id": 1,
+            "controller.quorum.voters": f"1@{self.addresses['CONTROLLER']}",
+            "controller.listener.names": "CONTROLLER",
+            "listeners": ",".join(f"{name}://{address}" for name, address in self.addresses.items()),
+            "listener.security.protocol.map": ",".join(f"{name}:{protocol}" for name, protocol in protocols.items()),
+            "log.dirs": "data",
+            "offsets.topic.replication.factor": 1,
+            "offsets.topic.num.partitions": 1,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
+            "transaction.state.log.num.partitions": 1,
+            "group.initial.rebalance.delay.ms": 0,
+            "group.min.session.timeout.ms": 1000,
+            "broker.session.timeout.ms": 3000,
+            "broker.heartbeat.interval.ms": 500,
+            "log.cleaner.backoff.ms": 200,
+            "log.cleaner.dedupe.buffer.size": 8 << 20,
+            "message.max.bytes": 8 << 20,
+        } | (properties or {})
+        (self.folder / "server.properties").write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+        storage = [
+            "kafka.tools.StorageTool",
+            "format",
+            "-t",
+            "A" + secrets.token_hex(10) + "A",
+            "-c",
+            "server.properties",
+        ]
+        subprocess.run([*java, *storage], cwd=self.folder, check=True, capture_output=True)
+        self.admin = AdminClient({"bootstrap.servers": self.address} | QUIET)
+
+    def start(self):
+        super().start()
+        until(lambda: self.admin.list_topics(timeout=1).brokers, 90)
+        return self
+
+    def create_topic(self, partitions=3, name=None, **config):
+        name = name or f"events-{secrets.token_hex(4)}"
+        config = {"retention.ms": "-1"} | {key.replace("_", "."): str(value) for key, value in config.items()}
+        until(lambda: self.admin.create_topics([NewTopic(name, partitions, config=config)])[name].result() is None)
+        self.await_partitions(name, partitions)
+        return name
+
+    def await_partitions(self, topic, count):
+        until(
+            lambda: (
+                sum(each.leader == 1 for each in self.admin.list_topics(timeout=5).topics[topic].partitions.values())
+                == count
+            )
+        )
+
+    def producer(self, **config):
+        settings = {"bootstrap.servers": self.address, "enable.idempotence": True, "message.max.bytes": 8 << 20}
+        return Producer(settings | QUIET | {key.replace("_", "."): value for key, value in config.items()})
+
+    def send(self, topic, events, key=None, partition=-1, timestamp=0, **config):
+        """Events are bytes, None, or anything to write as JSON. Without `key` they are spread over the partitions."""
+        producer, errors = self.producer(sticky_partitioning_linger_ms=0, **config), []
+        for event in events:
+            value = event if event is None or isinstance(event, bytes) else json.dumps(event).encode()
+            while len(producer) > 90_000:
+                producer.poll(0.05)
+            producer.produce(
+                topic,
+                value,
+                key and key(event),
+                partition,
+                lambda error, _: error and errors.append(error),
+                timestamp=timestamp,
+            )
+        assert producer.flush(60) == 0
+        assert not errors
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with tempfile.TemporaryDirectory() as scratch, Kafka(scratch, port=9092) as broker:
+        broker.create_topic(4, "ad-events")
+        print(
+            f"Kafka is on {broker.address}, with the topic ad-events. Ctrl-C stops it and discards its data.",
+            flush=True,
+        )
+        try:
+            broker.process.wait()
+        except KeyboardInterrupt:
+            print()

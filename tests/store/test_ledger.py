@@ -1,0 +1,124 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from betastream.errors import UserError
+from betastream.store import ledger
+from betastream.store.layout import shard_numbers
+from betastream.store.reads import read_all_ads
+from betastream.store.status import read_rejects, read_status
+from betastream.store.steps import STEP_WORK
+from tests.support import NOW, Writer, open_store, stored, tally, traffic
+
+
+def test_a_commit_sent_twice_counts_once(redis):
+    writer, events = Writer(redis.url), traffic(500)
+    commits = writer.commits([*events, b"junk"])
+    ledger.commit(writer.store, commits)
+    with pytest.raises(ledger.Conflict):
+        ledger.commit(writer.store, commits)
+    assert stored(writer.store) == tally(events)
+    assert read_status(writer.store).group("rejected") == {"not_json": 1}
+    assert read_rejects(writer.store, 5) == [
+        {"reason": "not_json", "topic": "t", "partition": 0, "offset": 500, "sample": "junk"}
+    ]
+
+
+def test_a_commit_for_a_vanished_store_writes_nothing(redis):
+    writer = Writer(redis.url)
+    commits = writer.commits(traffic(10))
+    redis.client.flushall()
+    with pytest.raises(ledger.Conflict):
+        ledger.commit(writer.store, commits)
+    assert redis.client.dbsize() == 0
+
+
+def test_after_a_crash_between_shards_each_gets_only_what_it_has_not_seen(redis):
+    writer, events = Writer(redis.url, store={"shards": 4}), traffic(900)
+    records = [b"junk", *events]
+    ledger.commit(writer.store, writer.commits(records[:600])[:2])
+    assert writer.position() == 0
+    writer.write(records[:250]).write(records[250:])
+    assert stored(writer.store) == tally(events)
+    assert read_status(writer.store).group("rejected") == {"not_json": 1}
+    assert ledger.offsets(writer.store) == [{"t:0": 901}] * 4
+
+
+def test_steps_queued_by_a_writer_that_died_are_applied_once(redis):
+    writer = Writer(redis.url)
+    events = [{"type": "impression", "ad_id": str(number)} for number in range(3 * STEP_WORK)]
+    assert ledger._apply(writer.store, writer.commits(events)[0]) > 0
+    assert writer.position() == len(events)
+    ledger.settle(writer.store)
+    ledger.settle(writer.store)
+    assert stored(writer.store) == tally(events)
+
+
+def test_large_round_counts_stay_exact(redis):
+    writer = Writer(redis.url)
+    for count in (10**8, 10**12, 1, *[10**12] * 150):
+        writer.write([{"ad_id": "a", "impressions": count, "clicks": 10**8}])
+    assert stored(writer.store) == {"a": (151 * 10**12 + 10**8 + 1, 153 * 10**8)}
+    assert read_status(writer.store).totals["impressions"] == 151 * 10**12 + 10**8 + 1
+
+
+EVENT = st.fixed_dictionaries(
+    {
+        "ad_id": st.sampled_from(["a", "b", "한글"]),
+        "campaign": st.sampled_from([None, "x", "Y", "é", "xx"]),
+        "ts": st.sampled_from([NOW - age for age in (0, 1, 60_000, 3_600_000, 10**9)]),
+        "impressions": st.integers(0, 100),
+        "clicks": st.integers(0, 5),
+    }
+)
+
+
+@settings(max_examples=60)
+@given(st.lists(st.lists(EVENT, min_size=1, max_size=6), min_size=1, max_size=5), st.integers(1, 3))
+def test_state_does_not_depend_on_order_or_batches(redis, batches, shards):
+    redis.client.flushall()
+    writer = Writer(redis.url, store={"shards": shards})
+    for batch in batches:
+        writer.write(batch)
+    counts = read_all_ads(writer.store)
+    clicks, impressions = counts.recent(NOW)
+    for row, ad in enumerate(counts.ids):
+        own = [event for batch in batches for event in batch if event["ad_id"] == ad]
+        named = [(event["ts"], event["campaign"]) for event in own if event["campaign"]]
+        assert counts.campaigns[counts.campaign[row]] == max(named, default=(0, ""))[1]
+        assert (counts.first_ms[row], counts.last_ms[row]) == (min(e["ts"] for e in own), max(e["ts"] for e in own))
+        for field, decayed in (("clicks", clicks), ("impressions", impressions)):
+            direct = [
+                sum(e[field] * 0.5 ** ((NOW - e["ts"]) / 1000 / life) for e in own) for life in (300, 3600, 86_400)
+            ]
+            np.testing.assert_allclose(decayed[row], direct, rtol=1e-9, atol=1e-300)
+
+
+def test_the_shard_of_an_ad_never_changes():
+    # The CRC-32 of "123456789" is the standard check value, 0xCBF43926.
+    assert shard_numbers(["123456789"], 251).tolist() == [0xCBF43926 % 251]
+
+
+def test_a_newer_format_and_another_shard_count_are_refused_by_name(redis):
+    store = open_store(redis.url, store={"shards": 2})
+    with pytest.raises(UserError, match=r"store\.shards is 3 but the store has 2"):
+        open_store(redis.url, store={"shards": 3})
+    redis.client.hset(store.home.key("meta"), "format", 99)
+    with pytest.raises(UserError, match="format 99"):
+        open_store(redis.url)
+
+
+def test_the_list_of_rejects_is_capped_but_not_their_count(redis):
+    writer = Writer(redis.url).write([b"x"] * 1500).write([b"y"] * 10)
+    assert read_status(writer.store).group("rejected") == {"not_json": 1510}
+    assert [entry["offset"] for entry in read_rejects(writer.store, 5000)] == list(range(1509, 509, -1))
+
+
+def test_past_the_limits_new_ads_are_refused_and_new_campaigns_left_off(redis):
+    writer = Writer(redis.url, store={"max_ads": 2, "max_campaigns": 1})
+    for ad, campaign in (("a", "x"), ("b", "y"), ("c", "x"), ("a", "x")):
+        writer.write([{"ad_id": ad, "campaign": campaign, "click": 1}] * 2)
+    assert stored(writer.store) == {"a": (4, 4), "b": (2, 2)}
+    assert sorted(read_all_ads(writer.store).campaigns) == ["", "x"]
+    assert read_status(writer.store).group("rejected") == {"too_many_ads": 2, "too_many_campaigns": 2}

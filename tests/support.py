@@ -1,0 +1,133 @@
+"""Short ways to make events and to read a store."""
+
+import json
+import random
+from collections import Counter
+
+import numpy as np
+
+from betastream.events.decoder import Decoder
+from betastream.events.formats import decoder_for
+from betastream.events.interpret import RawEvents, Rules
+from betastream.events.reasons import Reason
+from betastream.ingest.batch import ShardBatch, TopicBatch
+from betastream.ingest.records import Partition
+from betastream.settings import Mapping, Settings
+from betastream.store import ledger
+from betastream.store.connection import connect
+from betastream.store.reads import read_all_ads
+from betastream.store.status import read_status
+from betastream.store.steps import Progress, StepWriter
+from betastream.store.store import Store
+from tests.servers.process import until
+
+NOW = 1_798_700_000_000
+
+
+def encode(event):
+    return event if event is None or isinstance(event, bytes) else json.dumps(event).encode()
+
+
+def decode(records, join="all", **mapping):
+    """The Events of records that Kafka stamped at NOW."""
+    decoder = Decoder(Rules(Mapping(**mapping), join))
+    raw = RawEvents(decoder.rules)
+    decoder.read([encode(record) for record in records], 0, raw)
+    return raw.interpret(np.full(len(records), float(NOW)))
+
+
+def outcomes(events):
+    """For each event, the name of its reason, or else (ad, impressions, clicks)."""
+    return [
+        Reason(reason).name if reason else (events.ads[ad] if ad >= 0 else None, impressions, clicks)
+        for reason, ad, impressions, clicks in zip(
+            events.reason, events.ad, events.impressions, events.clicks, strict=True
+        )
+    ]
+
+
+def traffic(size, ads=50, seed=1):
+    chance = random.Random(seed)
+    return [
+        {"type": "click" if chance.random() < 0.1 else "impression", "ad_id": f"ad-{chance.randrange(ads)}"}
+        for _ in range(size)
+    ]
+
+
+def tally(events):
+    """(impressions, clicks) of each ad, counted the obvious way."""
+    kinds = Counter((event["ad_id"], event["type"]) for event in events)
+    return {ad: (kinds[ad, "impression"], kinds[ad, "click"]) for ad, _ in kinds}
+
+
+def open_store(url, **settings):
+    settings = Settings(redis=url, **settings)
+    return Store.open(connect(settings), settings)
+
+
+def find_store(url, **settings):
+    settings = Settings(redis=url, **settings)
+    return Store.existing(connect(settings), settings)
+
+
+def stored(store):
+    counts = read_all_ads(store)
+    return {ad: (int(n), int(k)) for ad, n, k in zip(counts.ids, counts.impressions, counts.clicks, strict=True)}
+
+
+def await_tally(url, expected, seconds=60, **settings):
+    """Waits until nothing is left to read and the store holds exactly `expected`."""
+
+    def check():
+        store = find_store(url, **settings)
+        status = read_status(store)
+        assert sum(status.lag.values()) == 0 and status.partitions
+        assert stored(store) == expected
+        assert (status.totals["impressions"], status.totals["clicks"]) == tuple(
+            map(sum, zip(*expected.values(), strict=True))
+        )
+        return status
+
+    return until(check, seconds, 0.2)
+
+
+class Record:
+    def __init__(self, offset, value, timestamp=NOW):
+        self.offset, self.value, self.timestamp = offset, encode(value), timestamp
+
+
+class Writer:
+    """Counts records into a real store as a worker does, without Kafka."""
+
+    def __init__(self, url, partitions=1, **settings):
+        self.settings = Settings(redis=url, **settings)
+        self.store = Store.open(connect(self.settings), self.settings)
+        self.partitions = partitions
+        self._decoder = decoder_for(self.settings, "t", len(self.store.shards))
+        self._steps = StepWriter(self.settings, len(self.store.shards))
+
+    def position(self, partition=0):
+        return min(shard.get(f"t:{partition}", 0) for shard in ledger.offsets(self.store))
+
+    def commits(self, events, partition=0, first=None, at_end=False, timestamp=NOW):
+        """One commit for each shard, for events at the offsets from `first`."""
+        source, first = f"t:{partition}", self.position(partition) if first is None else first
+        expected, end = [shard.get(source) for shard in ledger.offsets(self.store)], first + len(events)
+        report = {source: {"clock": 0, "at_end": at_end, "end": end}}
+        shards = [ShardBatch(Progress({"t": self.partitions}, report)) for _ in expected]
+        if events:
+            batch = TopicBatch("t", self._decoder)
+            batch.add(
+                Partition("t", partition), [Record(at, event, timestamp) for at, event in enumerate(events, first)]
+            )
+            batch.distribute({partition: expected}, self._steps, shards)
+        return [
+            ledger.Commit(
+                shard, {source: (old, max(old or 0, end))}, [*content.steps, self._steps.progress(content.progress)]
+            )
+            for shard, old, content in zip(self.store.shards, expected, shards, strict=True)
+        ]
+
+    def write(self, events, **options):
+        ledger.commit(self.store, self.commits(events, **options))
+        return self
