@@ -28,4 +28,5 @@ def configure(log: Log) -> None:
     libraries = logging.INFO if log.level == "debug" else logging.CRITICAL
     logging.basicConfig(handlers=[handler], level=libraries, force=True)
     logging.getLogger("betastream").setLevel(log.level.upper())
+    logging.getLogger("betastream.ingest.faust_app").setLevel(libraries)
     logging.getLogger("uvicorn.error").setLevel(logging.ERROR)

@@ -5,6 +5,9 @@ import sys
 
 BENCHMARKS = {
     "ingest": "ingest.against_faust",
+    "coverage": "estimates.coverage",
+    "public-data": "estimates.public_data",
+    "statistics": "estimates.speed",
 }
 
 for name in BENCHMARKS if sys.argv[1:] == ["all"] else sys.argv[1:] or ["ingest"]:

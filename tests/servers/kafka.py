@@ -1,7 +1,6 @@
 """Apache Kafka in KRaft mode, from the jars that `make` resolves. `make kafka` runs this file."""
 
 import json
-import logging
 import secrets
 import signal
 import subprocess
@@ -12,7 +11,7 @@ from confluent_kafka.admin import AdminClient, NewTopic
 
 from tests.servers.process import ROOT, Process, free_port, program, until
 
-QUIET = {"logger": logging.getLogger("librdkafka"), "reconnect.backoff.max.ms": 300}
+QUIET = {"log_level": 0, "reconnect.backoff.max.ms": 300}
 
 
 class Kafka(Process):

@@ -3,23 +3,26 @@
 import numpy as np
 
 from betastream.events.counts import AdCounts
-from betastream.scoring.priorbook import STARTING_PRIOR, PriorBook
+from betastream.scoring.priorbook import OUTLIER, PriorBook, PriorEntry
 from betastream.settings import Settings
+from betastream.stats.learning import learn_priors
+from betastream.stats.priors import JEFFREYS
 
 
 def fit_priors(counts: AdCounts, settings: Settings) -> PriorBook:
-    size = len(counts.campaigns)
-    clicks = np.bincount(counts.campaign, np.minimum(counts.clicks, counts.impressions), size)
-    pooled = clicks / np.maximum(np.bincount(counts.campaign, counts.impressions, size), 1)
-    campaigns = {
-        name: STARTING_PRIOR._replace(pooled_ctr=ctr)
-        for name, ctr in zip(counts.campaigns, pooled.tolist(), strict=True)
-    }
-    return _with_every_stated(PriorBook(STARTING_PRIOR, campaigns, {}).with_stated(settings, counts), settings)
+    learned = learn_priors(counts.clicks, counts.impressions, counts.campaign, len(counts.campaigns))
+    borrowed = "cautious" if learned.cautious else "all_ads"
+    default = PriorEntry(learned.default.alpha.item(), learned.default.beta.item(), borrowed, learned.overall_ctr)
+    sources = np.where(learned.fitted, "learned", borrowed)
+    columns = (learned.campaigns.alpha, learned.campaigns.beta, sources, learned.pooled_ctr)
+    entries = map(PriorEntry, *(column.tolist() for column in columns))
+    outliers = dict.fromkeys(counts.ids[learned.outliers], PriorEntry(*JEFFREYS, OUTLIER, 0.0))
+    book = PriorBook(default, dict(zip(counts.campaigns, entries, strict=False)), outliers)
+    return _with_every_stated(book.with_stated(settings, counts), settings)
 
 
 def _with_every_stated(book: PriorBook, settings: Settings) -> PriorBook:
     """Ad servers that read Redis directly also need the priors of ads and campaigns without events."""
-    named = AdCounts.of(list(settings.ads), [""] * len(settings.ads), 0, 0)
-    unseen = AdCounts(named.ids, named.campaign, ["", *settings.campaigns], named.numbers)
-    return book.with_stated(settings, unseen)
+    unseen = [ad_id for ad_id, own in settings.ads.items() if own.prior]
+    named = AdCounts.of(unseen, [""] * len(unseen), 0, 0)
+    return book.with_stated(settings, AdCounts(named.ids, named.campaign, ["", *settings.campaigns], named.numbers))

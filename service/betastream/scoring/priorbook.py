@@ -12,7 +12,7 @@ from betastream.settings import Settings
 from betastream.stats.beta import Beta
 from betastream.stats.priors import Prior
 
-CONFIGURED = "configured"
+CONFIGURED, OUTLIER = "configured", "outlier"
 
 
 class PriorEntry(NamedTuple):

@@ -7,7 +7,7 @@ import numpy as np
 
 from betastream.arrays import Bools, Floats, Rows
 from betastream.events.counts import AdCounts
-from betastream.scoring.priorbook import CONFIGURED, PriorBook, rows_among
+from betastream.scoring.priorbook import CONFIGURED, OUTLIER, PriorBook, rows_among
 from betastream.settings import Settings
 from betastream.stats import flags
 
@@ -73,6 +73,9 @@ class Scores:
         return {
             "low_evidence": self.evidence.low,
             "prior_sensitive": self.sensitivity.sensitive,
-            "prior_conflict": flags.conflicts(self.prior, clicks, impressions, self.limits),
+            "prior_conflict": flags.conflicts(self.prior, clicks, impressions, self.limits) | (self.source == OUTLIER),
             "excess_clicks": clicks > impressions,
         }
+
+    def flags_of(self, row: int) -> list[Flag]:
+        return [flag for flag, raised in self.flags.items() if raised[row]]

@@ -82,7 +82,7 @@ def ad_views(scores: Scores) -> list[AdView]:
                 "upper": scores.upper.item(row),
                 "level": scores.settings.level,
             },
-            "flags": [flag for flag, raised in scores.flags.items() if raised[row]],
+            "flags": scores.flags_of(row),
             "evidence": {
                 "reference_rate": evidence.reference_rate.item(row),
                 "expected_clicks": evidence.expected_clicks.item(row),

@@ -14,12 +14,15 @@ from betastream.serve import pipeline_metrics
 from betastream.serve.exposition import render
 from betastream.serve.surveyor import Surveyor
 from betastream.settings import Settings
+from betastream.settings.schema import Override
 from betastream.store.connection import REDIS_ERRORS, connect
+from betastream.store.priors import read_campaign_prior
 from betastream.store.reads import read_ads
 from betastream.store.status import Status, misread_message, read_status
 from betastream.store.store import Store
 
 T = TypeVar("T")
+_NOTHING_LEARNED = PriorBook(STARTING_PRIOR, {}, {})
 
 
 class Service:
@@ -48,15 +51,30 @@ class Service:
     def ads(self, ad_ids: list[str]) -> Scores:
         """Those of the ads that exist, as they are now."""
         store = self._store or self._find_store()
-        counts, book = (
-            read_ads(store, ad_ids) if store else (AdCounts.of([], [], 0, 0), PriorBook(STARTING_PRIOR, {}, {}))
-        )
+        counts, book = read_ads(store, ad_ids) if store else (AdCounts.of([], [], 0, 0), _NOTHING_LEARNED)
         return Scores(counts, book.with_stated(self.settings, counts), self.settings)
 
-    def ad(self, ad_id: str) -> Scores:
-        if not len(scores := self.ads([ad_id])):
-            raise HTTPException(404, f"no event has been seen for ad {ad_id!r}")
+    def all_of(self, ad_ids: list[str]) -> Scores:
+        scores = self.ads(ad_ids)
+        if missing := set(ad_ids).difference(scores.counts.ids):
+            raise HTTPException(404, f"no event has been seen for ad {min(missing)!r}")
         return scores
+
+    def ad(self, ad_id: str, campaign_if_unseen: str | None = None) -> Scores:
+        if campaign_if_unseen is None:
+            return self.all_of([ad_id])
+        own = self.settings.ads.get(ad_id, Override())
+        return self.ads([ad_id]) or self.imagined(ad_id, campaign_if_unseen, 0, 0, own)
+
+    def imagined(self, ad_id: str, campaign: str, impressions: int, clicks: int, own: Override) -> Scores:
+        """An ad that is not in the store, as it would be scored in that campaign."""
+        store = self._store or self._find_store()
+        book = read_campaign_prior(store, campaign) if store else _NOTHING_LEARNED
+        counts, settings = (
+            AdCounts.of([ad_id], [campaign], impressions, clicks),
+            self.settings.model_copy(update={"ads": {ad_id: own}}),
+        )
+        return Scores(counts, book.with_stated(settings, counts), settings)
 
     def surveyed(self, question: Callable[..., T], *arguments: Any) -> T:
         self._find_store()

@@ -4,24 +4,41 @@ import base64
 import json
 import operator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import repeat
 from typing import Any
 
 import numpy as np
 from typing_extensions import TypedDict
 
-from betastream.arrays import Ints
+from betastream.arrays import Floats, Ints, Objects
 from betastream.events.times import iso
+from betastream.scoring.campaigns import Campaigns, CampaignView
 from betastream.scoring.ordering import Sort, first_rows, sort_key
 from betastream.scoring.scores import Flag, Scores
 from betastream.scoring.views import AdView, ad_views
 
+Place = tuple[float, str]
 
-class AdPage(TypedDict):
-    ads: list[AdView]
+
+class Page(TypedDict):
     next: str | None
     total: int
     as_of: str | None
+
+
+class AdPage(Page):
+    ads: list[AdView]
+
+
+class CampaignPage(Page):
+    campaigns: list[CampaignView]
+
+
+class PosteriorPage(Page):
+    ad_id: list[str]
+    alpha: list[float]
+    beta: list[float]
 
 
 @dataclass(frozen=True)
@@ -31,14 +48,14 @@ class ListQuery:
     search: str | None = None
     sort: Sort = "impressions"
     limit: int = 100
-    after: tuple[float, str] | None = None
+    after: Place | None = None
 
 
 def encode_cursor(key: float, name: str) -> str:
     return base64.urlsafe_b64encode(json.dumps([key, name]).encode()).decode().rstrip("=")
 
 
-def decode_cursor(cursor: str) -> tuple[float, str]:
+def decode_cursor(cursor: str) -> Place:
     """Raises ValueError. A cursor names a place in the order, so it stays good across surveys and replicas."""
     match json.loads(base64.urlsafe_b64decode(cursor + "==")):
         case [float(key), str(name)]:
@@ -51,14 +68,33 @@ class Survey:
     scores: Scores
     began_ms: float
 
-    def page(self, query: ListQuery) -> AdPage:
-        rows, following = self._select(query, matching := self._matching(query))
-        return {
-            "ads": ad_views(self.scores[rows]),
-            "next": following,
-            "total": len(matching),
-            "as_of": iso(self.began_ms),
-        }
+    @cached_property
+    def campaigns(self) -> Campaigns:
+        return Campaigns(self.scores)
+
+    def ad_page(self, query: ListQuery) -> AdPage:
+        rows, page = self._ads(query)
+        return {"ads": ad_views(self.scores[rows]), **page}
+
+    def posterior_page(self, query: ListQuery) -> PosteriorPage:
+        rows, page = self._ads(query)
+        ids, posterior = self.scores.counts.ids[rows], self.scores.posterior[rows]
+        return {"ad_id": ids.tolist(), "alpha": posterior.alpha.tolist(), "beta": posterior.beta.tolist(), **page}
+
+    def campaign_page(self, query: ListQuery) -> CampaignPage:
+        campaigns = self.campaigns
+        rows, page = self._select(-campaigns.impressions, campaigns.names, np.flatnonzero(campaigns.ads), query)
+        return {"campaigns": list(map(campaigns.view, rows)), **page}
+
+    def campaign(self, name: str) -> CampaignView | None:
+        names = self.scores.counts.campaigns
+        return self.campaigns.view(names.index(name)) if name in names else None
+
+    def ad_ids(self, query: ListQuery) -> list[str]:
+        return list(self.scores.counts.ids[self._matching(query)[: query.limit]])
+
+    def _ads(self, query: ListQuery) -> tuple[Ints, Page]:
+        return self._select(sort_key(self.scores, query.sort), self.scores.counts.ids, self._matching(query), query)
 
     def _matching(self, query: ListQuery) -> Ints:
         counts = self.scores.counts
@@ -71,12 +107,10 @@ class Survey:
             )
         return np.flatnonzero(wanted)
 
-    def _select(self, query: ListQuery, matching: Ints) -> tuple[Ints, str | None]:
-        key, ids = sort_key(self.scores, query.sort), self.scores.counts.ids
-        rows = first_rows(key, ids, matching, query.limit + 1, query.after)
-        if len(rows) <= query.limit:
-            return rows, None
-        return rows[:-1], encode_cursor(key.item(rows[-2]), ids[rows[-2]])
+    def _select(self, key: Floats, names: Objects, matching: Ints, query: ListQuery) -> tuple[Ints, Page]:
+        rows = first_rows(key, names, matching, query.limit + 1, query.after)
+        following = encode_cursor(key.item(rows[-2]), names[rows[-2]]) if len(rows) > query.limit else None
+        return rows[: query.limit], {"next": following, "total": len(matching), "as_of": iso(self.began_ms)}
 
 
 def _containing(names: Any, text: str) -> Any:

@@ -141,7 +141,7 @@ class Surveyor:
         return self.digest.problem or (f"the latest survey is {age:.0f} s old" if too_old else None)
 
     def ask(self, question: Callable[..., T], *arguments: Any) -> T:
-        """Call a function of the latest Survey, such as Survey.page."""
+        """Call a function of the latest Survey, such as Survey.ad_page."""
         return self._process.submit(_answer, question, *arguments).result()
 
     def close(self) -> None:

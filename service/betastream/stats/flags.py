@@ -44,7 +44,7 @@ def alternatives(prior: Beta, limits: Thresholds) -> dict[str, Beta]:
     return nearby | {f"{rival.alpha:g},{rival.beta:g}": Beta(*rival) for rival in limits.rival_priors}
 
 
-def verdict(posterior: Beta, target: Floats, level: float) -> Floats:
+def verdict(posterior: Beta, target: Floats | float, level: float) -> Floats:
     """1 where the credible interval lies above the target, -1 below it, 0 around it or where the target is NaN."""
     below = posterior.below(target)
     return floats(below < (1 - level) / 2) - floats(below > (1 + level) / 2)

@@ -66,7 +66,7 @@ class Predictive:
         """The fewest clicks k with P(X <= k) >= probability."""
         if self.impressions <= 1:
             return 0 if self.at_most(0) >= probability * (1 - _TIE) else self.impressions
-        upper = probability > 0.5
+        upper = bool(probability > 0.5)
         sign, wanted = (-1, 1 - probability) if upper else (1, probability)
 
         def newton(clicks: int) -> tuple[bool, float]:

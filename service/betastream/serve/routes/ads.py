@@ -4,14 +4,20 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 from fastapi.responses import JSONResponse
+from typing_extensions import TypedDict
 
 from betastream.scoring.ordering import Sort
 from betastream.scoring.scores import Flag
 from betastream.scoring.views import AdView, ad_views
-from betastream.serve.routes.parameters import Cursor, PathId, Served, place
-from betastream.serve.survey import AdPage, ListQuery, Survey
+from betastream.serve.routes.parameters import Cursor, InCampaign, PathId, Served, place
+from betastream.serve.survey import AdPage, ListQuery, PosteriorPage, Survey
 
 router = APIRouter(prefix="/v1")
+
+
+class Lookup(TypedDict):
+    ads: list[AdView]
+    missing: list[str]
 
 
 @router.get("/ads/{ad_id}", response_model=AdView)
@@ -20,10 +26,18 @@ def ad(service: Served, ad_id: PathId) -> JSONResponse:
     return JSONResponse(ad_views(service.ad(ad_id))[0])
 
 
+@router.get("/lookup", response_model=Lookup)
+def lookup(service: Served, ids: Annotated[list[str], Query(alias="id", max_length=1000)]) -> JSONResponse:
+    """Several ads, read from Redis now, in the order asked."""
+    found = {view["ad_id"]: view for view in ad_views(service.ads(ids))}
+    missing = [ad_id for ad_id in ids if ad_id not in found]
+    return JSONResponse({"ads": [found[ad_id] for ad_id in ids if ad_id in found], "missing": missing})
+
+
 @router.get("/ads", response_model=AdPage)
 def ads(
     service: Served,
-    campaign: Annotated[str | None, Query(description="Empty for ads without a campaign.")] = None,
+    campaign: InCampaign = None,
     flag: Flag | None = None,
     search: Annotated[str | None, Query(description="Part of an id or of a campaign's name.")] = None,
     sort: Annotated[Sort, Query(description="Highest first; with a minus, lowest first.")] = "impressions",
@@ -31,4 +45,16 @@ def ads(
     cursor: Cursor = None,
 ) -> JSONResponse:
     """A page of ads from the latest survey."""
-    return JSONResponse(service.surveyed(Survey.page, ListQuery(campaign, flag, search, sort, limit, place(cursor))))
+    return JSONResponse(service.surveyed(Survey.ad_page, ListQuery(campaign, flag, search, sort, limit, place(cursor))))
+
+
+@router.get("/posteriors", response_model=PosteriorPage)
+def posteriors(
+    service: Served,
+    campaign: InCampaign = None,
+    limit: Annotated[int, Query(ge=1, le=50_000)] = 10_000,
+    cursor: Cursor = None,
+) -> JSONResponse:
+    """Each ad's alpha and beta from the latest survey, as columns, for an ad server that samples from them."""
+    query = ListQuery(campaign, sort="ad_id", limit=limit, after=place(cursor))
+    return JSONResponse(service.surveyed(Survey.posterior_page, query))

@@ -4,11 +4,12 @@ from typing import Annotated
 from urllib.parse import unquote
 
 from fastapi import Depends, HTTPException, Path, Query, Request
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from betastream.serve.service import Service
-from betastream.serve.survey import decode_cursor
+from betastream.serve.survey import Place, decode_cursor
 from betastream.stats.predictive import MAX_IMPRESSIONS
+from betastream.stats.priors import Prior, parse_prior
 
 
 async def _service(request: Request) -> Service:
@@ -21,12 +22,23 @@ Served = Annotated[Service, Depends(_service)]
 PathId = Annotated[str, Path(description="Percent-encoded."), AfterValidator(unquote)]
 Count = Annotated[int, Query(ge=0, le=MAX_IMPRESSIONS)]
 OptionalCount = Annotated[int | None, Query(ge=0, le=MAX_IMPRESSIONS)]
+Probability = Annotated[float, Field(ge=1e-12, le=1 - 1e-12)]
 Level = Annotated[float | None, Query(ge=0.5, le=0.9999, description="Of the interval; by default the configured one.")]
 Cursor = Annotated[str | None, Query(max_length=5000, description="The `next` of the page before.")]
+InCampaign = Annotated[str | None, Query(description="Empty for the ads without a campaign.")]
+IfUnseen = Annotated[str | None, Query(description="Answer for an ad never seen from this campaign's prior.")]
+Priors = Annotated[list[str] | None, Query(max_length=8, description="Further priors: uniform, jeffreys or A,B.")]
 
 
-def place(cursor: str | None) -> tuple[float, str] | None:
+def place(cursor: str | None) -> Place | None:
     try:
         return decode_cursor(cursor) if cursor else None
     except (ValueError, RecursionError):
         raise HTTPException(422, "cursor: not one that this service gave out") from None
+
+
+def priors(stated: list[str] | None) -> list[Prior]:
+    try:
+        return [parse_prior(each) for each in stated or ()]
+    except ValueError as error:
+        raise HTTPException(422, f"prior: {error}") from None

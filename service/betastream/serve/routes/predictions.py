@@ -1,21 +1,63 @@
 """Clicks to come."""
 
-from fastapi import APIRouter
-from fastapi.responses import JSONResponse
+from typing import Annotated
 
-from betastream.serve.routes.parameters import Count, OptionalCount, PathId, Served
-from betastream.stats.predictive import Predictive
+from fastapi import APIRouter, HTTPException, Query
+from fastapi.responses import JSONResponse
+from typing_extensions import TypedDict
+
+from betastream.scoring.predictions import Prediction, prediction
+from betastream.serve.routes.parameters import Count, IfUnseen, Level, OptionalCount, PathId, Probability, Served
+from betastream.stats.predictive import MAX_IMPRESSIONS, impressions_needed
 
 router = APIRouter(prefix="/v1")
+_MAX_POINTS = 10_000
 
 
-@router.get("/ads/{ad_id}/predictive")
-def predictive(service: Served, ad_id: PathId, impressions: Count, at_least: OptionalCount = None) -> JSONResponse:
+class Needed(TypedDict):
+    clicks: int
+    probability: float
+    impressions: int | None
+
+
+def _points(first: int | None, last: int | None, step: int) -> range:
+    if last is None and first is not None:
+        raise HTTPException(422, "pmf_to: needed with pmf_from")
+    points = range(first or 0, 0 if last is None else last + 1, step)
+    if last is not None and not 0 < len(points) <= _MAX_POINTS:
+        raise HTTPException(422, f"pmf_to: from pmf_from by pmf_step there must be 1 to {_MAX_POINTS} points")
+    return points
+
+
+@router.get("/ads/{ad_id}/predictive", response_model=Prediction)
+def predictive(
+    service: Served,
+    ad_id: PathId,
+    impressions: Count,
+    at_least: OptionalCount = None,
+    at_most: OptionalCount = None,
+    quantile: Annotated[list[Probability] | None, Query(max_length=20)] = None,
+    pmf_from: OptionalCount = None,
+    pmf_to: OptionalCount = None,
+    pmf_step: Annotated[int, Query(ge=1, le=MAX_IMPRESSIONS)] = 1,
+    level: Level = None,
+    campaign: IfUnseen = None,
+) -> JSONResponse:
     """Clicks in the ad's next impressions."""
-    posterior = service.ad(ad_id).posterior
-    clicks = Predictive(posterior.alpha.item(), posterior.beta.item(), impressions)
-    lower, upper = clicks.interval(service.settings.level)
-    p_at_least = None if at_least is None else clicks.at_least(at_least)
-    return JSONResponse(
-        {"mean": clicks.mean, "variance": clicks.variance, "lower": lower, "upper": upper, "p_at_least": p_at_least}
-    )
+    points, rate = _points(pmf_from, pmf_to, pmf_step), service.ad(ad_id, campaign).posterior
+    level = level or service.settings.level
+    return JSONResponse(prediction(rate, impressions, level, at_least, at_most, quantile or (), points))
+
+
+@router.get("/ads/{ad_id}/impressions-needed")
+def needed(
+    service: Served,
+    ad_id: PathId,
+    clicks: Count,
+    probability: Annotated[float, Query(ge=1e-6, le=1 - 1e-6)] = 0.9,
+    campaign: IfUnseen = None,
+) -> Needed:
+    """The further impressions that bring that many clicks with that probability; null if 1e12 are not enough."""
+    rate = service.ad(ad_id, campaign).posterior
+    impressions = impressions_needed(rate.alpha.item(), rate.beta.item(), clicks, probability)
+    return {"clicks": clicks, "probability": probability, "impressions": impressions}

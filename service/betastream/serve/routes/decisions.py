@@ -1,0 +1,101 @@
+"""Would another prior change this, is it above my target, and which ad is best?"""
+
+from typing import Annotated
+
+from fastapi import APIRouter, HTTPException, Query
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from betastream.scoring.predictions import Prediction, prediction
+from betastream.scoring.reports import EvidenceReport, SensitivityReport, evidence_report, sensitivity_report
+from betastream.scoring.standings import MAX_COMPARED, Standing, standings
+from betastream.scoring.views import AdView, ad_views
+from betastream.serve.routes.parameters import (
+    Count,
+    InCampaign,
+    OptionalCount,
+    PathId,
+    Priors,
+    Probability,
+    Served,
+    priors,
+)
+from betastream.serve.survey import ListQuery, Survey
+from betastream.settings.schema import Override
+
+router = APIRouter(prefix="/v1")
+
+
+class Comparison(TypedDict):
+    ads: list[Standing]
+
+
+class WhatIf(TypedDict):
+    ad: AdView
+    sensitivity: SensitivityReport
+    evidence: EvidenceReport
+    predictive: Prediction | None
+
+
+@router.get("/ads/{ad_id}/sensitivity")
+def sensitivity(
+    service: Served, ad_id: PathId, prior: Priors = None, tolerance: Probability | None = None
+) -> SensitivityReport:
+    """The ad under other priors, and the figures behind `prior_sensitive` and `prior_conflict`."""
+    return sensitivity_report(service.ad(ad_id), priors(prior), tolerance)
+
+
+@router.get("/ads/{ad_id}/evidence")
+def evidence(
+    service: Served,
+    ad_id: PathId,
+    ctr: Annotated[Probability | None, Query(description="To test against; by default the ad's target.")] = None,
+    prior: Priors = None,
+    candidate: Annotated[list[Probability] | None, Query(max_length=100, description="CTRs to weigh.")] = None,
+    odds: Annotated[list[Annotated[float, Field(gt=0, le=1e12)]] | None, Query(max_length=100)] = None,
+) -> EvidenceReport:
+    """Bayes factors, the p-value, candidate CTRs, and confidence intervals beside the credible one."""
+    if odds and len(odds) != len(candidate or ()):
+        raise HTTPException(422, "odds: give one for each candidate")
+    return evidence_report(service.ad(ad_id), ctr, priors(prior), candidate or (), odds or ())
+
+
+@router.get("/compare")
+def compare(
+    service: Served,
+    ids: Annotated[list[str] | None, Query(alias="id", max_length=MAX_COMPARED)] = None,
+    campaign: InCampaign = None,
+) -> Comparison:
+    """The named ads, or a campaign's, ranked by lower bound, with each one's chance of being the best."""
+    if (ids is None) == (campaign is None):
+        raise HTTPException(422, "id: name the ads, or else give a campaign")
+    if not (ids := ids or service.surveyed(Survey.ad_ids, ListQuery(campaign, limit=MAX_COMPARED + 1))):
+        raise HTTPException(404, f"no ad has been seen in campaign {campaign!r}")
+    if len(ids) > MAX_COMPARED:
+        raise HTTPException(422, f"campaign: it has over {MAX_COMPARED} ads; name those to compare with id")
+    return {"ads": standings(service.all_of(ids))}
+
+
+@router.get("/what-if")
+def what_if(
+    service: Served,
+    impressions: Count,
+    clicks: Count,
+    prior: Annotated[str | None, Query(description="uniform, jeffreys or A,B; by default the campaign's.")] = None,
+    campaign: InCampaign = None,
+    target: Probability | None = None,
+    next_impressions: OptionalCount = None,
+    at_least: OptionalCount = None,
+) -> WhatIf:
+    """Everything about an ad with these counts. Nothing is stored."""
+    if at_least is not None and next_impressions is None:
+        raise HTTPException(422, "next_impressions: needed with at_least")
+    own = Override.model_construct(prior=priors([prior])[0] if prior else None, target=target)
+    ad = service.imagined("what-if", campaign or "", impressions, clicks, own)
+    level = service.settings.level
+    return {
+        "ad": ad_views(ad)[0],
+        "sensitivity": sensitivity_report(ad),
+        "evidence": evidence_report(ad),
+        "predictive": None if next_impressions is None else prediction(ad.posterior, next_impressions, level, at_least),
+    }

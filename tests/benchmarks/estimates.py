@@ -1,0 +1,68 @@
+"""How well and how fast the statistics do."""
+
+import time
+
+import numpy as np
+from scipy import stats
+
+from betastream.stats.beta import Beta
+from betastream.stats.comparison import rank
+from betastream.stats.learning import learn_priors
+from betastream.stats.predictive import Predictive
+from tests.servers.process import ROOT
+from tests.simulations import public_data as public
+from tests.simulations.campaigns import MISFITS, ROWS, bot_harm, simulate
+
+
+def coverage(campaigns=1000):
+    print(
+        f"{campaigns} campaigns a row. Coverage, error over the true prior's, harm of a bot: in one store | each alone"
+    )
+    for scenario in ROWS + MISFITS:
+        cells = []
+        for together in (True, False):
+            result = simulate(scenario, campaigns, together)
+            harm = f"{bot_harm(scenario, campaigns, together):5.2f}" if scenario in ROWS[1:] else "    -"
+            cells.append(f"{result.coverage:6.1%} {result.error_ratio:5.2f} {harm}")
+        label = f"{scenario.ads} ads, {scenario.median_impressions} impressions, {scenario.mean:.2%}, {scenario.shape}, x{scenario.fold}"
+        print(f"{label:<52}{' | '.join(cells)}", flush=True)
+
+
+def public_data():
+    data = ROOT.parent / "shared" / "data"
+    prior = public.lahman_prior(data)
+    scores, covered = public.upworthy_held_out(data)
+    print(
+        f"Efron-Morris squared error {public.efron_morris_error(data):.4f}; Lahman prior ({prior.alpha:.1f}, {prior.beta:.1f})"
+    )
+    print("Upworthy", ", ".join(f"{name} {score:.3f}" for name, score in scores.items()), f"; coverage {covered:.1%}")
+
+
+def milliseconds(function, *arguments):
+    began = time.perf_counter()
+    function(*arguments)
+    return (time.perf_counter() - began) * 1000
+
+
+def speed():
+    random, tails, quantiles = np.random.default_rng(1), [], []
+    for _ in range(1000):
+        mean, strength = 10 ** random.uniform(-4, -0.3), 10 ** random.uniform(0, 12)
+        clicks = Predictive(mean * strength + 0.5, (1 - mean) * strength + 0.5, int(10 ** random.uniform(1, 12)))
+        tails.append(milliseconds(clicks.at_least, int(clicks.mean * random.uniform(0.5, 2))))
+        quantiles.append(milliseconds(clicks.quantile, random.choice([0.025, 0.975])))
+    print(
+        f"predictive tail: worst {max(tails):.2f} ms; quantile: 95th percentile {np.quantile(quantiles, 0.95):.2f} ms"
+    )
+    ours = milliseconds(Predictive(21, 1029, 10**7).quantile, 0.975)
+    theirs = milliseconds(stats.betabinom.ppf, 0.975, 10**7, 21.0, 1029.0)
+    print(f"quantile at M = 1e7: {ours:.2f} ms, scipy.stats.betabinom.ppf {theirs:.0f} ms, ratio {theirs / ours:.0f}")
+
+    campaign = np.repeat(np.arange(10_000), 100)
+    impressions = np.ceil(random.lognormal(np.log(2000), 1.5, len(campaign)))
+    mean = (0.01 * random.lognormal(0, 0.7, 10_000))[campaign]
+    clicks = random.binomial(impressions.astype(int), random.beta(mean * 400, (1 - mean) * 400))
+    print(f"P(best) among 100 ads: {milliseconds(rank, Beta(1, 99).update(clicks[:100], impressions[:100])):.1f} ms")
+    print(
+        f"priors for a million ads in 10,000 campaigns: {milliseconds(learn_priors, clicks, impressions, campaign) / 1000:.1f} s"
+    )
