@@ -2,6 +2,7 @@
 
 import json
 import random
+import time
 from collections import Counter
 
 import numpy as np
@@ -10,14 +11,16 @@ from betastream.events.decoder import Decoder
 from betastream.events.formats import decoder_for
 from betastream.events.interpret import RawEvents, Rules
 from betastream.events.reasons import Reason
-from betastream.ingest.batch import ShardBatch, TopicBatch
+from betastream.ingest.batch import TopicBatch, commits
+from betastream.ingest.clocks import Clock
+from betastream.ingest.cursor import Cursor
 from betastream.ingest.records import Partition
 from betastream.settings import Mapping, Settings
 from betastream.store import ledger
 from betastream.store.connection import connect
 from betastream.store.reads import read_all_ads
-from betastream.store.status import read_status
-from betastream.store.steps import Progress, StepWriter
+from betastream.store.status import read_partitions, read_status
+from betastream.store.steps import StepWriter
 from betastream.store.store import Store
 from tests.servers.process import until
 
@@ -71,8 +74,7 @@ def find_store(url, **settings):
 
 
 def stored(store):
-    counts = read_all_ads(store)
-    return {ad: (int(n), int(k)) for ad, n, k in zip(counts.ids, counts.impressions, counts.clicks, strict=True)}
+    return by_ad(read_all_ads(store))
 
 
 def await_tally(url, expected, seconds=60, **settings):
@@ -111,23 +113,20 @@ class Writer:
 
     def commits(self, events, partition=0, first=None, at_end=False, timestamp=NOW):
         """One commit for each shard, for events at the offsets from `first`."""
-        source, first = f"t:{partition}", self.position(partition) if first is None else first
-        expected, end = [shard.get(source) for shard in ledger.offsets(self.store)], first + len(events)
-        report = {source: {"clock": 0, "at_end": at_end, "end": end}}
-        shards = [ShardBatch(Progress({"t": self.partitions}, report)) for _ in expected]
+        where, first = Partition("t", partition), self.position(partition) if first is None else first
+        expected, end = [shard.get(where.source) for shard in ledger.offsets(self.store)], first + len(events)
+        state = read_partitions(self.store, self.store.shards[-1]).get(where.source)
+        cursor = Cursor(where, expected, end, end, end, Clock(state.newest_ms if state else 0))
+        cursor.end_seen = time.monotonic() if at_end else cursor.end_seen
+        batch = TopicBatch("t", self._decoder)
         if events:
-            batch = TopicBatch("t", self._decoder)
-            batch.add(
-                Partition("t", partition), [Record(at, event, timestamp) for at, event in enumerate(events, first)]
-            )
-            batch.distribute({partition: expected}, self._steps, shards)
-        return [
-            ledger.Commit(
-                shard, {source: (old, max(old or 0, end))}, [*content.steps, self._steps.progress(content.progress)]
-            )
-            for shard, old, content in zip(self.store.shards, expected, shards, strict=True)
-        ]
+            batch.add(where, [Record(at, event, timestamp) for at, event in enumerate(events, first)])
+        return commits(self.store, self._steps, {"t": self.partitions}, [cursor], [batch] if events else [])
 
     def write(self, events, **options):
         ledger.commit(self.store, self.commits(events, **options))
         return self
+
+
+def by_ad(counts):
+    return {ad: (int(n), int(k)) for ad, n, k in zip(counts.ids, counts.impressions, counts.clicks, strict=True)}

@@ -5,6 +5,8 @@ import sys
 
 BENCHMARKS = {
     "ingest": "ingest.against_faust",
+    "shapes": "inputs.shapes",
+    "analyze": "inputs.analyze",
     "coverage": "estimates.coverage",
     "public-data": "estimates.public_data",
     "statistics": "estimates.speed",

@@ -24,7 +24,8 @@ def coverage(campaigns=1000):
             result = simulate(scenario, campaigns, together)
             harm = f"{bot_harm(scenario, campaigns, together):5.2f}" if scenario in ROWS[1:] else "    -"
             cells.append(f"{result.coverage:6.1%} {result.error_ratio:5.2f} {harm}")
-        label = f"{scenario.ads} ads, {scenario.median_impressions} impressions, {scenario.mean:.2%}, {scenario.shape}, x{scenario.fold}"
+        label = f"{scenario.ads} ads, {scenario.median_impressions} impressions, {scenario.mean:.2%}"
+        label += f", {scenario.shape}, x{scenario.fold}"
         print(f"{label:<52}{' | '.join(cells)}", flush=True)
 
 
@@ -32,9 +33,8 @@ def public_data():
     data = ROOT.parent / "shared" / "data"
     prior = public.lahman_prior(data)
     scores, covered = public.upworthy_held_out(data)
-    print(
-        f"Efron-Morris squared error {public.efron_morris_error(data):.4f}; Lahman prior ({prior.alpha:.1f}, {prior.beta:.1f})"
-    )
+    print(f"Efron-Morris squared error {public.efron_morris_error(data):.4f}")
+    print(f"Lahman prior ({prior.alpha:.1f}, {prior.beta:.1f})")
     print("Upworthy", ", ".join(f"{name} {score:.3f}" for name, score in scores.items()), f"; coverage {covered:.1%}")
 
 
@@ -63,6 +63,5 @@ def speed():
     mean = (0.01 * random.lognormal(0, 0.7, 10_000))[campaign]
     clicks = random.binomial(impressions.astype(int), random.beta(mean * 400, (1 - mean) * 400))
     print(f"P(best) among 100 ads: {milliseconds(rank, Beta(1, 99).update(clicks[:100], impressions[:100])):.1f} ms")
-    print(
-        f"priors for a million ads in 10,000 campaigns: {milliseconds(learn_priors, clicks, impressions, campaign) / 1000:.1f} s"
-    )
+    seconds = milliseconds(learn_priors, clicks, impressions, campaign) / 1000
+    print(f"priors for a million ads in 10,000 campaigns: {seconds:.1f} s")

@@ -6,12 +6,14 @@ import sys
 import click
 
 from betastream import __version__
-from betastream.cli import running
+from betastream.cli import files, running, upkeep
 from betastream.errors import UserError
 
 
 @click.group(
-    commands=[running.run, running.ingest, running.serve, running.demo],
+    commands=[
+        each for module in (running, files, upkeep) for each in vars(module).values() if isinstance(each, click.Command)
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="betastream")

@@ -1,11 +1,11 @@
 """A batch of events as columns, and its fold into counts per ad."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
 
-from betastream.arrays import Floats, Ints, Objects, Rows
+from betastream.arrays import Bools, Floats, Ints, Objects, Rows
 from betastream.events import counts
 from betastream.events.counts import AdCounts
 
@@ -28,8 +28,11 @@ class Events:
     time_ms: Floats
     impressions: Floats
     clicks: Floats
-    impression_id: Objects | None = None
-    """Empty text where an event takes no part in the join; None if no event does."""
+    ahead: Bools
+    """Whether the event's own time lay too far ahead, so that `time_ms` is Kafka's."""
+    joinable: Bools
+    impression_id: Objects
+    """Only meaningful where `joinable`."""
 
     def __len__(self) -> int:
         return len(self.record)
@@ -37,17 +40,22 @@ class Events:
     def __getitem__(self, rows: Rows) -> Self:
         if isinstance(rows, np.ndarray) and rows.dtype == bool and rows.all():
             return self
-        return replace(
-            self,
-            record=self.record[rows],
-            reason=self.reason[rows],
-            ad=self.ad[rows],
-            campaign=self.campaign[rows],
-            time_ms=self.time_ms[rows],
-            impressions=self.impressions[rows],
-            clicks=self.clicks[rows],
-            impression_id=None if self.impression_id is None else self.impression_id[rows],
-        )
+        columns = (field.name for field in fields(self) if field.name not in ("ads", "campaigns"))
+        return replace(self, **{name: getattr(self, name)[rows] for name in columns})
+
+    def separated(self) -> Self:
+        """Single events, with each impression that says it was clicked as an impression and a click."""
+        copies = 1 + (self.impressions * self.clicks > 0)
+        second = np.zeros(copies.sum(), dtype=bool)
+        second[np.cumsum(copies)[copies == 2] - 1] = True
+        events = self[np.repeat(np.arange(len(self)), copies)]
+        impressions = events.impressions * ~second
+        return replace(events, impressions=impressions, clicks=1 - impressions)
+
+    def compacted(self) -> Self:
+        """Without the ads that no row names."""
+        used, ad = np.unique(np.append(self.ad, NO_AD), return_inverse=True)
+        return replace(self, ads=self.ads[used[1:]], ad=ad[:-1] + NO_AD)
 
 
 def fold(events: Events) -> tuple[AdCounts, Ints]:

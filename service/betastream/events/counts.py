@@ -1,6 +1,8 @@
 """Sufficient statistics per ad: what a batch folds into, and what the store keeps."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -62,3 +64,27 @@ class AdCounts:
         """Decayed clicks and impressions as of `now_ms`, one column per half-life."""
         decay = np.exp2(np.minimum(self.last_ms - now_ms, 0)[:, None] / HALF_LIVES_MS)
         return self.numbers[:, RECENT_CLICKS] * decay, self.numbers[:, RECENT_IMPRESSIONS] * decay
+
+
+def merged(parts: Sequence[AdCounts]) -> AdCounts:
+    """Counts added up by ad, as the store would add them."""
+    parts = [AdCounts.of([], [], 0, 0), *parts]
+    index = {ad_id: row for row, ad_id in enumerate(dict.fromkeys(chain.from_iterable(part.ids for part in parts)))}
+    ad = np.concatenate([np.fromiter(map(index.__getitem__, part.ids), np.intp, len(part)) for part in parts])
+    names = {name: code for code, name in enumerate(sorted({"", *chain.from_iterable(p.campaigns for p in parts)}))}
+    named = np.concatenate(
+        [np.array([names[name] for name in part.campaigns], np.intp)[part.campaign] for part in parts]
+    )
+    given, total = np.concatenate([part.numbers for part in parts]).T, np.zeros((WIDTH, len(index)))
+    for column in (LAST, CAMPAIGN_TIME):
+        np.maximum.at(total[column], ad, given[column])
+    total[FIRST] = total[LAST]
+    np.minimum.at(total[FIRST], ad, np.where(given[FIRST] > 0, given[FIRST], np.inf))
+    decay = np.exp2((given[LAST] - total[LAST][ad]) / HALF_LIVES_MS[:, None])
+    given[RECENT_IMPRESSIONS] *= decay
+    given[RECENT_CLICKS] *= decay
+    for column in (IMPRESSIONS, CLICKS, *range(RECENT_IMPRESSIONS.start, WIDTH)):
+        total[column] = np.bincount(ad, given[column], len(index))
+    campaign = np.zeros(len(index), dtype=np.intp)
+    np.maximum.at(campaign, ad, named * (given[CAMPAIGN_TIME] == total[CAMPAIGN_TIME][ad]))
+    return AdCounts(objects(list(index)), campaign, list(names), total.T)

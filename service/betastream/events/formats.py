@@ -1,13 +1,18 @@
 """Chooses how a topic's records are parsed."""
 
+from betastream.errors import UserError
 from betastream.events.decoder import Decoder
 from betastream.events.interpret import Rules
 from betastream.settings import Settings
 
 
-class SchemaUnavailable(Exception):
-    """The registry cannot be asked now. The record is not at fault, so it must be read again later."""
-
-
 def decoder_for(settings: Settings, topic: str, shards: int) -> Decoder:
-    return Decoder(Rules(settings.mapping_for(topic), "off"))
+    mapping = settings.mapping_for(topic)
+    rules = Rules(mapping, "off" if not settings.join.enabled else "all" if shards == 1 else "named clicks")
+    if mapping.format == "json":
+        return Decoder(rules)
+    try:
+        from betastream.events.registry import RegistryParser
+    except ImportError:
+        raise UserError(f"the format {mapping.format} needs an extra: pip install 'betastream[registry]'") from None
+    return Decoder(rules, RegistryParser(mapping.format, settings.registry))

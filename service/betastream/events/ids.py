@@ -1,5 +1,7 @@
 """Ids are text: 7 and "7" are one ad, and 0 is an id."""
 
+from collections.abc import Iterable
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
@@ -37,3 +39,9 @@ def join_key(parts: list[str]) -> str:
     if not all(parts):
         return ""
     return KEY_SEPARATOR.join(part.replace("\\", "\\\\").replace(KEY_SEPARATOR, "\\" + KEY_SEPARATOR) for part in parts)
+
+
+def digests(impression_ids: Iterable[str]) -> Ints:
+    """A row of 12 bytes for each: among a billion open ids, two share one with a chance of 1e-11."""
+    packed = b"".join([blake2b(text.encode(), digest_size=12).digest() for text in impression_ids])
+    return np.frombuffer(packed, np.uint8).reshape(-1, 12)

@@ -57,11 +57,11 @@ def matches(patterns: Iterable[str], value: Any) -> bool:
     return any(fnmatchcase(_spelling(value), _spelling(pattern).replace("[", "[[]")) for pattern in patterns)
 
 
-def _flag(value: Any) -> float:
+def read_flag(value: Any) -> float:
     return np.nan if value is None or value == "" else _TRUTH.get(str(value).strip().lower(), _UNUSABLE)
 
 
-def _count(value: Any) -> float:
+def read_count(value: Any) -> float:
     if value is None or value == "":
         return np.nan
     try:
@@ -97,6 +97,10 @@ class RawEvents:
         self._records.append(records)
         self.size += len(records)
 
+    @property
+    def joins(self) -> bool:
+        return bool(self._impression_ids)
+
     def add_unreadable(self, reasons: dict[int, Reason]) -> None:
         """One row for each record that gave no values."""
         self._unreadable.update(enumerate(reasons.values(), self.size))
@@ -110,15 +114,16 @@ class RawEvents:
         for path, patterns in self.rules.mapping.drop.items():
             _note(reason, self._read(f"drop:{path}", partial(matches, patterns)), Reason.dropped)
         impressions, clicks, single = self._counts(reason)
-        impression_id = self._join_ids(single, reason)
+        joinable, impression_id = self._join_ids(single, reason)
         ads, ad = self._ads(reason)
         if (nameless := ad == NO_AD).any():
-            joinable = False if impression_id is None else impression_id.astype(bool) & (impressions == 0)
-            _note(reason, nameless & ~np.asarray(joinable), Reason.no_ad_id)
+            _note(reason, nameless & ~(joinable & (impressions == 0)), Reason.no_ad_id)
             _note(reason, nameless & (self.rules.join != "all"), Reason.click_without_ad)
         campaigns, campaign = self._campaigns(reason)
-        time = self._event_times(None if record_time_ms is None else record_time_ms[record], reason)
-        events = Events(ads, campaigns, record, reason, ad, campaign, time, impressions, clicks, impression_id)
+        time, ahead = self._event_times(None if record_time_ms is None else record_time_ms[record], reason)
+        events = Events(
+            ads, campaigns, record, reason, ad, campaign, time, impressions, clicks, ahead, joinable, impression_id
+        )
         return events if (record[1:] >= record[:-1]).all() else events[np.argsort(record, kind="stable")]
 
     def _read(self, role: str, meaning: Any) -> Any:
@@ -143,7 +148,7 @@ class RawEvents:
         totals = np.zeros(self.size, dtype=bool)
         for role, target in (("impressions", impressions), ("clicks", clicks)):
             if not self._columns[role].is_empty:
-                count = self._read(role, _count)
+                count = self._read(role, read_count)
                 given = ~single & ~np.isnan(count)
                 _note(reason, given & (count == _UNUSABLE), Reason.bad_count)
                 _note(reason, given & (count < 0), Reason.negative_count)
@@ -151,7 +156,7 @@ class RawEvents:
                 target[given] = count[given]
                 totals |= given
         if not self._columns["click"].is_empty:
-            flag = self._read("click", _flag)
+            flag = self._read("click", read_flag)
             given = ~np.isnan(flag) & ~totals & (kind != Kind.CLICK)
             _note(reason, given & (flag == _UNUSABLE), Reason.bad_count)
             impressions[given], clicks[given] = 1, flag[given]
@@ -159,17 +164,16 @@ class RawEvents:
         _note(reason, ~single & ~totals, Reason.no_type)
         return impressions, clicks, single
 
-    def _join_ids(self, single: Bools, reason: Ints) -> Objects | None:
+    def _join_ids(self, single: Bools, reason: Ints) -> tuple[Bools, Objects]:
         if not self._impression_ids:
-            return None
+            return np.zeros(self.size, dtype=bool), np.broadcast_to(objects([""]), self.size)
         ids = np.full(self.size, "", dtype=object)
         for start, values in self._impression_ids:
             texts, problems = read_ids(values)
             rows = slice(start, start + len(texts))
             ids[rows] = objects(texts)
             _note(reason[rows], single[rows], problems)
-        ids[~single] = ""
-        return ids
+        return single & ids.astype(bool), ids
 
     def _ids(self, role: str, reason: Ints) -> tuple[list[str], Ints]:
         column = self._columns[role]
@@ -200,15 +204,16 @@ class RawEvents:
         names, index = np.unique(objects(texts), return_inverse=True)
         return names.tolist(), index[codes]
 
-    def _event_times(self, kafka_ms: Floats | None, reason: Ints) -> Floats:
+    def _event_times(self, kafka_ms: Floats | None, reason: Ints) -> tuple[Floats, Bools]:
         time = np.zeros(self.size)
         for start, part in self._times:
             time[start : start + len(part)] = part
         _note(reason, np.isnan(time), Reason.bad_time)
         if kafka_ms is None:
-            return time
+            return time, np.zeros(self.size, dtype=bool)
         # A clock that runs ahead would make every later event look old, so such a time gives way to Kafka's.
-        return np.where((kafka_ms > 0) & ((time == 0) | (time > kafka_ms + limits.FUTURE_MS)), kafka_ms, time)
+        ahead = (kafka_ms > 0) & (time > kafka_ms + limits.FUTURE_MS)
+        return np.where(ahead | ((time == 0) & (kafka_ms > 0)), kafka_ms, time), ahead
 
 
 def _note(reason: Ints, wrong: Any, why: Reason | Ints) -> None:

@@ -9,6 +9,9 @@ class Reason(IntEnum):
     # Passed over on purpose.
     tombstone = auto()
     other_type = auto()
+    duplicate = auto()
+    orphan = auto()
+    late = auto()
     dropped = auto()
     # Rejected.
     oversized = auto()
@@ -45,3 +48,7 @@ class Unreadable(Exception):
 
     def __init__(self, reason: Reason) -> None:
         self.reason = reason
+
+
+class SchemaUnavailable(Exception):
+    """The registry cannot be asked now. The record is not at fault, so it must be read again later."""

@@ -3,11 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from betastream.ingest.clocks import Clock
 from betastream.ingest.cluster import Cluster, Topic
-from betastream.ingest.feed import Cursor
+from betastream.ingest.cursor import Cursor
 from betastream.ingest.records import Partition
 from betastream.store import ledger
 from betastream.store.ledger import TopicEntry
+from betastream.store.status import read_partitions
 from betastream.store.store import Store
 
 
@@ -42,7 +44,7 @@ def audit(
         each for each in partitions if each.topic in topics and each.number < topics[each.topic].partitions
     )
     entries = {name: ledger.topic_entry(store, name) or TopicEntry(topic.id) for name, topic in topics.items()}
-    offsets = ledger.offsets(store)
+    offsets, states = ledger.offsets(store), [read_partitions(store, shard) for shard in store.shards]
     starts, ends = cluster.starts(partitions), cluster.ends(partitions)
     cursors, gaps = [], []
     for partition in partitions:
@@ -60,5 +62,6 @@ def audit(
             message = f"{where}: {start - lowest} records from offset {lowest} left Kafka before they were counted"
             gaps.append(Gap(partition, stored, start, False, start - lowest, message))
         else:
-            cursors.append(Cursor(partition, stored, lowest, lowest, end))
+            state = states[known.index(lowest)].get(partition.source)
+            cursors.append(Cursor(partition, stored, lowest, lowest, end, Clock(state.newest_ms if state else 0)))
     return cursors, gaps

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
@@ -10,13 +11,16 @@ import numpy as np
 
 from betastream import limits
 from betastream.arrays import Bools, Floats, Ints
-from betastream.events.batch import NO_AD, Events, fold
+from betastream.events.batch import NO_AD, Events
 from betastream.events.decoder import Decoder
 from betastream.events.interpret import RawEvents
 from betastream.events.reasons import Reason
+from betastream.ingest.cursor import Cursor
 from betastream.ingest.records import Partition, Record
 from betastream.store.layout import shard_numbers
+from betastream.store.ledger import Commit
 from betastream.store.steps import Progress, StepWriter
+from betastream.store.store import Store
 
 
 @dataclass
@@ -46,16 +50,21 @@ class TopicBatch:
         self._offsets.append(np.arange(first, last + 1) if gapless else np.array([record.offset for record in records]))
         self._times.append(np.fromiter(map(attrgetter("timestamp"), records), np.float64, size))
 
-    def distribute(self, stored: dict[int, list[int | None]], writer: StepWriter, shards: list["ShardBatch"]) -> None:
-        """Give each shard the events that are its own and that lie past its offset in `stored`."""
+    def distribute(self, cursors: dict[int, Cursor], writer: StepWriter, shards: list["ShardBatch"]) -> None:
+        """Give each shard the events that are its own and that lie past its stored offsets."""
         events = self.raw.interpret(np.concatenate(self._times))
         partition, offset = (np.concatenate(parts)[events.record] for parts in (self._partitions, self._offsets))
+        if self.raw.joins:
+            for number, cursor in cursors.items():
+                if len(rows := np.flatnonzero(events.joinable & (events.reason == 0) & (partition == number))):
+                    late = cursor.clock.advance(events.time_ms[rows], events.ahead[rows], writer.lateness_ms)
+                    events.reason[rows[late]] = Reason.late
         accepted = events.reason == 0
         # What belongs to no ad goes to shard 0.
         owner = np.append(shard_numbers(events.ads.tolist(), len(shards)), 0)[np.where(accepted, events.ad, NO_AD)]
         for number, shard in enumerate(shards):
-            seen_before = np.zeros(max(stored) + 1, dtype=np.int64)
-            seen_before[list(stored)] = [offsets[number] or 0 for offsets in stored.values()]
+            seen_before = np.zeros(max(cursors) + 1, dtype=np.int64)
+            seen_before[list(cursors)] = [cursor.stored[number] or 0 for cursor in cursors.values()]
             mine = (owner == number) & (offset >= seen_before[partition])
             self._count(events[mine & accepted], writer, shard)
             self._set_aside(events, mine & ~accepted, partition, offset, shard.progress)
@@ -67,7 +76,7 @@ class TopicBatch:
         progress.totals[f"accepted_from:{self.topic}"] = len(events)
         progress.first_ms = min(progress.first_ms or np.inf, float(events.time_ms.min()))
         progress.last_ms = max(progress.last_ms, float(events.time_ms.max()))
-        shard.steps += writer.ads(*fold(events))
+        shard.steps += writer.events(events)
 
     def _set_aside(self, events: Events, rows: Bools, partition: Ints, offset: Ints, progress: Progress) -> None:
         totals = Counter(progress.totals)
@@ -94,3 +103,29 @@ class TopicBatch:
 class ShardBatch:
     progress: Progress
     steps: list[bytes] = field(default_factory=list)
+
+
+def commits(
+    store: Store, writer: StepWriter, topics: dict[str, int], cursors: Collection[Cursor], batches: Iterable[TopicBatch]
+) -> list[Commit]:
+    """Every shard gets a commit, even with nothing to add: it also proves that the offsets still stand."""
+    reports: dict[str, dict[str, Any]] = {}
+    shards = [ShardBatch(Progress(topics, reports)) for _ in store.shards]
+    for batch in batches:
+        own = {cursor.partition.number: cursor for cursor in cursors if cursor.partition.topic == batch.topic}
+        batch.distribute(own, writer, shards)
+    for cursor in cursors:
+        reports[cursor.partition.source] = {
+            "newest": cursor.clock.newest_ms,
+            "at_end": cursor.at_end,
+            "end": cursor.end_offset,
+        }
+    result = []
+    for shard, content in zip(store.shards, shards, strict=True):
+        moves = {}
+        for cursor in cursors:
+            expected = cursor.stored[shard.number]
+            cursor.stored[shard.number] = following = max(expected or 0, cursor.position)
+            moves[cursor.partition.source] = expected, following
+        result.append(Commit(shard, moves, [*content.steps, writer.progress(content.progress)]))
+    return result

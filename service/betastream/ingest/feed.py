@@ -3,63 +3,19 @@
 import time
 from collections import deque
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass, field
 from operator import attrgetter
 
+from betastream.ingest.cursor import Cursor
 from betastream.ingest.faust_app import BatchConsumer
-from betastream.ingest.records import Fetched, Partition, Record, RecordBatch
+from betastream.ingest.records import Fetched, Partition, Record
 
 _BUFFER_BYTES = 48 << 20
 _FETCH_BYTES = 16 << 20
-_SLICE_RECORDS = 4096
-_SLICE_BYTES = 4 << 20
 _WAIT_SECONDS = 0.25
-_END_TRUSTED_SECONDS = 2
 
 
 class OutOfRange(Exception):
     """Kafka does not hold the offset asked for."""
-
-
-@dataclass(eq=False)
-class Cursor:
-    """A worker's place in one partition."""
-
-    partition: Partition
-    stored: list[int | None]
-    """Each shard's offset once the writes under way are done."""
-    position: int
-    """The next offset to decode."""
-    fetch_offset: int
-    end_offset: int
-    end_seen: float = -float("inf")
-    paused: bool = False
-    batches: deque[RecordBatch] = field(default_factory=deque)
-    buffered_bytes: int = 0
-
-    @property
-    def at_end(self) -> bool:
-        return self.position >= self.end_offset and time.monotonic() - self.end_seen < _END_TRUSTED_SECONDS
-
-    def next_slice(self) -> list[Record]:
-        records: list[Record] = []
-        size = 0
-        while self.batches and len(records) < _SLICE_RECORDS and size < _SLICE_BYTES:
-            batch = self.batches.popleft()
-            part = list(batch.records)
-            if part and part[0].offset < self.position:
-                part = [record for record in part if record.offset >= self.position]
-            records += part
-            size += (
-                sum(map(len, filter(None, map(attrgetter("value"), part)))) if batch.compressed else batch.stored_bytes
-            )
-            self.position = max(self.position, batch.next_offset)
-            self.buffered_bytes -= batch.stored_bytes
-        return records
-
-    def drop_buffer(self) -> None:
-        self.batches.clear()
-        self.buffered_bytes, self.fetch_offset = 0, self.position
 
 
 class Feed:
@@ -72,6 +28,20 @@ class Feed:
     @property
     def behind(self) -> bool:
         return any(not cursor.paused and cursor.position < cursor.end_offset for cursor in self.cursors)
+
+    def hold_back(self, backlog: dict[str, float], window_ms: float) -> None:
+        """Pause partitions that are over a window ahead of one with a backlog, which would only fill the join."""
+        own = {cursor.partition.source: cursor for cursor in self.cursors}
+        clocks = [clock for source, clock in backlog.items() if source not in own]
+        clocks += [
+            max(cursor.clock.newest_ms, backlog.get(source, 0))
+            for source, cursor in own.items()
+            if source in backlog and not cursor.at_end
+        ]
+        limit = min(clocks, default=float("inf")) + window_ms
+        for cursor in self.cursors:
+            # A partition at its end is still asked for more, so that it is known to be at its end.
+            cursor.paused = cursor.clock.newest_ms > limit and cursor.position < cursor.end_offset
 
     def take(self, poll: bool) -> tuple[Partition, list[Record]] | None:
         """The next records, from each partition in turn. With `poll`, also asks for records not yet known of."""

@@ -11,9 +11,11 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 from betastream.errors import UserError
 from betastream.events.decoder import Decoder
-from betastream.events.formats import SchemaUnavailable, decoder_for
+from betastream.events.formats import decoder_for
+from betastream.events.reasons import SchemaUnavailable
 from betastream.ingest.audit import audit, register_topics
-from betastream.ingest.batch import ShardBatch, TopicBatch
+from betastream.ingest.batch import TopicBatch, commits
+from betastream.ingest.clocks import backlog_clocks
 from betastream.ingest.cluster import Cluster, Topic
 from betastream.ingest.faust_app import BatchConsumer
 from betastream.ingest.feed import Feed, OutOfRange
@@ -23,12 +25,14 @@ from betastream.settings import Settings
 from betastream.store import ledger
 from betastream.store.connection import REDIS_ERRORS
 from betastream.store.ledger import Commit, Conflict, Held
-from betastream.store.steps import Progress, StepWriter
+from betastream.store.status import read_partitions
+from betastream.store.steps import StepWriter
 from betastream.store.store import Store
 
 log = logging.getLogger(__name__)
 
 _BATCH_EVENTS = 250_000
+_JOIN_COST = 6
 _BATCH_BYTES = 32 << 20
 _BATCH_SECONDS = 0.5
 _LINGER_SECONDS = 0.04
@@ -47,6 +51,7 @@ class Pump:
             topic: decoder_for(settings, topic, len(store.shards)) for topic in settings.topics
         }
         self._topics: dict[str, Topic] = {}
+        self._backlog: dict[str, float] = {}
         self._writing: Future[None] | None = None
         self._written: dict[tuple[int, str], int] = {}
 
@@ -90,13 +95,14 @@ class Pump:
             if not whole and began - opened > _RECHECK_SECONDS:
                 break
             positions = [cursor.position for cursor in feed.cursors]
+            feed.hold_back(self._backlog, self._settings.join.window_ms)
             batches = self._gather(feed)
             moved = sum(cursor.position for cursor in feed.cursors) > sum(positions)
             if moved or began - committed > _HEARTBEAT_SECONDS:
                 done = {cursor.partition: at for cursor in feed.cursors if (at := cursor.stored[0]) is not None}
-                commits = self._commits(feed, batches)
+                pending = self._commits(feed, batches)
                 self._finish_write()
-                self._writing, committed = writer.submit(self._write, commits), began
+                self._writing, committed = writer.submit(self._write, pending), began
                 if began - published > _RECHECK_SECONDS:
                     consumer.check_membership()
                     consumer.publish_offsets(done)
@@ -130,7 +136,8 @@ class Pump:
                     batches[partition.topic] = TopicBatch(partition.topic, self._decoders[partition.topic])
                 batches[partition.topic].add(partition, records)
             if (
-                sum(batch.raw.size for batch in batches.values()) >= _BATCH_EVENTS
+                sum(batch.raw.size * (_JOIN_COST if batch.raw.joins else 1) for batch in batches.values())
+                >= _BATCH_EVENTS
                 or sum(batch.value_bytes for batch in batches.values()) >= _BATCH_BYTES
                 or time.monotonic() > deadline
             ):
@@ -138,36 +145,16 @@ class Pump:
         return batches
 
     def _commits(self, feed: Feed, batches: dict[str, TopicBatch]) -> list[Commit]:
-        """Every shard gets a commit, even with nothing to add: it also proves that the offsets still stand."""
-        counts = {
-            topic: self._topics[topic].partitions if topic in self._topics else 0 for topic in self._settings.topics
-        }
-        reports = {
-            cursor.partition.source: {"clock": 0, "at_end": cursor.at_end, "end": cursor.end_offset}
-            for cursor in feed.cursors
-        }
-        shards = [ShardBatch(Progress(counts, reports)) for _ in self._store.shards]
-        for topic, batch in batches.items():
-            stored = {
-                cursor.partition.number: cursor.stored for cursor in feed.cursors if cursor.partition.topic == topic
-            }
-            batch.distribute(stored, self._steps, shards)
-        commits = []
-        for shard, content in zip(self._store.shards, shards, strict=True):
-            moves = {}
-            for cursor in feed.cursors:
-                expected = cursor.stored[shard.number]
-                cursor.stored[shard.number] = following = max(expected or 0, cursor.position)
-                moves[cursor.partition.source] = expected, following
-            commits.append(Commit(shard, moves, [*content.steps, self._steps.progress(content.progress)]))
-        return commits
+        counts = {name: self._topics[name].partitions if name in self._topics else 0 for name in self._settings.topics}
+        return commits(self._store, self._steps, counts, feed.cursors, batches.values())
 
-    def _write(self, commits: list[Commit]) -> None:
+    def _write(self, pending: list[Commit]) -> None:
         # Asked after the fetch, so records of a topic recreated meanwhile are never counted at the old offsets.
         if self._cluster.topics() != self._topics:
             raise Conflict("topics")
-        ledger.commit(self._store, commits)
-        for each in commits:
+        ledger.commit(self._store, pending)
+        self._backlog = backlog_clocks(read_partitions(self._store, self._store.home), self._store.now_ms())
+        for each in pending:
             self._written.update({(each.shard.number, source): move[1] for source, move in each.moves.items()})
         self._health.succeeded()
 

@@ -7,6 +7,7 @@ import threading
 from contextlib import suppress
 
 from betastream.errors import UserError
+from betastream.events.formats import decoder_for
 from betastream.ingest.cluster import Cluster
 from betastream.ingest.faust_app import consume
 from betastream.ingest.health import Health
@@ -27,6 +28,8 @@ class Worker:
         self._settings, self._name = settings, name
         self._health = Health()
         self._misread: str | None = None
+        for topic in settings.topics:
+            decoder_for(settings, topic, 1)
         client = connect(settings)
         self._cluster = Cluster(settings)
         self._cluster.require_topics()

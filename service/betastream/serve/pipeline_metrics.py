@@ -12,7 +12,7 @@ from betastream.serve.surveyor import Digest
 from betastream.settings import Settings
 from betastream.store.status import Status
 
-_SKIPPED = [*(reason.name for reason in Reason if not reason.is_rejection), "duplicate", "orphan", "late"]
+_SKIPPED = [reason.name for reason in Reason if not reason.is_rejection]
 _REJECTED = [reason.name for reason in Reason if reason.is_rejection]
 
 

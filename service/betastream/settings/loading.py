@@ -2,15 +2,16 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from betastream.errors import UserError
 from betastream.settings.schema import Settings
 
 PREFIX = "BETASTREAM_"
+S = TypeVar("S", bound=BaseModel)
 
 
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
@@ -25,8 +26,12 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
                 _nest(name.split("__"), _parse(value, PREFIX + name.upper()) if _is_yaml(name, value) else value),
             )
     _overlay(layered, {name: value for name, value in flags.items() if value not in (None, ())})
+    return validated(Settings, layered)
+
+
+def validated(section: type[S], given: dict[str, Any]) -> S:
     try:
-        return Settings.model_validate(layered)
+        return section.model_validate(given)
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))

@@ -79,6 +79,14 @@ class Join(Section):
     lateness_seconds: int = Field(3600, ge=0, le=365 * 86_400)
     idle_seconds: float = Field(30, gt=0)
 
+    @property
+    def window_ms(self) -> int:
+        return self.window_seconds * 1000
+
+    @property
+    def lateness_ms(self) -> int:
+        return self.lateness_seconds * 1000
+
 
 class Override(Section):
     prior: StatedPrior | None = None

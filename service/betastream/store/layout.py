@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import dataclass
+from hashlib import blake2b
 from itertools import count
 from operator import itemgetter
 
@@ -51,6 +52,12 @@ def shard_numbers(ad_ids: list[str], shards: int) -> Ints:
     if shards == 1:
         return np.zeros(len(ad_ids), dtype=np.intp)
     return np.fromiter(map(zlib.crc32, map(str.encode, ad_ids)), np.int64, len(ad_ids)) % shards
+
+
+def ad_reference(ad_id: str) -> bytes:
+    """How the join names an ad. It starts with the CRC-32, so the ad's shard can be told from it."""
+    encoded = ad_id.encode()
+    return zlib.crc32(encoded).to_bytes(4, "little") + blake2b(encoded, digest_size=4).digest()
 
 
 class CountsBuilder:

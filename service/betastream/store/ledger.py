@@ -4,18 +4,30 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from betastream.errors import UserError
 from betastream.store import scripts
 from betastream.store.layout import Shard
 from betastream.store.steps import STEP_WORK
 from betastream.store.store import Store
 
 
-class Conflict(Exception):
+class Conflict(UserError):
     """Nothing was written, because the shard was not as expected. Read the offsets again."""
 
 
 class Held(Conflict):
     """An export or import has the store to itself for now."""
+
+
+class Vanished(Conflict):
+    """The shard is gone, or belongs to another store."""
+
+
+_REFUSALS = {
+    b"offset": (Conflict, "another writer moved the offset"),
+    b"hold": (Held, "an export or import holds the store; try again when it has finished"),
+    b"store": (Vanished, "the store vanished from Redis meanwhile"),
+}
 
 
 @dataclass
@@ -59,7 +71,7 @@ def _apply(store: Store, each: Commit) -> int:
     request = msgspec.msgpack.encode({"store": store.id, "moves": moves, "work": STEP_WORK})
     reply = scripts.APPLY.run(store.client, each.shard, request, *each.steps)
     if isinstance(reply, bytes):
-        raise (Held if reply == b"hold" else Conflict)(reply.decode())
+        raise _REFUSALS[reply][0](_REFUSALS[reply][1])
     return int(reply)
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from betastream.store import ledger
+from betastream.store.layout import Shard
 from betastream.store.store import Store
 
 WORKER_SILENT_MS = 15_000
@@ -19,9 +20,10 @@ _WRONG_MAPPING_REJECTS = 1000
 
 class PartitionState(NamedTuple):
     clock_ms: float
-    at_end: float
+    newest_ms: float
     end_offset: float
     last_at_end_ms: float
+    moved_ms: float
 
 
 class WorkerReport(msgspec.Struct):
@@ -39,7 +41,9 @@ class Status:
     ads: int = 0
     fullest_shard_ads: int = 0
     totals: Counter[str] = field(default_factory=Counter)
+    first_event_ms: float = 0
     last_event_ms: float = 0
+    open_impression_ids: int = 0
     partitions: dict[str, PartitionState] = field(default_factory=dict)
     lag: dict[str, int] = field(default_factory=dict)
     workers: dict[str, WorkerReport] = field(default_factory=dict)
@@ -64,13 +68,15 @@ class Status:
 
 
 def read_status(store: Store) -> Status:
-    status = Status(store.now_ms(), partitions=read_partitions(store))
+    status = Status(store.now_ms(), partitions=read_partitions(store, store.home))
     for shard in store.shards:
         ads = store.client.hlen(shard.key("ads"))
         status.ads, status.fullest_shard_ads = status.ads + ads, max(status.fullest_shard_ads, ads)
         totals = {name: int(float(total)) for name, total in store.read(shard, "totals").items()}
         status.last_event_ms = max(status.last_event_ms, totals.pop("last_event", 0))
-        totals.pop("first_event", None)
+        firsts = filter(None, (status.first_event_ms, totals.pop("first_event", 0)))
+        status.first_event_ms = min(firsts, default=0)
+        status.open_impression_ids += store.client.hlen(shard.key("join"))
         status.totals.update(totals)
     offsets = ledger.offsets(store)
     for source, state in status.partitions.items():
@@ -81,9 +87,9 @@ def read_status(store: Store) -> Status:
     return status
 
 
-def read_partitions(store: Store) -> dict[str, PartitionState]:
-    stored: Any = store.client.hgetall(store.home.key("partitions"))
-    return {source.decode(): PartitionState(*struct.unpack("<4d", packed)) for source, packed in stored.items()}
+def read_partitions(store: Store, shard: Shard) -> dict[str, PartitionState]:
+    stored: Any = store.client.hgetall(shard.key("partitions"))
+    return {source.decode(): PartitionState(*struct.unpack("<5d", packed)) for source, packed in stored.items()}
 
 
 def read_rejects(store: Store, limit: int) -> list[dict[str, Any]]:

@@ -10,11 +10,15 @@ import numpy as np
 
 from betastream import limits
 from betastream.arrays import Ints
+from betastream.events.batch import Events, fold
 from betastream.events.counts import AdCounts
+from betastream.events.ids import digests
 from betastream.settings import Settings
+from betastream.store.layout import ad_reference
 
 # About 10 ms of Redis's time; Lua's unpack also needs fewer than 4,000 field and value pairs.
 STEP_WORK = 3000
+_JOIN_STEP_EVENTS = 2000
 
 
 @dataclass
@@ -32,19 +36,35 @@ class Progress:
 
 class StepWriter:
     def __init__(self, settings: Settings, shards: int) -> None:
-        self._join = settings.join
-        self._limits = {
-            "ads": math.ceil(settings.store.max_ads / shards),
-            "campaigns": settings.store.max_campaigns,
-            "rejects": limits.REJECTS_KEPT,
+        join = settings.join
+        self.lateness_ms = join.lateness_ms
+        self._shared = {
+            "limits": {
+                "ads": math.ceil(settings.store.max_ads / shards),
+                "campaigns": settings.store.max_campaigns,
+                "rejects": limits.REJECTS_KEPT,
+                "sightings": limits.SIGHTINGS_PER_ID,
+            },
+            "join": {"window": join.window_ms, "lateness": join.lateness_ms, "idle": join.idle_seconds * 1000},
         }
+
+    def events(self, events: Events) -> Iterator[bytes]:
+        """For accepted events."""
+        joined = events.joinable
+        yield from self.ads(*fold(events[~joined]))
+        if joined.any():
+            sightings = events[joined].separated()
+            for start in range(0, len(sightings), _JOIN_STEP_EVENTS):
+                yield self._join(sightings[start : start + _JOIN_STEP_EVENTS].compacted())
 
     def ads(self, counts: AdCounts, events: Ints) -> Iterator[bytes]:
         for start in range(0, len(counts), STEP_WORK):
             rows = slice(start, start + STEP_WORK)
-            part = counts[rows]
-            changes = np.column_stack([part.numbers, part.campaign, events[rows]]).astype("<f8", copy=False)
-            yield self._step("ads", len(part), ids=part.ids.tolist(), campaigns=part.campaigns) + changes.tobytes()
+            yield self._with_counts("ads", len(events[rows]), counts[rows], events[rows])
+
+    def erase(self, ad_ids: list[str], keep: bool, idle_before_ms: float | None) -> bytes:
+        header = self._step("erase", len(ad_ids), ids=ad_ids, keep=keep, idle_before=idle_before_ms)
+        return header + b"".join(map(ad_reference, ad_ids))
 
     def progress(self, progress: Progress) -> bytes:
         return self._step(
@@ -56,8 +76,29 @@ class StepWriter:
             rejects=progress.rejects,
             first=progress.first_ms,
             last=progress.last_ms,
-            idle_ms=self._join.idle_seconds * 1000,
+        )
+
+    def _join(self, events: Events) -> bytes:
+        """The fold of the impressions, a reference for each ad in it, then each event's digest and sighting."""
+        references = dict(zip(events.ads, map(ad_reference, events.ads), strict=True))
+        # NO_AD picks the last reference, which is all zeros.
+        table = np.frombuffer(b"".join([*references.values(), bytes(8)]), np.uint8).reshape(-1, 8)
+        head = (events.time_ms * 8 + events.clicks).astype("<u8").view(np.uint8).reshape(-1, 8)
+        counts, seen = fold(events[events.clicks == 0])
+        work = STEP_WORK * len(events) // _JOIN_STEP_EVENTS
+        return b"".join(
+            [
+                self._with_counts("join", work, counts, seen, events=len(events)),
+                *map(references.__getitem__, counts.ids),
+                np.hstack([digests(events.impression_id), head[:, :6], table[events.ad]]).tobytes(),
+            ]
+        )
+
+    def _with_counts(self, kind: str, work: int, counts: AdCounts, seen: Ints, **content: Any) -> bytes:
+        changes = np.column_stack([counts.numbers, counts.campaign, seen]).astype("<f8", copy=False)
+        return (
+            self._step(kind, work, ids=counts.ids.tolist(), campaigns=counts.campaigns, **content) + changes.tobytes()
         )
 
     def _step(self, kind: str, work: int, **content: Any) -> bytes:
-        return msgspec.msgpack.encode({"kind": kind, "work": work, "limits": self._limits, **content})
+        return msgspec.msgpack.encode({"kind": kind, "work": work, **self._shared, **content})

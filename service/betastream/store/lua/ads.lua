@@ -30,9 +30,10 @@ local function admit_campaigns(names, limits)
   return refused
 end
 
--- `changes` holds one change for each of `ids`, from byte `at`.
-local function add_counts(ids, campaigns, changes, at, limits)
-  local read, write, sub = struct.unpack, struct.pack, string.sub
+-- `changes` holds one change for each of `ids`, from byte `at`. Returns the set of ids that there was no room for.
+local function add_counts(ids, campaigns, changes, at, step)
+  local read, write, sub, max = struct.unpack, struct.pack, string.sub, math.max
+  local limits, turned_away = step.limits, {}
   local refused = admit_campaigns(campaigns, limits)
   local room = limits.ads - redis.call('HLEN', ADS)
   local records = redis.call('HMGET', ADS, unpack(ids))
@@ -44,6 +45,7 @@ local function add_counts(ids, campaigns, changes, at, limits)
     at = at + CHANGE_BYTES
     if not old and room <= 0 then
       refuse('too_many_ads', events, ids[i], limits)
+      turned_away[ids[i]] = true
     else
       if refused[campaign] then
         refuse('too_many_campaigns', events, campaign, limits)
@@ -69,8 +71,12 @@ local function add_counts(ids, campaigns, changes, at, limits)
       else
         room = room - 1
       end
-      -- The join can take a click back from an ad that was reset in the meantime.
-      if k < 0 then clicks, k = clicks - k, 0 end
+      -- A change without events is the join's correction, which can take from an ad that was reset meanwhile.
+      if events == 0 then
+        if n < 0 then impressions, n = impressions - n, 0 end
+        if k < 0 then clicks, k = clicks - k, 0 end
+        n1, n2, n3, k1, k2, k3 = max(n1, 0), max(n2, 0), max(n3, 0), max(k1, 0), max(k2, 0), max(k3, 0)
+      end
       updates[count + 1] = ids[i]
       updates[count + 2] = write(RECORD, n, k, first, last, named, n1, n2, n3, k1, k2, k3) .. campaign
       count = count + 2
@@ -80,4 +86,5 @@ local function add_counts(ids, campaigns, changes, at, limits)
   if count > 0 then redis.call('HSET', ADS, unpack(updates)) end
   tally('impressions', impressions)
   tally('clicks', clicks)
+  return turned_away
 end

@@ -19,9 +19,13 @@ end
 local function apply(packed)
   local at, step = cmsgpack.unpack_one(packed)
   if step.kind == 'ads' then
-    add_counts(step.ids, step.campaigns, packed, at + 1, step.limits)
+    add_counts(step.ids, step.campaigns, packed, at + 1, step)
+  elseif step.kind == 'join' then
+    join_events(step, packed, at + 1)
+  elseif step.kind == 'erase' then
+    erase_ads(step, packed:sub(at + 1))
   elseif step.kind == 'progress' then
-    record_progress(step)
+    advance_horizon(record_progress(step), step.join)
   end
   return step.work
 end

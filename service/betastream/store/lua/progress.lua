@@ -1,7 +1,8 @@
 -- The last step of a batch: its totals, its rejects, and how far each partition has come.
 
--- clock (event time), whether it was at its end, its end offset, when it last was at its end
-local PARTITION = '<dddd'
+-- In event time: its clock, and its own newest event in the join. Then its end offset.
+-- By Redis's clock: when it last was at its end, and when its newest event last moved.
+local PARTITION = '<ddddd'
 
 local function now_ms()
   local time = redis.call('TIME')
@@ -23,8 +24,8 @@ local function read_partitions(step)
     for number = 0, count - 1 do
       local source = topic .. ':' .. number
       if not partitions[source] then
-        partitions[source] = {slowest or 0, 0, 0, 0}
-        redis.call('HSET', PARTITIONS, source, struct.pack(PARTITION, slowest or 0, 0, 0, 0))
+        partitions[source] = {slowest or 0, 0, 0, 0, 0}
+        redis.call('HSET', PARTITIONS, source, struct.pack(PARTITION, slowest or 0, 0, 0, 0, 0))
       end
     end
   end
@@ -54,11 +55,12 @@ local function record_progress(step)
   if step.last > 0 then widen_stream_range(step.first, step.last) end
 
   local now, partitions = now_ms(), read_partitions(step)
-  local settled = settled_clock(partitions, now, step.idle_ms)
+  local settled = settled_clock(partitions, now, step.join.idle)
   for source, report in pairs(step.partitions) do
-    local old = partitions[source] or {0, 0, 0, 0}
-    local clock = math.max(old[1], report.clock, report.at_end and settled or 0)
-    partitions[source] = {clock, report.at_end and 1 or 0, report['end'], report.at_end and now or old[4]}
+    local clock, newest, _, at_end, moved = unpack(partitions[source] or {0, 0, 0, 0, 0})
+    if report.newest > newest then newest, moved = report.newest, now end
+    clock = math.max(clock, newest, report.at_end and now - moved >= step.join.idle and settled or 0)
+    partitions[source] = {clock, newest, report['end'], report.at_end and now or at_end, moved}
     redis.call('HSET', PARTITIONS, source, struct.pack(PARTITION, unpack(partitions[source])))
   end
 

@@ -1,0 +1,156 @@
+"""Commands that read a file."""
+
+from __future__ import annotations
+
+import codecs
+import sys
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from betastream.cli.options import Command, with_settings
+from betastream.errors import UserError
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+    from betastream.files.reading import Reading
+    from betastream.files.request import FileRequest
+    from betastream.settings import Mapping, Settings
+
+_COLUMNS = {
+    "campaign": "",
+    "impressions": " Without one, a row is one impression.",
+    "clicks": "",
+    "time": "",
+    "type": " It says impression or click.",
+    "impression_id": "",
+}
+_OPTIONS: list[Callable[[Command], Command]] = [
+    click.argument("file", type=click.Path(path_type=Path)),
+    click.option("--ad", metavar="COLUMN", multiple=True, help="The ad's column; repeat it for a key of several."),
+    *(
+        click.option(
+            f"--{role.replace('_', '-')}", metavar="COLUMN", help=f"The {role.replace('_', ' ')} column.{more}"
+        )
+        for role, more in _COLUMNS.items()
+    ),
+    click.option("--time-format", metavar="PATTERN", help="Such as '%d/%m/%Y', or iso, s, ms, us or ns."),
+    click.option("--time-zone", metavar="ZONE", help="Of times that name none. [UTC]"),
+    click.option("--before", metavar="TIME", help="Keep only rows before this ISO 8601 time."),
+    click.option("--after", metavar="TIME", help="Keep only rows after it."),
+    click.option("--encoding", default="utf-8-sig", help="Of a CSV or TSV file. [utf-8]"),
+    click.option("--skip-bad", is_flag=True, help="Leave out rows that cannot be read."),
+    click.option("--no-totals", is_flag=True, help="Take every row for an ad, even one called Total."),
+]
+
+
+def _moment(flag: str, text: str | None, mapping: Mapping, default: float) -> float:
+    from betastream.events.times import TimeReader
+
+    if text is None:
+        return default
+    if not (milliseconds := TimeReader("iso", mapping.time_zone).read([text]).item()) > 0:
+        raise UserError(f"{flag} takes a time such as 2026-12-31 or 2026-12-31T07:00:00Z")
+    return float(milliseconds)
+
+
+def _with_file(command: Command) -> Command:
+    """Gives a command the flags that describe a file, and passes it a FileRequest."""
+
+    @wraps(command)
+    def described(settings: Settings, **given: Any) -> None:
+        from betastream.files.request import FileRequest
+        from betastream.settings import Mapping
+        from betastream.settings.loading import validated
+
+        times = {name: value for name in ("time_format", "time_zone") if (value := given.pop(name))}
+        mapping = validated(Mapping, dict(settings.mapping) | times)
+        try:
+            codecs.lookup(encoding := given.pop("encoding"))
+        except LookupError:
+            raise UserError(f"--encoding {encoding} is not known; try utf-16 or cp1252") from None
+        request = FileRequest(
+            given.pop("file"),
+            given.pop("ad"),
+            {role: name for role in _COLUMNS if (name := given.pop(role))},
+            encoding,
+            _moment("--before", given.pop("before"), mapping, float("inf")),
+            _moment("--after", given.pop("after"), mapping, 0),
+            given.pop("skip_bad"),
+            not given.pop("no_totals"),
+        )
+        command(settings.model_copy(update={"mapping": mapping}), request, **given)
+
+    decorated: Command = described
+    for option in reversed(_OPTIONS):
+        decorated = option(decorated)
+    return decorated
+
+
+def _progress() -> Progress:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress
+
+    console = Console(stderr=True)
+    columns = ("{task.description}", BarColumn(), "{task.completed:,.0f}")
+    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+
+
+def _read(request: FileRequest, settings: Settings) -> Reading:
+    from betastream.files.reading import read_file
+
+    with _progress() as progress:
+        task = progress.add_task("Reading rows", total=None)
+        reading = read_file(request, settings, lambda rows: progress.advance(task, rows))
+    for line, fault in reading.faults.items():
+        click.echo(f"line {line}: {fault}", err=True)
+    if reading.skipped:
+        click.echo("Left out: " + ", ".join(f"{count:,} {why}" for why, count in reading.skipped.items()), err=True)
+    return reading
+
+
+@click.command()
+@with_settings("prior", "target")
+@_with_file
+@click.option("--format", "output", type=click.Choice(["table", "json", "csv"]), default="table", help="[table]")
+@click.option("--limit", type=click.IntRange(1), default=50, help="Rows of the table; JSON and CSV hold every ad. [50]")
+def analyze(settings: Settings, request: FileRequest, output: str, limit: int) -> None:
+    """Rank the ads in a CSV, TSV, JSON Lines or Parquet file. Needs no server."""
+    from betastream.files.output import write_csv, write_json, write_table
+    from betastream.scoring.fitting import fit_priors
+    from betastream.scoring.scores import Scores
+
+    counts = _read(request, settings).counts
+    scores = Scores(counts, fit_priors(counts, settings), settings)
+    if output == "table":
+        write_table(scores, limit, sys.stdout)
+    else:
+        (write_json if output == "json" else write_csv)(scores, sys.stdout)
+
+
+@click.command()
+@with_settings("redis")
+@_with_file
+@click.option("--add", is_flag=True, help="Load even where the store may already hold these events.")
+def load(settings: Settings, request: FileRequest, add: bool) -> None:
+    """Add a file's counts to the store. Loading it again changes nothing."""
+    from betastream.files.loading import Load
+    from betastream.store.connection import connect
+    from betastream.store.store import Store
+
+    client, reading = connect(settings), _read(request, settings)
+    job = Load(Store.open(client, settings), settings, request, reading)
+    if not job.remaining().any():
+        job.run()
+        click.echo(f"{request.path} is already loaded; nothing was added.")
+        return
+    job.check(add)
+    with _progress() as progress:
+        task = progress.add_task("Storing ads", total=len(job.counts))
+        job.run(lambda done: progress.update(task, completed=done))
+    shown, clicks = job.counts.impressions.sum(), job.counts.clicks.sum()
+    click.echo(f"Loaded {shown:,.0f} impressions and {clicks:,.0f} clicks of {len(job.counts):,} ads.")

@@ -1,0 +1,111 @@
+"""Commands that look into the store or change it."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import TYPE_CHECKING
+
+import click
+
+from betastream.cli.options import with_settings
+from betastream.errors import UserError
+
+if TYPE_CHECKING:
+    from betastream.settings import Settings
+    from betastream.store.store import Store
+
+_UNIT_MS = {"s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
+
+
+def _store(settings: Settings) -> Store:
+    from betastream.store.connection import connect
+    from betastream.store.store import Store
+
+    return Store.existing(connect(settings), settings)
+
+
+@click.command()
+@with_settings("brokers", "topics", "redis")
+@click.option("--records", type=click.IntRange(1, 1000), default=5, help="Of each partition. [5]")
+def check(settings: Settings, records: int) -> None:
+    """Test the settings and connections, and show how the newest records would be read. Writes nothing."""
+    from betastream.ingest.checking import check_all
+
+    check_all(settings, records, click.echo)
+
+
+@click.command()
+@with_settings("redis")
+@click.option("--limit", type=click.IntRange(1), default=20, help="[20]")
+def rejects(settings: Settings, limit: int) -> None:
+    """List the latest rejected records, one JSON object a line."""
+    from betastream.store.status import read_rejects
+
+    for entry in read_rejects(_store(settings), limit):
+        click.echo(json.dumps(entry))
+
+
+@click.command()
+@with_settings("redis")
+def history(settings: Settings) -> None:
+    """List the loads, resets and removals, which a replay from Kafka does not repeat."""
+    from betastream.events.times import iso
+    from betastream.scoring.table import printable
+    from betastream.store.history import entries
+
+    for entry in entries(_store(settings)).values():
+        span = f" (events from {iso(entry.first_ms)} to {iso(entry.last_ms)})" if entry.last_ms else ""
+        ads = f", {entry.ads:,} ads" if entry.ads else ""
+        click.echo(f"{iso(entry.at_ms)} {entry.action}{ads}: {printable(entry.subject)}{span}")
+
+
+def _erase_named(settings: Settings, action: str, ad_ids: tuple[str, ...]) -> None:
+    from betastream.store.erasing import erase
+    from betastream.store.reads import read_ads
+
+    store = _store(settings)
+    counts = read_ads(store, ad_ids)[0]
+    if missing := set(ad_ids).difference(counts.ids):
+        raise UserError(f"the store has no ad {min(missing)!r}; nothing was changed")
+    erase(store, settings, action, counts.ids.tolist())
+    for ad_id, impressions, clicks in zip(counts.ids, counts.impressions, counts.clicks, strict=True):
+        click.echo(f"{action}: {ad_id!r}, which had {impressions:,.0f} impressions and {clicks:,.0f} clicks")
+
+
+@click.command()
+@with_settings("redis")
+@click.argument("ad", nargs=-1, required=True)
+def reset(settings: Settings, ad: tuple[str, ...]) -> None:
+    """Set ads' counts to zero, as after a change of creative."""
+    _erase_named(settings, "reset", ad)
+
+
+@click.command()
+@with_settings("redis")
+@click.argument("ad", nargs=-1, required=True)
+def remove(settings: Settings, ad: tuple[str, ...]) -> None:
+    """Remove ads. One that gets another event starts again from zero."""
+    _erase_named(settings, "remove", ad)
+
+
+@click.command()
+@with_settings("redis")
+@click.option("--idle", required=True, metavar="DURATION", help="Such as 90d or 12h.")
+@click.option("--dry-run", is_flag=True, help="Only list them.")
+def prune(settings: Settings, idle: str, dry_run: bool) -> None:
+    """Remove the ads that have had no event for a given time."""
+    from betastream.scoring.table import printable
+    from betastream.store.erasing import erase, forget_empty_campaigns, idle_ads
+
+    if not (duration := re.fullmatch(r"([1-9]\d{0,8})([smhd])", idle.lower())):
+        raise UserError("--idle takes a number and a unit, such as 90d, 12h or 30m")
+    store = _store(settings)
+    before_ms = store.now_ms() - int(duration[1]) * _UNIT_MS[duration[2]]
+    ad_ids = idle_ads(store, before_ms)
+    if dry_run:
+        click.echo("".join(f"{printable(ad_id)}\n" for ad_id in ad_ids), nl=False)
+    elif ad_ids:
+        erase(store, settings, "prune", ad_ids, before_ms)
+        forget_empty_campaigns(store)
+    click.echo(f"{'Would remove' if dry_run else 'Removed'} {len(ad_ids):,} ads.")

@@ -1,0 +1,1 @@
+"""Exports and logs, read by the same rules as a stream."""

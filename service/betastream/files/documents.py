@@ -1,0 +1,91 @@
+"""JSON Lines and Parquet: rows that are documents, read by the stream's own decoder."""
+
+import glob
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, islice
+
+from betastream import limits
+from betastream.errors import UserError
+from betastream.events.decoder import Decoder
+from betastream.events.documents import parse_json
+from betastream.events.interpret import RawEvents, Rules
+from betastream.events.reasons import Unreadable
+from betastream.files.names import find_roles, mapping_with, stated_roles
+from betastream.files.request import Chunk, FileRequest
+from betastream.settings import Mapping, Settings
+
+_SLICE_ROWS = 4096
+_CHUNK_ROWS = 16 * _SLICE_ROWS
+_CHUNK_BYTES = 32 << 20
+
+
+def json_lines(request: FileRequest) -> Iterator[tuple[int, bytes]]:
+    with request.open("rb") as file:
+        for number, line in enumerate(iter(lambda: file.readline(limits.RECORD_BYTES + 1), b""), 1):
+            if len(line) > limits.RECORD_BYTES:
+                raise UserError(f"{request.path}, line {number}: it is longer than {limits.RECORD_BYTES} bytes")
+            if not line.isspace():
+                yield number, line
+
+
+def parquet_rows(request: FileRequest) -> Iterator[tuple[int, bytes]]:
+    import duckdb
+
+    config: dict[str, str | bool | int | float | list[str]] = {
+        "autoinstall_known_extensions": False,
+        "threads": 1,
+        "memory_limit": "400MB",
+    }
+    try:
+        with duckdb.connect(config=config) as connection:
+            table, path = "read_parquet(?, hive_partitioning = false)", [glob.escape(str(request.path.resolve()))]
+            # JSON would round a 20-digit decimal id.
+            columns = ", ".join(
+                '"{0}"{1} AS "{0}"'.format(name.replace('"', '""'), "::VARCHAR" if kind.startswith("DECIMAL") else "")
+                for name, kind, *_ in connection.execute(f"DESCRIBE SELECT * FROM {table}", path).fetchall()
+            )
+            query = f'SELECT encode(to_json("whole row")::VARCHAR) FROM (SELECT {columns} FROM {table}) "whole row"'
+            rows = connection.execute(query, path)
+            documents = chain.from_iterable(iter(lambda: rows.fetchmany(_SLICE_ROWS), []))
+            yield from enumerate((document for (document,) in documents), 1)
+    except duckdb.Error as error:
+        raise UserError(f"cannot read {request.path} as Parquet: {str(error).splitlines()[0]}") from None
+
+
+def _mapping(start: list[tuple[int, bytes]], request: FileRequest, mapping: Mapping) -> Mapping:
+    """Obvious names are looked for among the first documents' keys; a stated field may be any path."""
+    sample = []
+    for _, value in start:
+        with suppress(Unreadable):
+            sample += [document] if isinstance(document := parse_json(value), dict) else []
+    keys = list(dict.fromkeys(key for document in sample for key in document))
+    roles = find_roles(keys, request, mapping, lambda key: (document.get(key) for document in sample))
+    stated = stated_roles(request, mapping)
+    roles |= {role: path for role, path in stated.items() if role not in roles or "." in path or "|" in path}
+    if "impressions" not in roles and "type" not in roles and "clicks" in roles:
+        roles["click"] = roles.pop("clicks")
+    # One field cannot be both a flag and a count.
+    return mapping_with(
+        mapping, roles | ({"clicks": "no clicks field"} if roles.get("click") == mapping.clicks else {})
+    )
+
+
+def document_chunks(rows: Iterator[tuple[int, bytes]], request: FileRequest, settings: Settings) -> Iterator[Chunk]:
+    start = list(islice(rows, 1000))
+    decoder = Decoder(Rules(_mapping(start, request, settings.mapping), "all" if settings.join.enabled else "off"))
+    rows = chain(start, rows)
+    while True:
+        lines: list[int] = []
+        values: list[bytes] = []
+        raw, size = RawEvents(decoder.rules), 0
+        for line, value in rows:
+            lines.append(line)
+            values.append(value)
+            if (size := size + len(value)) > _CHUNK_BYTES or len(values) == _CHUNK_ROWS:
+                break
+        if not values:
+            return
+        for first in range(0, len(values), _SLICE_ROWS):
+            decoder.read(values[first : first + _SLICE_ROWS], first, raw)
+        yield Chunk(raw, lines, values, {})

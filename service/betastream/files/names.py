@@ -1,0 +1,85 @@
+"""Which column plays which role."""
+
+import re
+from collections.abc import Callable, Iterable
+
+from betastream.errors import UserError
+from betastream.events.interpret import matches
+from betastream.files.request import FileRequest
+from betastream.settings import Mapping
+from betastream.settings.mapping import alternatives
+
+# The first that a file has is taken.
+_OBVIOUS = {
+    "ad:0": "adid ad adname creativeid creative creativename bannerid banner promotionid itemid",
+    "campaign": "campaign campaignid campaignname",
+    "time": "ts timestamp eventtime eventtimestamp datetime date day time reportingstarts",
+    "impression_id": "impressionid",
+    "type": "type eventtype event eventname",
+    "click": "click clicked isclick",
+    "impressions": "impressions impr imps",
+    "clicks": "clicks clicksall linkclicks",
+}
+_DEFAULTS = Mapping().fields()
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def _find(header: list[str], names: Iterable[str]) -> str | None:
+    for name in names:
+        if name in header:
+            return name
+        if alike := [each for each in header if _plain(each) == _plain(name) != ""]:
+            return alike[0]
+    return None
+
+
+def stated_roles(request: FileRequest, mapping: Mapping) -> dict[str, str]:
+    """The fields that flags name or, failing those, that the mapping does."""
+    mapping = mapping.model_copy(update={"ad": request.ad or mapping.ad})
+    changed = {role: field for role, field in mapping.fields().items() if field != _DEFAULTS.get(role)}
+    return changed | {f"ad:{index}": name for index, name in enumerate(request.ad)} | request.columns
+
+
+def find_roles(
+    header: list[str], request: FileRequest, mapping: Mapping, values: Callable[[str], Iterable[object]]
+) -> dict[str, str]:
+    """The column of each role that has one. `values` gives a sample of a column."""
+    roles = {
+        role: _find(header, [field, *alternatives(field)]) for role, field in stated_roles(request, mapping).items()
+    }
+    free = [name for name in header if name not in roles.values()]
+    guessed = {role: _find(free, names.split()) for role, names in _OBVIOUS.items() if role not in roles}
+    # In a report, a column called Type is more likely to say "banner" than "click".
+    kinds = mapping.impression_types + mapping.click_types
+    if (column := guessed.get("type")) and not any(matches(kinds, value) for value in values(column)):
+        del guessed["type"]
+    found = {role: name for role, name in (guessed | roles).items() if name is not None}
+    if "clicks" in found and "impressions" not in found and ("clicks" in roles or "click" not in found):
+        found["click"] = found.pop("clicks")
+    return found
+
+
+def require_roles(header: list[str], roles: dict[str, str], request: FileRequest, mapping: Mapping) -> None:
+    """For a table, where a column that is not in the header is nowhere."""
+    there = f"its columns are {', '.join(repr(name) for name in header[:40] if name)}"
+    for role, name in stated_roles(request, mapping).items():
+        needed = role in request.columns or role.startswith(("ad:", "drop:"))
+        if needed and _find(header, [name, *alternatives(name)]) is None:
+            raise UserError(f"{request.path} has no column {name!r}; {there}")
+    # A table of nothing but counts has one ad in each row.
+    if "ad:0" not in roles and ("impressions" not in roles or set(filter(None, header)) > set(roles.values())):
+        raise UserError(f"name the column of {request.path} that holds the ad, with --ad; {there}")
+    if not (mapping.every_record_is or roles.keys() & {"type", "click", "clicks"}):
+        raise UserError(f"name the column of {request.path} that holds the clicks, with --clicks; {there}")
+    for name in roles.values():
+        if header.count(name) > 1:
+            raise UserError(f"{request.path} has two columns called {name!r}; rename one")
+
+
+def mapping_with(mapping: Mapping, roles: dict[str, str]) -> Mapping:
+    ad = tuple(roles[role] for role in sorted(roles) if role.startswith("ad:"))
+    plain = {role: name for role, name in roles.items() if role in _OBVIOUS and role != "ad:0"}
+    return mapping.model_copy(update=plain | {"ad": ad or mapping.ad})

@@ -1,0 +1,124 @@
+"""A whole file as counts per ad. Nothing is returned unless every row could be read."""
+
+import csv
+import gc
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from betastream.errors import UserError
+from betastream.events.batch import Events, fold
+from betastream.events.counts import AdCounts, merged
+from betastream.events.reasons import Reason
+from betastream.files.documents import document_chunks, json_lines, parquet_rows
+from betastream.files.joining import FileJoin
+from betastream.files.request import Chunk, FileRequest
+from betastream.files.sheet import Sheet
+from betastream.settings import Settings
+
+_FAULTS_SHOWN = 10
+_EXPLANATIONS = {
+    Reason.no_ad_id: "it names no ad (--ad chooses the column)",
+    Reason.no_type: "it is not an impression, a click or totals (--impressions and --clicks choose the columns)",
+    Reason.bad_count: "a count is not a whole number, or a click is not 0 or 1 (--impressions names totals)",
+    Reason.bad_time: "its time cannot be read (--time-format states the pattern)",
+    Reason.not_json: "it is not JSON; each line must hold one whole document, in UTF-8",
+}
+
+
+@dataclass
+class Reading:
+    skipped: Counter[str] = field(default_factory=Counter)
+    faults: dict[int, str] = field(default_factory=dict)
+    """The first few, by line."""
+    untimed_ads: set[str] = field(default_factory=set)
+    _parts: list[AdCounts] = field(default_factory=lambda: [merged([])])
+
+    @property
+    def counts(self) -> AdCounts:
+        if len(self._parts) > 1:
+            self._parts = [merged(self._parts)]
+        return self._parts[0]
+
+    def add(self, events: Events) -> None:
+        self.untimed_ads.update(events.ads[np.unique(events.ad[events.time_ms == 0])])
+        self._parts.append(fold(events)[0])
+        if sum(map(len, self._parts[1:])) > len(self._parts[0]) // 2 + 200_000:
+            self._parts = [self.counts]
+
+    def note(self, chunk: Chunk, events: Events) -> None:
+        """Tallies the rows that do not count."""
+        faults, bad = dict(chunk.faults), np.flatnonzero(events.reason > Reason.dropped)
+        for row in bad[:_FAULTS_SHOWN]:
+            reason, cells = Reason(events.reason[row]), chunk.rows[events.record[row]]
+            shown = cells.decode(errors="replace").strip() if isinstance(cells, bytes) else cells
+            cause = _EXPLANATIONS.get(reason, reason.name.replace("_", " "))
+            faults[chunk.lines[events.record[row]]] = f"{cause}: {shown!r:.200}"
+        self.faults = dict(sorted((self.faults | faults).items())[:_FAULTS_SHOWN])
+        self.skipped["bad"] += len(chunk.faults) + len(bad)
+        for reason in Reason:
+            if not reason.is_rejection:
+                self.skipped[reason.name] += int((events.reason == reason).sum())
+
+
+def _chunks(request: FileRequest, settings: Settings) -> Iterator[Chunk]:
+    if request.extension in (".xlsx", ".xls", ".ods", ".numbers", ".zip"):
+        raise UserError(f"{request.path} is a workbook or an archive; save its table as CSV")
+    if request.extension == ".parquet":
+        return document_chunks(parquet_rows(request), request, settings)
+    if request.extension in (".jsonl", ".ndjson", ".json"):
+        return document_chunks(json_lines(request), request, settings)
+    return Sheet(request, settings).chunks()
+
+
+def _read(request: FileRequest, settings: Settings, advance: Callable[[int], None]) -> Reading:
+    reading = Reading()
+
+    def add_within_range(events: Events) -> None:
+        if request.after_ms or request.before_ms < float("inf"):
+            if (events.time_ms == 0).any():
+                raise UserError(f"--before and --after need a time in every row of {request.path}")
+            within = (events.time_ms > request.after_ms) & (events.time_ms < request.before_ms)
+            reading.skipped["out_of_range"] += int((~within).sum())
+            events = events[within]
+        reading.add(events)
+
+    with FileJoin(settings.join.window_ms) as join:
+        for chunk in _chunks(request, settings):
+            events = chunk.raw.interpret()
+            reading.note(chunk, events)
+            if reading.faults and not request.skip_bad:
+                listed = "\n".join(f"  line {line}: {fault}" for line, fault in reading.faults.items())
+                raise UserError(f"{request.path} has bad rows; mend them, or leave them out with --skip-bad\n{listed}")
+            events = events[events.reason == 0]
+            add_within_range(events[~events.joinable])
+            if events.joinable.any():
+                join.add(events[events.joinable])
+            advance(len(chunk.lines))
+        for events in join.results():
+            add_within_range(events)
+    reading.skipped += join.skipped
+    return reading
+
+
+def read_file(request: FileRequest, settings: Settings, advance: Callable[[int], None] = lambda rows: None) -> Reading:
+    # Rows make no cycles, and the collector would visit each of them many times.
+    gc.disable()
+    try:
+        reading = _read(request, settings, advance)
+    except UnicodeError:
+        raise UserError(
+            f"{request.path} is not {request.encoding.removesuffix('-sig')} text; name its encoding with --encoding: "
+            "utf-16 for Google Ads and Excel's Unicode text, cp1252 for Excel's plain CSV"
+        ) from None
+    except (OSError, EOFError, zlib.error, csv.Error) as error:
+        raise UserError(f"cannot read {request.path}: {getattr(error, 'strerror', None) or error}") from None
+    finally:
+        gc.enable()
+    if not reading.counts.impressions.any():
+        left_out = "".join(f"; {count} rows {reason}" for reason, count in reading.skipped.items())
+        raise UserError(f"{request.path} gave no impressions{left_out}")
+    return reading

@@ -1,0 +1,41 @@
+"""A file, and what its owner says about it."""
+
+import gzip
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from betastream.events.interpret import RawEvents
+
+
+@dataclass(frozen=True)
+class FileRequest:
+    path: Path
+    ad: tuple[str, ...] = ()
+    columns: dict[str, str] = field(default_factory=dict)
+    """The columns named for roles other than the ad."""
+    encoding: str = "utf-8-sig"
+    before_ms: float = float("inf")
+    after_ms: float = 0
+    skip_bad: bool = False
+    totals_rows: bool = True
+
+    @property
+    def extension(self) -> str:
+        return Path(self.path.name.lower().removesuffix(".gz")).suffix
+
+    def open(self, mode: str, **options: Any) -> IO[Any]:
+        opener: Any = gzip.open if self.path.suffix.lower() == ".gz" else open
+        file: IO[Any] = opener(self.path, mode, **options)
+        return file
+
+
+class Chunk(NamedTuple):
+    """Some of a file's rows. An event's record is its position in `lines` and `rows`."""
+
+    raw: RawEvents
+    lines: Sequence[int]
+    rows: Sequence[Any]
+    faults: dict[int, str]
+    """What is wrong with the lines that were left out."""

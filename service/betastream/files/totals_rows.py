@@ -1,0 +1,61 @@
+"""A report's totals rows, which would double its counts if they were taken for an ad."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from betastream.arrays import Floats
+from betastream.errors import UserError
+from betastream.files.cells import BLANKS
+
+_WORD = (
+    r"(grand |sub-?)?totals?|sum|summe|gesamt(summe|ergebnis)?|totale|totaal|total g[eé]n[eé]ral|합계|총계|合計|总计"
+)
+_BARE = re.compile(rf"({_WORD}):?", re.IGNORECASE)
+_QUALIFIED = re.compile(rf"({_WORD})(:| -| \u2013| \u2014| of \d| \() ?.+", re.IGNORECASE)
+_SUBTOTAL = re.compile(rf".+ ({_WORD})", re.IGNORECASE)
+
+
+class TotalsRows:
+    """A row that says it is a total is left out. One that only may be must add up, and one that does must say so."""
+
+    def __init__(self, count_columns: int, blank_ads_count: bool) -> None:
+        self._blank_ads_count = blank_ads_count
+        self._sums = np.zeros(count_columns)
+        self._rows = 0
+        self._doubtful: dict[int, Floats] = {}
+        self._outermost: dict[int, Floats] = {}
+
+    def find(self, ads: Sequence[str], rows: Sequence[list[str]], lines: Sequence[int], counts: Floats) -> list[int]:
+        """The positions of the totals among these rows."""
+        odd = {ad for ad in set(ads) if ad in BLANKS or _BARE.fullmatch(ad) or _QUALIFIED.fullmatch(ad)}
+        found = []
+        for row in [row for row, ad in enumerate(ads) if ad in odd] if odd else ():
+            cells, blank = [cell.strip() for cell in rows[row]], ads[row] in BLANKS
+            labels = (_BARE, _QUALIFIED, _SUBTOTAL) if blank else (_QUALIFIED,)
+            if not any(label.fullmatch(cell) for cell in cells for label in labels):
+                if blank and self._blank_ads_count:
+                    continue
+                self._doubtful[lines[row]] = counts[row]
+            found.append(row)
+        kept = np.delete(np.arange(len(ads)), found)
+        if len(kept):
+            first = min(self._outermost, default=lines[kept[0]])
+            self._outermost = {first: self._outermost.get(first, counts[kept[0]]), lines[kept[-1]]: counts[kept[-1]]}
+            self._sums, self._rows = self._sums + counts[kept].sum(0), self._rows + len(kept)
+        return found
+
+    def faults(self) -> dict[int, str]:
+        """Called after the last row."""
+        for line, counts in self._outermost.items():
+            if self._rows > 3 and len(counts) > 1 and counts.all() and (2 * counts == self._sums).all():
+                raise UserError(
+                    f"line {line} is the sum of all other rows; delete it if it is a total, else pass --no-totals"
+                )
+        return {
+            line: "its ad is blank or called Total, but it is not the sum of the other rows; "
+            "delete it, or pass --no-totals if it is an ad"
+            for line, counts in self._doubtful.items()
+            if (counts != self._sums).any()
+        }

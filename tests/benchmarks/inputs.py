@@ -1,0 +1,69 @@
+"""What the join, a nested mapping and large files cost."""
+
+import os
+import subprocess
+import tempfile
+import time
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from tests.benchmarks.ingest import drain_betastream
+from tests.benchmarks.stage import plain_event, stage, zipf
+from tests.servers.product import COMMAND
+
+
+def nested_event(ad, click, time_ms):
+    name = b"Clicked" if click else b"Viewed"
+    return b'{"event":"Promotion %s","timestamp":%d,"properties":{"promotion_id":"ad-%d","name":"c-%d"}}' % (
+        name,
+        time_ms,
+        ad,
+        ad // 100,
+    )
+
+
+def shapes():
+    numbers = count()
+
+    def joined_event(ad, click, time_ms):
+        """Every event is an impression, so that the tally is known; 2% say that they were clicked."""
+        event = plain_event(ad, False, time_ms)[:-1] + b',"impression_id":"%032x"}' % next(numbers)
+        return event.replace(b'"type":"impression"', b'"click":1') if click else event
+
+    with stage() as bench:
+        plain = drain_betastream(bench, bench.fill(4_000_000, 10_000))
+        nested = drain_betastream(bench, bench.fill(4_000_000, 10_000, nested_event), mapping="segment")
+        print(
+            f"default shape {plain.per_second:,.0f} events/s; nested {nested.per_second / plain.per_second:.2f} of that"
+        )
+        load = bench.fill(2_000_000, 10_000, joined_event)
+        load.events += sum(clicks for _, clicks in load.tally.values())
+        load.tally = {ad: (shown + clicks, clicks) for ad, (shown, clicks) in load.tally.items()}
+        joined, client = drain_betastream(bench, load), bench.redis.client
+        used, ids = client.info("memory")["used_memory"], client.hlen("betastream:{0}:join")
+        client.delete(*(f"betastream:{{0}}:{name}" for name in ("join", "join_due", "join_ads")))
+        each = (used - client.info("memory")["used_memory"]) / ids
+        print(f"joined {joined.per_second:,.0f} events/s, {joined.peak_mb:.0f} MB; {each:.0f} bytes an open impression")
+
+
+def analyze():
+    for with_ids in (False, True):
+        for rows in (1_000_000, 10_000_000):
+            random = np.random.default_rng(1)
+            with tempfile.TemporaryDirectory() as scratch, (path := Path(scratch) / "log.csv").open("w") as file:
+                file.write(f"ts,ad_id,click,{'impression_id' if with_ids else 'row'}\n")
+                for start in range(0, rows, 100_000):
+                    drawn = zip(
+                        count(start), zipf(random, 100_000, 100_000).tolist(), (random.random(100_000) < 0.02).tolist()
+                    )
+                    file.writelines(f"{1_798_000_000_000 + at},ad-{ad},{click:d},{at:x}\n" for at, ad, click in drawn)
+                file.flush()
+                began = time.perf_counter()
+                _, status, usage = os.wait4(
+                    subprocess.Popen([*COMMAND, "analyze", path], stdout=subprocess.DEVNULL).pid, 0
+                )
+                assert status == 0
+                kind = "joined" if with_ids else "plain"
+                print(f"{rows:>10,} {kind} rows: {time.perf_counter() - began:.1f} s, {usage.ru_maxrss / 1000:.0f} MB")

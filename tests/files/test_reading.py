@@ -1,0 +1,148 @@
+import gzip
+import json
+
+import duckdb
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from betastream.errors import UserError
+from betastream.events.times import iso
+from tests import join_model
+from tests.store.test_join import HOUR, events
+from tests.support import by_ad
+
+HEADER, ROWS = "ad_id,impressions,clicks\n", "a,1234,12\nb,1000,0\n007,56,7\n"
+CLEAN = {"a": (1234, 12), "b": (1000, 0), "007": (56, 7)}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        HEADER + ROWS,
+        "\ufeff" + (HEADER + ROWS).replace("\n", "\r\n"),
+        (HEADER + ROWS).replace("\n", "\r"),
+        "sep=;\n" + (HEADER + ROWS).replace(",", ";"),
+        (HEADER + ROWS).replace(",", "\t"),
+        (HEADER + ROWS).replace(",", " | "),
+        (HEADER + ROWS).replace("\n", ",\n"),
+        HEADER + ROWS.replace("\n", ",\n"),
+        HEADER.replace("\n", ",\n") + ROWS,
+        'Clicks\n"December 1, 2026 - December 31, 2026"\nImpressions, clicks\n\nAd ID,Impr.,CLICKS\n' + ROWS,
+        HEADER + "\n,,\n" + ROWS.replace("\nb", "\n  \n , , \n# checked\n" + HEADER + "b") + "\n\n",
+        HEADER + ROWS + "Total,2290,19\n",
+        HEADER + "Grand Total,2290,19\n" + ROWS,
+        HEADER + ROWS + ",2290,19\n",
+        HEADER + ROWS + "Total: Account,9999,99\n",
+        "campaign," + HEADER + "x,a,1234,12\nx,b,1000,0\nx Total,,2234,12\ny,007,56,7\n",
+        HEADER + 'a,"1,234",12\nb,"1,000", --\n="007",56,7\n',
+        "ad;Impressions;Clicks\na;1.234;12,00\nb;1.000;\n007;56;7\n",
+        HEADER + "a,1 234,12.0\nb,1'000,0\n007,56,7\n",
+        HEADER + "a,1234.000,12.000\nb,1000.000,0.000\n007,56.000,7.000\n",
+        "Type,Ad name,Impressions,Link clicks\nbanner,a,1200,12\nvideo,a,34,0\nvideo,b,1000,0\ntext,007,56,7\n",
+    ],
+)
+def test_tables_as_people_save_them(read, content):
+    assert by_ad(read(content).counts) == CLEAN
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "is empty"),
+        (HEADER, "gave no impressions"),
+        ("name,shown,hits\na,1,1\n", "--ad; its columns are 'name', 'shown', 'hits'"),
+        ("ad,impressions\na,1\n", "--clicks"),
+        ("ad,views,clicks\na,100,12\n", "line 2: .*--impressions"),
+        ("ad,impressions,clicks,clicks\na,5,1,2\n", "two columns called 'clicks'"),
+        (HEADER + ROWS + "c,1,234,5\n", "line 5: it has 4 cells"),
+        (HEADER + ROWS + "c,12.5,5\n", "line 5: a count is not a whole number"),
+        (HEADER + ROWS + "c,1.2K,5\n", "line 5: a count is not a whole number"),
+        (HEADER + "\n\nc,-4,0\n" + ROWS, "line 4: negative count"),
+        (HEADER + ROWS + "Total,5,1\n", "line 5: .*not the sum"),
+        (HEADER + ROWS + "Yhteensä,2290,19\n", "line 5 is the sum of all other rows"),
+        (HEADER + "1.2E+17,5,1\n", "line 2: .*a spreadsheet rounded"),
+        (HEADER + "a,5.000,1\nb,12.000,2\n", "may be 5 or 5000"),
+        (HEADER + '"a,5,1\n' + ROWS, "line 2: a quotation mark"),
+        ((HEADER + ROWS).encode("utf-16"), "--encoding"),
+        ("date," + HEADER + "01/02/2026,a,5,1\n03/02/2026,a,5,1\n", "day/month or month/day"),
+        ("date," + HEADER + "13/02/2026,a,5,1\n02/14/2026,a,5,1\n", "line 3: '02/14/2026' is not a date"),
+        ("date," + HEADER + "46387,a,5,1\n", "day number"),
+        ("date," + HEADER + "Dec 31,a,5,1\n", "--time-format"),
+        ("date," + HEADER + "2026-12-31 07:00 CST,a,5,1\n", "--time-format"),
+    ],
+)
+def test_what_cannot_be_read_for_sure_is_refused_with_its_cause(read, content, cause):
+    with pytest.raises(UserError, match=cause):
+        read(content)
+
+
+def test_the_remedies_that_messages_offer(read):
+    assert by_ad(read((HEADER + ROWS).encode("utf-16"), encoding="utf-16").counts) == CLEAN
+    assert by_ad(read(HEADER + ROWS + "Total,5,1\n", totals_rows=False).counts) == CLEAN | {"Total": (5, 1)}
+    reading = read(HEADER + ROWS + "c,x,1\nd,1\n", skip_bad=True)
+    assert (by_ad(reading.counts), reading.skipped, list(reading.faults)) == (CLEAN, {"bad": 2}, [5, 6])
+    dated = read("date," + HEADER + "01/02/2026,a,5,1\n", settings={"mapping": {"time_format": "%d/%m/%Y"}})
+    assert iso(dated.counts.last_ms[0]) == "2026-02-01T00:00:00.000Z"
+
+
+@pytest.mark.parametrize(
+    ("spelling", "clock"),
+    [
+        *((day, "00:00") for day in ["2026-12-31", "31/12/2026", "12/31/26", "31.12.2026", "2026/12/31", "20261231"]),
+        *((day, "00:00") for day in ["Dec 31, 2026", "31-Dec-26", "2026. 12. 31.", "2026년 12월 31일", "31-12-2026"]),
+        *(
+            (at, "19:05")
+            for at in ["12/31/2026 7:05 PM", "Thu, 31 Dec 2026 19:05:00 GMT", "1798743900", "202612311905"]
+        ),
+        *((at, "19:05") for at in ["2027-01-01 04:05 GMT+9", "1798743900000000", "2026-12-31 19:05:00 UTC"]),
+    ],
+)
+def test_dates_in_any_spelling(read, spelling, clock):
+    assert iso(read(f'Day,{HEADER}"{spelling}",a,5,1\n').counts.last_ms[0]) == f"2026-12-31T{clock}:00.000Z"
+
+
+def test_a_date_at_the_end_of_a_long_file_settles_the_order_of_day_and_month(read):
+    counts = read("date," + HEADER + "01/02/2026,a,1,0\n" * 60_000 + "13/02/2026,a,1,0\n").counts
+    assert (iso(counts.first_ms[0])[:10], by_ad(counts)) == ("2026-02-01", {"a": (60_001, 0)})
+
+
+def test_rows_of_single_events(read):
+    assert by_ad(read("AD,Clicked\na,TRUE\na,no\nb,\n").counts) == {"a": (2, 1), "b": (1, 0)}
+    assert by_ad(read("ad,clicks\na,1\na,0\n").counts) == {"a": (2, 1)}
+    reading = read("event,ad\nImpression,a\nCLICK,a\nhover,a\n")
+    assert (by_ad(reading.counts), reading.skipped) == ({"a": (1, 1)}, {"other_type": 1})
+
+
+def test_json_lines_gzip_and_parquet(read, tmp_path):
+    lines = "\n\n".join(json.dumps({"Ad_ID": ad, "Impressions": n, "Clicks": k}) for ad, (n, k) in CLEAN.items())
+    assert by_ad(read(lines, "a.jsonl").counts) == CLEAN
+    assert by_ad(read(gzip.compress(lines.encode()), "a.NDJSON.gz").counts) == CLEAN
+    assert by_ad(read(gzip.compress((HEADER + ROWS).encode()), "a.csv.gz").counts) == CLEAN
+    nested = read('{"p": {"id": 0}, "clicks": 1}', "a.jsonl", ad=("p.id",), columns={"clicks": "clicks"})
+    assert by_ad(nested.counts) == {"0": (1, 1)}
+    with pytest.raises(UserError, match="line 6: it is not JSON"):
+        read(lines + "\n{", "a.jsonl")
+    with pytest.raises(UserError, match="cannot read"):
+        read(gzip.compress(lines.encode())[:-9], "a.jsonl.gz")
+    with pytest.raises(UserError, match="as Parquet"):
+        read(lines, "a.parquet")
+    query = (
+        "SELECT 12345678901234567891::DECIMAL(20) ad, true click, TIMESTAMPTZ '2026-12-31 07:00+09' ts FROM range(3)"
+    )
+    duckdb.sql(query).write_parquet(str(tmp_path / "made"))
+    counts = read((tmp_path / "made").read_bytes(), "a[1]*.parquet").counts
+    assert (by_ad(counts), iso(counts.last_ms[0])) == ({"12345678901234567891": (3, 3)}, "2026-12-30T22:00:00.000Z")
+
+
+@settings(max_examples=150)
+@given(st.lists(events(["a", "b", None]), max_size=25))
+def test_a_file_joins_within_itself_as_the_model_does(read, log):
+    log = [*log, {"type": "impression", "ad_id": "a", "impression_id": "x", "ts": 1_795_100_000_000}]
+    reading = read("\n".join(map(json.dumps, log)), "log.jsonl")
+    counted, skipped = join_model.join(log, HOUR)
+    assert (by_ad(reading.counts), reading.skipped) == (join_model.totals(counted), skipped)
+    for ad, last, clicks in zip(reading.counts.ids, reading.counts.last_ms, reading.counts.recent(0)[0], strict=True):
+        hourly = sum(0.5 ** ((last - at) / HOUR) for *what, at in counted if what == [ad, "click"])
+        np.testing.assert_allclose(clicks[1], hourly)
