@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Programs that scripts/need took from conda-forge.
 export PATH := $(CURDIR)/.cache/tools/bin:$(PATH)
 
-.PHONY: help install run test lint bench kafka lock servers
+.PHONY: help install run test lint bench chaos up kafka lock servers
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-9s %s\n", $$1, $$2}' Makefile
@@ -25,6 +25,17 @@ lint: .venv/.developing ## Only lint and check types
 bench: servers ## Run the benchmarks; ARGS names some of them
 	$(BIN)/python -m tests.benchmarks $(ARGS)
 
+chaos: servers ## Run every fault test, the random run and the soak; about 45 minutes
+	$(BIN)/pytest -m "chaos or not chaos" -s tests/faults $(ARGS)
+
+up: deploy/.env ## Start the whole stack with Docker Compose; ARGS="--profile simulator" adds traffic
+	docker compose -f deploy/compose.yaml $(ARGS) up --build --detach
+	@echo "Page http://127.0.0.1:8000, Grafana http://127.0.0.1:3000 (user admin). The token and passwords are in $<."
+
+deploy/.env:
+	@umask 077; for name in TOKEN REDIS_PASSWORD GRAFANA_PASSWORD; do \
+		echo "$$name=$$(od -An -N24 -tx1 /dev/urandom | tr -d ' \n')"; done > $@
+
 kafka: .venv/.developing .cache/kafka/.resolved ## Run Apache Kafka on 127.0.0.1:9092, with the topic ad-events
 	@exec $(BIN)/python -m tests.servers.kafka
 
@@ -32,7 +43,7 @@ lock: .venv/.developing ## Pin the dependencies anew
 	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml --extra dev -o requirements.lock
 
 servers: .venv/.developing .cache/kafka/.resolved
-	@scripts/need redis-server promtool
+	@scripts/need redis-server promtool amtool chromium openssl kustomize docker-compose
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12 ...")'

@@ -32,6 +32,9 @@ flags:                         # docs/statistics.md explains these
   max_prior_weight: 0.5
   conflict_probability: 0.001
   rival_priors: []             # [uniform, "1,99"]
+  below_target_odds: 20
+  grace_seconds: 21600         # how long an ad may be shown on low evidence before that is worth an alert
+  served_seconds: 3600         # an ad with no event for this long raises no alert
 
 mapping:                       # how records are read; see docs/events.md
   preset:                      # a starting point for the keys below

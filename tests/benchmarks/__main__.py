@@ -9,6 +9,7 @@ BENCHMARKS = {
     "analyze": "inputs.analyze",
     "coverage": "estimates.coverage",
     "public-data": "estimates.public_data",
+    "watching": "estimates.watching",
     "statistics": "estimates.speed",
 }
 

@@ -12,6 +12,7 @@ from betastream.stats.predictive import Predictive
 from tests.servers.process import ROOT
 from tests.simulations import public_data as public
 from tests.simulations.campaigns import MISFITS, ROWS, bot_harm, simulate
+from tests.simulations.watching import TROUBLES, false_alarms, minutes_to_notice
 
 
 def coverage(campaigns=1000):
@@ -65,3 +66,12 @@ def speed():
     print(f"P(best) among 100 ads: {milliseconds(rank, Beta(1, 99).update(clicks[:100], impressions[:100])):.1f} ms")
     seconds = milliseconds(learn_priors, clicks, impressions, campaign) / 1000
     print(f"priors for a million ads in 10,000 campaigns: {seconds:.1f} s")
+
+
+def watching(ads=2000):
+    print(f"{ads} steady ads, checked each minute for 7 days: ever flagged at 0.01, 1 and 100 impressions/s")
+    for trouble in TROUBLES:
+        shares = (f"{false_alarms(ads, rate, trouble, 7):7.2%}" for rate in (0.01, 1, 100))
+        print(f"{trouble:<15}", *shares, flush=True)
+    for rate in (1, 100):
+        print(f"a halving at {rate}/s is flagged after a median of {minutes_to_notice(ads, rate):.0f} minutes")

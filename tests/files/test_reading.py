@@ -60,6 +60,8 @@ def test_tables_as_people_save_them(read, content):
         (HEADER + ROWS + "c,12.5,5\n", "line 5: a count is not a whole number"),
         (HEADER + ROWS + "c,1.2K,5\n", "line 5: a count is not a whole number"),
         (HEADER + "\n\nc,-4,0\n" + ROWS, "line 4: negative count"),
+        (HEADER + ROWS + "c,,5\n", "line 5: .*impressions are blank"),
+        ("campaign,impressions,clicks\nx,5,1\n", "--ad"),
         (HEADER + ROWS + "Total,5,1\n", "line 5: .*not the sum"),
         (HEADER + ROWS + "Yhteensä,2290,19\n", "line 5 is the sum of all other rows"),
         (HEADER + "1.2E+17,5,1\n", "line 2: .*a spreadsheet rounded"),

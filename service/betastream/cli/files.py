@@ -122,10 +122,10 @@ def analyze(settings: Settings, request: FileRequest, output: str, limit: int) -
     """Rank the ads in a CSV, TSV, JSON Lines or Parquet file. Needs no server."""
     from betastream.files.output import write_csv, write_json, write_table
     from betastream.scoring.fitting import fit_priors
-    from betastream.scoring.scores import Scores
+    from betastream.scoring.scores import Moment, Scores
 
     counts = _read(request, settings).counts
-    scores = Scores(counts, fit_priors(counts, settings), settings)
+    scores = Scores(counts, fit_priors(counts, settings), settings, Moment(counts.last_ms.max()))
     if output == "table":
         write_table(scores, limit, sys.stdout)
     else:

@@ -59,3 +59,18 @@ def demo(settings: Settings) -> None:
     from betastream.demo.show import run_demo
 
     run_demo(settings, stop)
+
+
+@click.command()
+@with_settings("brokers")
+@click.argument("topic")
+def simulate(settings: Settings, topic: str) -> None:
+    """Write the demo's made-up events to TOPIC. Never name one that holds real events."""
+    stop = stop_on_signal()
+    from confluent_kafka import Producer
+
+    from betastream.demo import traffic
+    from betastream.ingest.cluster import Cluster, client_config
+
+    Cluster(settings.model_copy(update={"topics": (topic,)})).require_topics()
+    traffic.simulate(Producer(client_config(settings)), topic, stop)

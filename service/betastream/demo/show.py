@@ -12,16 +12,16 @@ from rich.live import Live
 
 from betastream import logs
 from betastream.demo.servers import embedded_broker, private_redis
-from betastream.demo.traffic import simulate
+from betastream.demo.traffic import SETTINGS, simulate
 from betastream.listening import url
 from betastream.scoring.table import ad_table
 from betastream.scoring.views import AdView
-from betastream.settings import Log, Settings
+from betastream.settings import Settings
 from betastream.together import run_together
 
 _TOPIC = "ad-events"
 # Everything else, above all where Kafka and Redis are, stays at its default: the demo must not touch real ones.
-_KEPT = ("host", "port", "token", "allow_unauthenticated", "prior", "level", "flags", "metrics")
+_KEPT = ("host", "port", "token", "allow_unauthenticated", "prior", "target", "level", "flags", "metrics")
 
 
 def run_demo(given: Settings, stop: threading.Event) -> None:
@@ -30,7 +30,7 @@ def run_demo(given: Settings, stop: threading.Event) -> None:
     traffic = threading.Thread(target=simulate, args=(producer, _TOPIC, stop))
     with private_redis() as redis_url, Live(console=console, auto_refresh=False) as live:
         own = {"brokers": (broker,), "topics": (_TOPIC,), "redis": SecretStr(redis_url), "survey_seconds": 1}
-        settings = Settings(log=Log(level="warning")).model_copy(
+        settings = Settings.model_validate(SETTINGS | {"log": {"level": "warning"}}).model_copy(
             update={name: getattr(given, name) for name in _KEPT} | own
         )
         logs.configure(settings.log)

@@ -70,7 +70,7 @@ def require_roles(header: list[str], roles: dict[str, str], request: FileRequest
         if needed and _find(header, [name, *alternatives(name)]) is None:
             raise UserError(f"{request.path} has no column {name!r}; {there}")
     # A table of nothing but counts has one ad in each row.
-    if "ad:0" not in roles and ("impressions" not in roles or set(filter(None, header)) > set(roles.values())):
+    if "ad:0" not in roles and ("impressions" not in roles or sum(map(bool, header)) > 2):
         raise UserError(f"name the column of {request.path} that holds the ad, with --ad; {there}")
     if not (mapping.every_record_is or roles.keys() & {"type", "click", "clicks"}):
         raise UserError(f"name the column of {request.path} that holds the clicks, with --clicks; {there}")

@@ -122,6 +122,10 @@ class Sheet:
             if role in self._spellers and not (role == "time" and Times.are_clean(columns[role])):
                 columns[role], wrong = respell(columns[role], self._spellers[role])
                 bad |= wrong
+        if "type" not in columns and {"impressions", "clicks"} <= columns.keys():
+            for row, (cells, clicks) in enumerate(zip(rows, columns["clicks"], strict=True)):
+                if cells[self._indexes["impressions"]].strip() in BLANKS and clicks not in ("", "0"):
+                    bad[row] = "it has clicks, but its impressions are blank"
         if "ad:0" not in columns:
             columns["ad:0"] = [str(self._rows_read + number) for number in range(1, len(rows) + 1)]
         self._rows_read += len(rows)

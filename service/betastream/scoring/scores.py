@@ -1,7 +1,7 @@
 """Estimates and flags for any number of ads."""
 
 from functools import cached_property
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -9,17 +9,28 @@ from betastream.arrays import Bools, Floats, Rows
 from betastream.events.counts import AdCounts
 from betastream.scoring.priorbook import CONFIGURED, OUTLIER, PriorBook, rows_among
 from betastream.settings import Settings
-from betastream.stats import flags
+from betastream.stats import change, flags
+from betastream.stats.beta import Beta
 
-Flag = Literal["low_evidence", "prior_sensitive", "prior_conflict", "excess_clicks"]
+Flag = Literal[
+    "low_evidence", "prior_sensitive", "prior_conflict", "excess_clicks", "ctr_drop", "ctr_spike", "below_target"
+]
 FLAGS: tuple[Flag, ...] = get_args(Flag)
+
+
+class Moment(NamedTuple):
+    """When the counts are judged."""
+
+    now_ms: float
+    caught_up: bool = True
+    """While some partition is behind, its clicks may only seem to be missing."""
 
 
 class Scores:
     """Each figure is worked out when first asked for."""
 
-    def __init__(self, counts: AdCounts, book: PriorBook, settings: Settings) -> None:
-        self.counts, self.book, self.settings = counts, book, settings
+    def __init__(self, counts: AdCounts, book: PriorBook, settings: Settings, moment: Moment) -> None:
+        self.counts, self.book, self.settings, self.moment = counts, book, settings, moment
         self.prior, self.source, self.pooled_ctr = book.of_ads(counts)
         self.posterior = self.prior.update(counts.clicks, counts.impressions)
 
@@ -27,11 +38,11 @@ class Scores:
         return len(self.counts)
 
     def __getitem__(self, rows: Rows) -> "Scores":
-        return Scores(self.counts[rows], self.book, self.settings)
+        return Scores(self.counts[rows], self.book, self.settings, self.moment)
 
     @cached_property
     def limits(self) -> flags.Thresholds:
-        return flags.Thresholds(**dict(self.settings.flags))
+        return self.settings.flags.thresholds
 
     @cached_property
     def target(self) -> Floats:
@@ -68,6 +79,24 @@ class Scores:
         )
 
     @cached_property
+    def recent_counts(self) -> tuple[Floats, Floats]:
+        """Clicks and impressions, with one column per half-life."""
+        return self.counts.recent(self.moment.now_ms)
+
+    @cached_property
+    def recent(self) -> Beta:
+        """The evidence fades and the prior does not, so an ad that is no longer shown goes back to its prior."""
+        return Beta(self.prior.alpha[:, None], self.prior.beta[:, None]).update(*self.recent_counts)
+
+    @cached_property
+    def change(self) -> change.Change:
+        return change.change(*self.recent_counts, self.counts.clicks, self.counts.impressions)
+
+    @cached_property
+    def log_odds_below_target(self) -> Floats:
+        return change.log_odds_below(self.counts.clicks, self.counts.impressions, self.target)
+
+    @cached_property
     def flags(self) -> dict[Flag, Bools]:
         clicks, impressions = self.counts.clicks, self.counts.impressions
         return {
@@ -75,6 +104,21 @@ class Scores:
             "prior_sensitive": self.sensitivity.sensitive,
             "prior_conflict": flags.conflicts(self.prior, clicks, impressions, self.limits) | (self.source == OUTLIER),
             "excess_clicks": clicks > impressions,
+            "ctr_drop": self.change.drop & self.moment.caught_up,
+            "ctr_spike": self.change.spike & self.moment.caught_up,
+            "below_target": (self.log_odds_below_target > np.log(self.settings.flags.below_target_odds))
+            & self.moment.caught_up,
+        }
+
+    @cached_property
+    def alerting(self) -> dict[Flag, Bools]:
+        """The flags worth an alert: on ads that are still shown and, for those that every new ad has, not new."""
+        counts, limits = self.counts, self.settings.flags
+        served = self.moment.now_ms - counts.last_ms < limits.served_seconds * 1000
+        settled = served & (counts.last_ms - counts.first_ms > limits.grace_seconds * 1000)
+        return {
+            flag: raised & (settled if flag in ("low_evidence", "prior_sensitive") else served)
+            for flag, raised in self.flags.items()
         }
 
     def flags_of(self, row: int) -> list[Flag]:

@@ -11,14 +11,21 @@ def percent(rate: float) -> str:
     return f"{rate * 100:#.3g}".rstrip(".") + "%" if rate else "0%"
 
 
+def _brief(count: int) -> str:
+    for size, unit in ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if count >= size * 0.9995:
+            return f"{count / size:.3g}{unit}"
+    return str(count)
+
+
 def printable(text: str) -> str:
     """Ids may hold control characters, which a terminal would obey."""
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
 def ad_table(ads: list[AdView], width: int) -> Table:
-    """A narrow terminal leaves the campaign out."""
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    """A narrow terminal leaves the campaign out and rounds the counts."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     with_campaigns = width >= 110 and any(ad["campaign"] for ad in ads)
     for name in ["Ad", "Campaign"][: 1 + with_campaigns]:
         table.add_column(name, overflow="fold")
@@ -34,7 +41,7 @@ def ad_table(ads: list[AdView], width: int) -> Table:
         posterior = ad["posterior"]
         cells = [
             *[ad["ad_id"], ad["campaign"] or ""][: 1 + with_campaigns],
-            f"{ad['clicks']:,}/{ad['impressions']:,}",
+            "/".join(f"{count:,}" if width >= 110 else _brief(count) for count in (ad["clicks"], ad["impressions"])),
             percent(ad["clicks"] / ad["impressions"]) if ad["impressions"] else "-",
             percent(posterior["mean"]),
             f"{percent(posterior['lower'])}-{percent(posterior['upper'])}",

@@ -2,8 +2,10 @@
 
 import math
 
+import numpy as np
 from typing_extensions import TypedDict
 
+from betastream.events.counts import HALF_LIVES_SECONDS
 from betastream.events.times import iso
 from betastream.scoring.scores import Flag, Scores
 
@@ -37,6 +39,17 @@ class EvidenceView(TypedDict):
 class TargetView(TypedDict):
     ctr: float
     p_above: float
+    log_odds_below: float
+
+
+class RecentView(TypedDict):
+    impressions: float
+    clicks: float
+    mean: float
+    lower: float
+    upper: float
+    ratio: float | None
+    log_odds: float
 
 
 class AdView(TypedDict):
@@ -51,12 +64,42 @@ class AdView(TypedDict):
     flags: list[Flag]
     evidence: EvidenceView
     target: TargetView | None
+    recent: dict[str, RecentView]
+
+
+def _recent_views(scores: Scores) -> list[dict[str, RecentView]]:
+    recent, change = scores.recent, scores.change
+    figures = [
+        *scores.recent_counts,
+        recent.mean,
+        *recent.interval(scores.settings.level),
+        change.ratio,
+        change.log_odds,
+    ]
+    return [
+        {
+            half_life: {
+                "impressions": impressions,
+                "clicks": clicks,
+                "mean": mean,
+                "lower": lower,
+                "upper": upper,
+                "ratio": None if math.isnan(ratio) else ratio,
+                "log_odds": log_odds,
+            }
+            for half_life, (clicks, impressions, mean, lower, upper, ratio, log_odds) in zip(
+                HALF_LIVES_SECONDS, ad, strict=True
+            )
+        }
+        for ad in np.stack(figures, axis=2).tolist()
+    ]
 
 
 def ad_views(scores: Scores) -> list[AdView]:
     counts, prior, posterior, evidence = scores.counts, scores.prior, scores.posterior, scores.evidence
     weight, pull = prior.weight(counts.impressions), prior.pull(counts.clicks, counts.impressions)
     mean, mode, sd, p_above = posterior.mean, posterior.mode, posterior.sd, posterior.above(scores.target)
+    recent = _recent_views(scores)
     return [
         {
             "ad_id": ad_id,
@@ -91,7 +134,12 @@ def ad_views(scores: Scores) -> list[AdView]:
             },
             "target": None
             if math.isnan(scores.target[row])
-            else {"ctr": scores.target.item(row), "p_above": p_above.item(row)},
+            else {
+                "ctr": scores.target.item(row),
+                "p_above": p_above.item(row),
+                "log_odds_below": scores.log_odds_below_target.item(row),
+            },
+            "recent": recent[row],
         }
         for row, ad_id in enumerate(counts.ids)
     ]

@@ -51,6 +51,7 @@ def store_families(status: Status, settings: Settings, shards: int) -> Iterator[
     yield single(
         "last_event_timestamp_seconds", "The newest event time counted from Kafka.", status.last_event_ms / 1000
     )
+    yield single("open_impression_ids", "Impression ids that the join holds.", status.open_impression_ids)
     lags = [(list(source.split(":")), lag) for source, lag in sorted(status.lag.items())]
     yield family("lag_records", "Offsets not yet counted, as a worker last saw them.", ["topic", "partition"], lags)
     yield single("caught_up", "1 if every partition was read to its end in the last 30 s.", status.caught_up)

@@ -1,5 +1,6 @@
 """What the routes need: fresh reads of the store, and the latest survey."""
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -9,7 +10,7 @@ from fastapi import HTTPException
 from betastream.errors import UserError
 from betastream.events.counts import AdCounts
 from betastream.scoring.priorbook import STARTING_PRIOR, PriorBook
-from betastream.scoring.scores import Scores
+from betastream.scoring.scores import Moment, Scores
 from betastream.serve import pipeline_metrics
 from betastream.serve.exposition import render
 from betastream.serve.surveyor import Surveyor
@@ -18,7 +19,7 @@ from betastream.settings.schema import Override
 from betastream.store.connection import REDIS_ERRORS, connect
 from betastream.store.priors import read_campaign_prior
 from betastream.store.reads import read_ads
-from betastream.store.status import Status, misread_message, read_status
+from betastream.store.status import Status, misread_message, read_caught_up, read_status
 from betastream.store.store import Store
 
 T = TypeVar("T")
@@ -34,12 +35,13 @@ class Service:
         self._store = Store.find(self._client, settings)
         self.surveyor = Surveyor(settings)
         self.redis_errors = 0
+        self._caught_up = read_caught_up(self._store)
 
     def refresh(self) -> None:
         """Called several times a second."""
         self.surveyor.refresh()
         with suppress(*REDIS_ERRORS, UserError):
-            self._find_store()
+            self._caught_up = read_caught_up(self._find_store())
 
     def _find_store(self) -> Store | None:
         self._store = Store.find(self._client, self.settings)
@@ -52,7 +54,9 @@ class Service:
         """Those of the ads that exist, as they are now."""
         store = self._store or self._find_store()
         counts, book = read_ads(store, ad_ids) if store else (AdCounts.of([], [], 0, 0), _NOTHING_LEARNED)
-        return Scores(counts, book.with_stated(self.settings, counts), self.settings)
+        return Scores(
+            counts, book.with_stated(self.settings, counts), self.settings, Moment(time.time() * 1000, self._caught_up)
+        )
 
     def all_of(self, ad_ids: list[str]) -> Scores:
         scores = self.ads(ad_ids)
@@ -74,7 +78,7 @@ class Service:
             AdCounts.of([ad_id], [campaign], impressions, clicks),
             self.settings.model_copy(update={"ads": {ad_id: own}}),
         )
-        return Scores(counts, book.with_stated(settings, counts), settings)
+        return Scores(counts, book.with_stated(settings, counts), settings, Moment(time.time() * 1000))
 
     def surveyed(self, question: Callable[..., T], *arguments: Any) -> T:
         self._find_store()

@@ -66,7 +66,6 @@ def decode_cursor(cursor: str) -> Place:
 @dataclass(frozen=True)
 class Survey:
     scores: Scores
-    began_ms: float
 
     @cached_property
     def campaigns(self) -> Campaigns:
@@ -110,7 +109,7 @@ class Survey:
     def _select(self, key: Floats, names: Objects, matching: Ints, query: ListQuery) -> tuple[Ints, Page]:
         rows = first_rows(key, names, matching, query.limit + 1, query.after)
         following = encode_cursor(key.item(rows[-2]), names[rows[-2]]) if len(rows) > query.limit else None
-        return rows[: query.limit], {"next": following, "total": len(matching), "as_of": iso(self.began_ms)}
+        return rows[: query.limit], {"next": following, "total": len(matching), "as_of": iso(self.scores.moment.now_ms)}
 
 
 def _containing(names: Any, text: str) -> Any:

@@ -19,13 +19,14 @@ from betastream.errors import UserError
 from betastream.events.counts import AdCounts
 from betastream.processes import end_with_parent
 from betastream.scoring.fitting import fit_priors
-from betastream.scoring.scores import Scores
-from betastream.serve.ad_metrics import AdMetrics
+from betastream.scoring.scores import Moment, Scores
 from betastream.serve.survey import Survey
+from betastream.serve.survey_metrics import SurveyMetrics
 from betastream.settings import Settings
 from betastream.store import priors
 from betastream.store.connection import REDIS_ERRORS, connect
 from betastream.store.reads import read_all_ads
+from betastream.store.status import read_caught_up
 from betastream.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -48,7 +49,7 @@ class Surveys:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._name = secrets.token_hex(8)
-        self._metrics = AdMetrics(settings.metrics)
+        self._metrics = SurveyMetrics(settings.metrics)
         self._client: redis.Redis | None = None
         self._store: Store | None = None
         self.latest: Survey | None = None
@@ -58,6 +59,7 @@ class Surveys:
         began, settings = time.time(), self._settings
         self._client = self._client or connect(settings)
         self._store = store = Store.find(self._client, settings)
+        moment = Moment(began * 1000, read_caught_up(store))
         counts = read_all_ads(store) if store else AdCounts.of([], [], 0, 0)
         if store is None:
             book = fit_priors(counts, settings)
@@ -66,9 +68,9 @@ class Surveys:
             priors.write_priors(store, book)
         else:
             book = priors.read_priors(store).with_stated(settings, counts)
-        scores = Scores(counts, book, settings)
-        exposition = self._metrics.render(scores)
-        self.latest = Survey(scores, began * 1000)
+        survey = Survey(Scores(counts, book, settings, moment))
+        exposition = self._metrics.render(survey)
+        self.latest = survey
         self.digest = Digest(began * 1000, time.time() - began, exposition, None)
 
     def repeat(self) -> None:

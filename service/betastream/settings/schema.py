@@ -1,6 +1,7 @@
 """The settings and their defaults. config/betastream.yaml explains each one."""
 
 import re
+from dataclasses import fields
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, FilePath, PlainValidator, SecretStr, model_validator
@@ -101,6 +102,13 @@ class Flags(Section):
     max_prior_weight: Rate = Thresholds.max_prior_weight
     conflict_probability: float = Field(Thresholds.conflict_probability, ge=1e-6, le=0.01)
     rival_priors: tuple[StatedPrior, ...] = Field((), max_length=8)
+    below_target_odds: float = Field(20, gt=1)
+    grace_seconds: float = Field(21_600, ge=0)
+    served_seconds: float = Field(3600, gt=0)
+
+    @property
+    def thresholds(self) -> Thresholds:
+        return Thresholds(*(getattr(self, field.name) for field in fields(Thresholds)))
 
 
 class Metrics(Section):

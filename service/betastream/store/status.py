@@ -56,7 +56,7 @@ class Status:
 
     @property
     def caught_up(self) -> bool:
-        return all(self.now_ms - state.last_at_end_ms < _BEHIND_MS for state in self.partitions.values())
+        return _caught_up(self.partitions, self.now_ms)
 
     def misread_topics(self) -> list[str]:
         """Topics that gave many rejects and not one event."""
@@ -65,6 +65,14 @@ class Status:
         return [
             name for name in sorted(read) if rejected.get(name, 0) >= _WRONG_MAPPING_REJECTS and not accepted.get(name)
         ]
+
+
+def _caught_up(partitions: dict[str, PartitionState], now_ms: float) -> bool:
+    return all(now_ms - state.last_at_end_ms < _BEHIND_MS for state in partitions.values())
+
+
+def read_caught_up(store: Store | None) -> bool:
+    return store is None or _caught_up(read_partitions(store, store.home), store.now_ms())
 
 
 def read_status(store: Store) -> Status:

@@ -18,6 +18,7 @@ class Summary(TypedDict):
     rejected_by_reason: dict[str, int]
     skipped_by_reason: dict[str, int]
     lag_records: int
+    caught_up: bool
     last_event: str | None
 
 
@@ -33,6 +34,7 @@ def summary(service: Served) -> Summary:
         "rejected_by_reason": status.group("rejected"),
         "skipped_by_reason": status.group("skipped"),
         "lag_records": sum(status.lag.values()),
+        "caught_up": status.caught_up,
         "last_event": iso(status.last_event_ms),
     }
 

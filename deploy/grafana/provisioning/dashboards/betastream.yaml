@@ -1,0 +1,3 @@
+apiVersion: 1
+providers:
+  - {name: betastream, type: file, options: {path: /etc/betastream/dashboards}}

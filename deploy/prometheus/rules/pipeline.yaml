@@ -1,0 +1,119 @@
+# Totals dip when Redis goes back in time, which rate() would take for a reset; hence delta().
+groups:
+  - name: betastream-pipeline
+    rules:
+      - alert: BetastreamClicksStopped
+        expr: |
+          max by (job) (
+            delta(betastream_impressions[15m]) * betastream_clicks / betastream_impressions > 20
+            and changes(betastream_clicks[15m]) == 0
+            and betastream_caught_up == 1
+          )
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Impressions arrive, but no clicks.
+          description: >-
+            About {{ $value | printf "%.0f" }} clicks were expected in 15 minutes.
+          runbook_url: docs/runbook.md#betastreamclicksstopped
+
+      - alert: BetastreamLag
+        expr: max by (job) (betastream_caught_up) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The figures are behind the stream, and change flags are withheld.
+          description: Some partition has not been read to its end for 5 minutes.
+          runbook_url: docs/runbook.md#betastreamlag
+
+      - alert: BetastreamNoWorker
+        expr: max by (job) (betastream_workers{state="ready"}) == 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: No worker is counting.
+          description: No worker has reported itself ready for 3 minutes.
+          runbook_url: docs/runbook.md#betastreamnoworker
+
+      - alert: BetastreamRejects
+        expr: |
+          sum by (job) (max by (job, reason) (clamp_min(delta(betastream_rejected_total[10m]), 0)))
+          / (1 + sum by (job) (max by (job, topic) (clamp_min(delta(betastream_events_total[10m]), 0)))) > 0.01
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Events are being rejected.
+          description: >-
+            {{ $value | printf "%.2f" }} rejects for each event accepted.
+          runbook_url: docs/runbook.md#betastreamrejects
+
+      - alert: BetastreamLateEvents
+        expr: |
+          max by (job) (delta(betastream_skipped_total{reason="late"}[10m]))
+          / (1 + sum by (job) (max by (job, topic) (clamp_min(delta(betastream_events_total[10m]), 0)))) > 0.01
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Events come too late for the join, and are not counted.
+          description: >-
+            {{ $value | printf "%.2f" }} late events for each one accepted.
+          runbook_url: docs/runbook.md#betastreamlateevents
+
+      - alert: BetastreamLostEvents
+        expr: |
+          max by (job) (betastream_halted_partitions) > 0
+          or max by (job) (delta(betastream_lost_records[1h])) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Records left Kafka before they were counted, or a topic was recreated.
+          description: The workers' logs say which and how many.
+          runbook_url: docs/runbook.md#betastreamlostevents
+
+      - alert: BetastreamRollback
+        expr: max by (job) (delta(betastream_rollbacks_total[1h])) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: Redis went back to an earlier state.
+          description: The stream was replayed, but loads, resets and removals were not.
+          runbook_url: docs/runbook.md#betastreamrollback
+
+      - alert: BetastreamStaleSurvey
+        expr: |
+          min by (job) (time() - betastream_last_survey_timestamp_seconds - 4 * betastream_survey_duration_seconds) > 600
+          and max by (job) (betastream_redis_up) == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: No survey has finished for a long time.
+          description: Per-ad series, lists and priors are not being refreshed.
+          runbook_url: docs/runbook.md#betastreamstalesurvey
+
+      - alert: BetastreamStoreNearlyFull
+        expr: max by (job) (betastream_store_fullness_ratio) > 0.9
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The store is near its limit of ads.
+          description: >-
+            It holds {{ $value | humanizePercentage }} of store.max_ads.
+          runbook_url: docs/runbook.md#betastreamstorenearlyfull
+
+      - alert: BetastreamRedisDown
+        expr: max by (job) (betastream_redis_up) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica can read Redis.
+          description: Nothing is counted or served, and no alert about ads can fire.
+          runbook_url: docs/runbook.md#betastreamredisdown
+
+      - alert: BetastreamAbsent
+        expr: absent(betastream_build_info)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Prometheus cannot scrape betastream.
+          description: No alert about ads can fire.
+          runbook_url: docs/runbook.md#betastreamabsent

@@ -1,0 +1,160 @@
+# Three replicas give one alert. Of the two ads that raise it, only one is exported.
+rule_files: [../rules/ads.yaml]
+tests:
+  - name: BetastreamLowEvidence
+    interval: 1m
+    input_series:
+      - series: 'betastream_campaign_alerting_ads{job="b",instance="1",campaign="c",flag="low_evidence"}'
+        values: 2x6 0x5
+      - series: 'betastream_campaign_alerting_ads{job="b",instance="2",campaign="c",flag="low_evidence"}'
+        values: 2x6 0x5
+      - series: 'betastream_campaign_alerting_ads{job="b",instance="3",campaign="c",flag="low_evidence"}'
+        values: 2x6 0x5
+      - series: 'betastream_ad_alerting{job="b",instance="1",campaign="c",flag="low_evidence",ad_id="a"}'
+        values: 1x6
+    alert_rule_test:
+      - {alertname: BetastreamLowEvidence, eval_time: 4m}
+      - alertname: BetastreamLowEvidence
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {job: b, campaign: c, severity: warning}
+            exp_annotations:
+              summary: Ads have been shown for a long time on too little evidence.
+              description: '2 in campaign "c". Among those exported: "a"'
+              runbook_url: docs/runbook.md#betastreamlowevidence
+      - {alertname: BetastreamLowEvidence, eval_time: 7m}
+
+  - name: BetastreamLowEvidenceTraffic
+    interval: 1m
+    input_series:
+      - series: 'betastream_campaign_low_evidence_traffic_ratio{job="b",instance="1",campaign="c"}'
+        values: 0.4x9 0.6x30
+      - series: 'betastream_campaign_low_evidence_traffic_ratio{job="b",instance="2",campaign="c"}'
+        values: 0.4x9 0.6x30
+      - series: 'betastream_campaign_low_evidence_traffic_ratio{job="b",instance="3",campaign="c"}'
+        values: 0.4x9 0.6x30
+    alert_rule_test:
+      - {alertname: BetastreamLowEvidenceTraffic, eval_time: 24m}
+      - alertname: BetastreamLowEvidenceTraffic
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {job: b, campaign: c, severity: warning}
+            exp_annotations:
+              summary: Most of a campaign's traffic goes to ads that cannot be judged.
+              description: '60% of the impressions of campaign "c".'
+              runbook_url: docs/runbook.md#betastreamlowevidencetraffic
+
+  - name: BetastreamPriorSensitive
+    interval: 1m
+    input_series:
+      - series: 'betastream_campaign_alerting_ads{job="b",instance="1",campaign="c",flag="prior_sensitive"}'
+        values: 2x61 0x5
+      - series: 'betastream_campaign_alerting_ads{job="b",instance="2",campaign="c",flag="prior_sensitive"}'
+        values: 2x61 0x5
+      - series: 'betastream_campaign_alerting_ads{job="b",instance="3",campaign="c",flag="prior_sensitive"}'
+        values: 2x61 0x5
+      - series: 'betastream_ad_alerting{job="b",instance="1",campaign="c",flag="prior_sensitive",ad_id="a"}'
+        values: 1x61
+    alert_rule_test:
+      - {alertname: BetastreamPriorSensitive, eval_time: 59m}
+      - alertname: BetastreamPriorSensitive
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {job: b, campaign: c, severity: info}
+            exp_annotations:
+              summary: Ads' estimates depend on the prior.
+              description: '2 in campaign "c". Among those exported: "a"'
+              runbook_url: docs/runbook.md#betastreampriorsensitive
+      - {alertname: BetastreamPriorSensitive, eval_time: 62m}
+
+  - name: BetastreamPriorConflict
+    interval: 1m
+    input_series:
+      - series: 'betastream_campaign_alerting_ads{job="b",instance="1",campaign="c",flag="prior_conflict"}'
+        values: 2x61 0x5
+      - series: 'betastream_campaign_alerting_ads{job="b",instance="2",campaign="c",flag="prior_conflict"}'
+        values: 2x61 0x5
+      - series: 'betastream_campaign_alerting_ads{job="b",instance="3",campaign="c",flag="prior_conflict"}'
+        values: 2x61 0x5
+      - series: 'betastream_ad_alerting{job="b",instance="1",campaign="c",flag="prior_conflict",ad_id="a"}'
+        values: 1x61
+    alert_rule_test:
+      - {alertname: BetastreamPriorConflict, eval_time: 59m}
+      - alertname: BetastreamPriorConflict
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {job: b, campaign: c, severity: info}
+            exp_annotations:
+              summary: Ads' counts contradict their prior.
+              description: '2 in campaign "c". Among those exported: "a"'
+              runbook_url: docs/runbook.md#betastreampriorconflict
+      - {alertname: BetastreamPriorConflict, eval_time: 62m}
+
+  - name: BetastreamCtrDrop
+    interval: 1m
+    input_series:
+      - series: 'betastream_campaign_alerting_ads{job="b",instance="1",campaign="c",flag="ctr_drop"}'
+        values: 2x3 0x5
+      - series: 'betastream_campaign_alerting_ads{job="b",instance="2",campaign="c",flag="ctr_drop"}'
+        values: 2x3 0x5
+      - series: 'betastream_campaign_alerting_ads{job="b",instance="3",campaign="c",flag="ctr_drop"}'
+        values: 2x3 0x5
+      - series: 'betastream_ad_alerting{job="b",instance="1",campaign="c",flag="ctr_drop",ad_id="a"}'
+        values: 1x3
+    alert_rule_test:
+      - {alertname: BetastreamCtrDrop, eval_time: 1m}
+      - alertname: BetastreamCtrDrop
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {job: b, campaign: c, severity: warning}
+            exp_annotations:
+              summary: Ads' CTR has dropped.
+              description: '2 in campaign "c". Among those exported: "a"'
+              runbook_url: docs/runbook.md#betastreamctrdrop
+      - {alertname: BetastreamCtrDrop, eval_time: 4m}
+
+  - name: BetastreamCtrSpike
+    interval: 1m
+    input_series:
+      - series: 'betastream_campaign_alerting_ads{job="b",instance="1",campaign="c",flag="ctr_spike"}'
+        values: 2x3 0x5
+      - series: 'betastream_campaign_alerting_ads{job="b",instance="2",campaign="c",flag="ctr_spike"}'
+        values: 2x3 0x5
+      - series: 'betastream_campaign_alerting_ads{job="b",instance="3",campaign="c",flag="ctr_spike"}'
+        values: 2x3 0x5
+      - series: 'betastream_ad_alerting{job="b",instance="1",campaign="c",flag="ctr_spike",ad_id="a"}'
+        values: 1x3
+    alert_rule_test:
+      - {alertname: BetastreamCtrSpike, eval_time: 1m}
+      - alertname: BetastreamCtrSpike
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {job: b, campaign: c, severity: warning}
+            exp_annotations:
+              summary: Ads' CTR has spiked.
+              description: '2 in campaign "c". Among those exported: "a"'
+              runbook_url: docs/runbook.md#betastreamctrspike
+      - {alertname: BetastreamCtrSpike, eval_time: 4m}
+
+  - name: BetastreamBelowTarget
+    interval: 1m
+    input_series:
+      - series: 'betastream_campaign_alerting_ads{job="b",instance="1",campaign="c",flag="below_target"}'
+        values: 2x16 0x5
+      - series: 'betastream_campaign_alerting_ads{job="b",instance="2",campaign="c",flag="below_target"}'
+        values: 2x16 0x5
+      - series: 'betastream_campaign_alerting_ads{job="b",instance="3",campaign="c",flag="below_target"}'
+        values: 2x16 0x5
+      - series: 'betastream_ad_alerting{job="b",instance="1",campaign="c",flag="below_target",ad_id="a"}'
+        values: 1x16
+    alert_rule_test:
+      - {alertname: BetastreamBelowTarget, eval_time: 14m}
+      - alertname: BetastreamBelowTarget
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: b, campaign: c, severity: warning}
+            exp_annotations:
+              summary: Ads are below their target CTR.
+              description: '2 in campaign "c". Among those exported: "a"'
+              runbook_url: docs/runbook.md#betastreambelowtarget
+      - {alertname: BetastreamBelowTarget, eval_time: 17m}

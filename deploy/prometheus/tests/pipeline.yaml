@@ -1,0 +1,227 @@
+rule_files: [../rules/pipeline.yaml]
+tests:
+  - name: BetastreamClicksStopped
+    interval: 1m
+    input_series:
+      - series: 'betastream_impressions{job="b",instance="1"}'
+        values: 0+1000x40
+      - series: 'betastream_impressions{job="b",instance="2"}'
+        values: 0+1000x40
+      - series: 'betastream_clicks{job="b",instance="1"}'
+        values: 0+10x20 200x20
+      - series: 'betastream_clicks{job="b",instance="2"}'
+        values: 0+10x20 200x20
+      - series: 'betastream_caught_up{job="b",instance="1"}'
+        values: 1x38 0
+      - series: 'betastream_caught_up{job="b",instance="2"}'
+        values: 1x38 0
+    alert_rule_test:
+      - {alertname: BetastreamClicksStopped, eval_time: 35m}
+      - alertname: BetastreamClicksStopped
+        eval_time: 38m
+        exp_alerts:
+          - exp_labels: {job: b, severity: critical}
+            exp_annotations:
+              summary: Impressions arrive, but no clicks.
+              description: "About 79 clicks were expected in 15 minutes."
+              runbook_url: docs/runbook.md#betastreamclicksstopped
+      - {alertname: BetastreamClicksStopped, eval_time: 39m}
+
+  - name: BetastreamLag
+    interval: 1m
+    input_series:
+      - series: 'betastream_caught_up{job="b",instance="1"}'
+        values: 1 0x9
+      - series: 'betastream_caught_up{job="b",instance="2"}'
+        values: 1 0x9
+      - series: 'betastream_caught_up{job="b",instance="3"}'
+        values: 1 0x9
+    alert_rule_test:
+      - {alertname: BetastreamLag, eval_time: 5m}
+      - alertname: BetastreamLag
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: b, severity: warning}
+            exp_annotations:
+              summary: The figures are behind the stream, and change flags are withheld.
+              description: "Some partition has not been read to its end for 5 minutes."
+              runbook_url: docs/runbook.md#betastreamlag
+
+  - name: BetastreamNoWorker
+    interval: 1m
+    input_series:
+      - series: 'betastream_workers{job="b",instance="1",state="ready"}'
+        values: 2 0x9
+      - series: 'betastream_workers{job="b",instance="2",state="ready"}'
+        values: 2 0x9
+      - series: 'betastream_workers{job="b",instance="3",state="ready"}'
+        values: 2 0x9
+    alert_rule_test:
+      - {alertname: BetastreamNoWorker, eval_time: 3m}
+      - alertname: BetastreamNoWorker
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {job: b, severity: critical}
+            exp_annotations:
+              summary: No worker is counting.
+              description: "No worker has reported itself ready for 3 minutes."
+              runbook_url: docs/runbook.md#betastreamnoworker
+
+  - name: BetastreamRejects
+    interval: 1m
+    input_series:
+      - series: 'betastream_rejected_total{job="b",instance="1",reason="not_json"}'
+        values: 0+500x30
+      - series: 'betastream_rejected_total{job="b",instance="2",reason="not_json"}'
+        values: 0+500x30
+      - series: 'betastream_events_total{job="b",instance="1",topic="t"}'
+        values: 0+999.9x30
+      - series: 'betastream_events_total{job="b",instance="2",topic="t"}'
+        values: 0+999.9x30
+    alert_rule_test:
+      - {alertname: BetastreamRejects, eval_time: 10m}
+      - alertname: BetastreamRejects
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: b, severity: warning}
+            exp_annotations:
+              summary: Events are being rejected.
+              description: "0.50 rejects for each event accepted."
+              runbook_url: docs/runbook.md#betastreamrejects
+
+  - name: BetastreamLateEvents
+    interval: 1m
+    input_series:
+      - series: 'betastream_skipped_total{job="b",instance="1",reason="late"}'
+        values: 0+500x30
+      - series: 'betastream_skipped_total{job="b",instance="2",reason="late"}'
+        values: 0+500x30
+      - series: 'betastream_events_total{job="b",instance="1",topic="t"}'
+        values: 0+999.9x30
+      - series: 'betastream_events_total{job="b",instance="2",topic="t"}'
+        values: 0+999.9x30
+    alert_rule_test:
+      - {alertname: BetastreamLateEvents, eval_time: 10m}
+      - alertname: BetastreamLateEvents
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: b, severity: warning}
+            exp_annotations:
+              summary: Events come too late for the join, and are not counted.
+              description: "0.50 late events for each one accepted."
+              runbook_url: docs/runbook.md#betastreamlateevents
+
+  - name: BetastreamLostEvents
+    interval: 1m
+    input_series:
+      - series: 'betastream_halted_partitions{job="b",instance="1"}'
+        values: 0 1x4 0x90
+      - series: 'betastream_lost_records{job="b",instance="1"}'
+        values: 0 70x95
+    alert_rule_test:
+      - {alertname: BetastreamLostEvents, eval_time: 1m}
+      - alertname: BetastreamLostEvents
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {job: b, severity: critical}
+            exp_annotations:
+              summary: Records left Kafka before they were counted, or a topic was recreated.
+              description: "The workers' logs say which and how many."
+              runbook_url: docs/runbook.md#betastreamlostevents
+      - {alertname: BetastreamLostEvents, eval_time: 70m}
+
+  - name: BetastreamRollback
+    interval: 1m
+    input_series:
+      - series: 'betastream_rollbacks_total{job="b",instance="1"}'
+        values: 0 1x90
+      - series: 'betastream_rollbacks_total{job="b",instance="2"}'
+        values: 0 1x90
+      - series: 'betastream_rollbacks_total{job="b",instance="3"}'
+        values: 0 1x90
+    alert_rule_test:
+      - {alertname: BetastreamRollback, eval_time: 1m}
+      - alertname: BetastreamRollback
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {job: b, severity: warning}
+            exp_annotations:
+              summary: Redis went back to an earlier state.
+              description: "The stream was replayed, but loads, resets and removals were not."
+              runbook_url: docs/runbook.md#betastreamrollback
+      - {alertname: BetastreamRollback, eval_time: 70m}
+
+  - name: BetastreamStaleSurvey
+    interval: 1m
+    input_series:
+      - series: 'betastream_last_survey_timestamp_seconds{job="b",instance="1"}'
+        values: 0x20
+      - series: 'betastream_survey_duration_seconds{job="b",instance="1"}'
+        values: 1x20
+      - series: 'betastream_redis_up{job="b",instance="1"}'
+        values: 1x15 0
+    alert_rule_test:
+      - {alertname: BetastreamStaleSurvey, eval_time: 12m}
+      - alertname: BetastreamStaleSurvey
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {job: b, severity: warning}
+            exp_annotations:
+              summary: No survey has finished for a long time.
+              description: "Per-ad series, lists and priors are not being refreshed."
+              runbook_url: docs/runbook.md#betastreamstalesurvey
+      - {alertname: BetastreamStaleSurvey, eval_time: 16m}
+
+  - name: BetastreamStoreNearlyFull
+    interval: 1m
+    input_series:
+      - series: 'betastream_store_fullness_ratio{job="b",instance="1"}'
+        values: 0.9 0.95x9
+      - series: 'betastream_store_fullness_ratio{job="b",instance="2"}'
+        values: 0.9 0.95x9
+      - series: 'betastream_store_fullness_ratio{job="b",instance="3"}'
+        values: 0.9 0.95x9
+    alert_rule_test:
+      - {alertname: BetastreamStoreNearlyFull, eval_time: 5m}
+      - alertname: BetastreamStoreNearlyFull
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: b, severity: warning}
+            exp_annotations:
+              summary: The store is near its limit of ads.
+              description: "It holds 95% of store.max_ads."
+              runbook_url: docs/runbook.md#betastreamstorenearlyfull
+
+  - name: BetastreamRedisDown
+    interval: 1m
+    input_series:
+      - series: 'betastream_redis_up{job="b",instance="1"}'
+        values: 0x20
+      - series: 'betastream_redis_up{job="b",instance="2"}'
+        values: 1x9 0x10
+    alert_rule_test:
+      - {alertname: BetastreamRedisDown, eval_time: 11m}
+      - alertname: BetastreamRedisDown
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {job: b, severity: critical}
+            exp_annotations:
+              summary: No replica can read Redis.
+              description: "Nothing is counted or served, and no alert about ads can fire."
+              runbook_url: docs/runbook.md#betastreamredisdown
+
+  - name: BetastreamAbsent
+    interval: 1m
+    input_series:
+      - series: 'betastream_build_info{job="b",instance="1"}'
+        values: 1x4 stale
+    alert_rule_test:
+      - {alertname: BetastreamAbsent, eval_time: 6m}
+      - alertname: BetastreamAbsent
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: Prometheus cannot scrape betastream.
+              description: "No alert about ads can fire."
+              runbook_url: docs/runbook.md#betastreamabsent

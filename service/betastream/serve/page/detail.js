@@ -1,0 +1,46 @@
+import { adPath, get, latestOnly } from "./api.js";
+import { intervalBar, scaleFor, tickLabels } from "./axes.js";
+import { densityChart } from "./charts.js";
+import { byId, chance, flagChip, html, percent, whole } from "./dom.js";
+
+const ratios = (ad) => Object.values(ad.recent).map((each) => each.ratio).filter((ratio) => ratio !== null);
+
+export const REASONS = {
+  low_evidence: (ad) => `About ${whole(ad.evidence.impressions_needed)} more impressions are needed.`,
+  prior_sensitive: (ad) => `The prior makes up ${percent(ad.prior.weight, 2)} of this estimate, and another would change it.`,
+  prior_conflict: () => "The prior did not expect these counts.",
+  excess_clicks: () => "It has more clicks than impressions.",
+  ctr_drop: (ad) => `Its recent CTR is ${percent(Math.min(...ratios(ad)), 2)} of what it was.`,
+  ctr_spike: () => "Its recent CTR is well above what it was.",
+  below_target: (ad) => `There is strong evidence that it misses ${percent(ad.target.ctr)}.`,
+};
+
+export function bars(rows, label = percent) {
+  const scale = scaleFor(rows);
+  return html("table", { class: "bars" },
+    html("tbody", {}, rows.map((each) => html("tr", {},
+      html("td", {}, each.name),
+      html("td", { class: "number" }, label(each.mean)),
+      html("td", {}, intervalBar(scale, each, label))))),
+    html("tfoot", {}, html("tr", {}, html("td", { colspan: 2 }), html("td", {}, tickLabels(scale, label)))));
+}
+
+function draw([ad, sensitivity]) {
+  const { mean, lower, upper, level } = ad.posterior;
+  const counts = `${whole(ad.clicks)} clicks in ${whole(ad.impressions)} impressions`;
+  byId("detail").hidden = false;
+  byId("headline").replaceChildren(
+    html("h2", {}, ad.ad_id),
+    html("small", {}, ad.campaign ? `${ad.campaign} · ${counts}` : counts),
+    html("p", { class: "estimate" }, html("b", {}, percent(mean)), `${percent(level, 4)} sure: ${percent(lower)} to ${percent(upper)}`),
+    html("ul", { class: "reasons" }, ad.flags.map((flag) => html("li", {}, flagChip(flag), REASONS[flag](ad)))));
+  const beyond = ad.target ? ` Green: above the target, with a chance of ${chance(ad.target.p_above)}.` : "";
+  byId("density").replaceChildren(
+    densityChart(ad, byId("density").clientWidth || 600),
+    html("p", { class: "note" }, `Solid: the posterior. Dashed: the prior (${ad.prior.source.replace("_", " ")}).${beyond}`));
+  byId("priors").replaceChildren(bars(sensitivity.priors));
+  const recent = Object.entries(ad.recent).map(([name, each]) => ({ name, ...each }));
+  byId("recent").replaceChildren(bars([...recent, { name: "lifetime", ...ad.posterior }]));
+}
+
+export const showDetail = latestOnly((id) => Promise.all([get(adPath(id)), get(`${adPath(id)}/sensitivity`)]), draw);

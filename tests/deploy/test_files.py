@@ -1,0 +1,71 @@
+import json
+import os
+import subprocess
+
+import jsonschema
+import yaml
+
+from betastream.settings import load_settings
+from tests.servers.process import ROOT, program
+
+DEPLOY = ROOT / "deploy"
+SECRETS = dict.fromkeys(["TOKEN", "REDIS_PASSWORD", "GRAFANA_PASSWORD"], "x" * 20)
+
+
+def run(name, *arguments, env=None):
+    done = subprocess.run([program(name), *arguments], capture_output=True, text=True, env=os.environ | (env or {}))
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_every_alert_passes_its_unit_test_and_has_a_runbook():
+    tests = sorted((DEPLOY / "prometheus/tests").iterdir())
+    run("promtool", "test", "rules", *tests)
+    run("promtool", "check", "config", "--syntax-only", DEPLOY / "prometheus/prometheus.yaml")
+    run("amtool", "check-config", DEPLOY / "alertmanager.yaml")
+    tested = {case["name"] for path in tests for case in yaml.safe_load(path.read_text())["tests"]}
+    for path in (DEPLOY / "prometheus/rules").iterdir():
+        for rule in yaml.safe_load(path.read_text())["groups"][0]["rules"]:
+            assert rule["alert"] in tested
+            assert rule["annotations"]["runbook_url"] == f"docs/runbook.md#{rule['alert'].lower()}"
+            assert f"\n## {rule['alert']}\n" in (ROOT / "docs/runbook.md").read_text()
+
+
+def test_dashboards_fit_grafanas_schema(data):
+    schema = json.loads((data / "grafana-dashboard.schema.json").read_text())
+    for path in (DEPLOY / "grafana/dashboards").iterdir():
+        dashboard = json.loads(path.read_text())
+        jsonschema.validate(dashboard, schema)
+        for panel in dashboard["panels"]:
+            assert panel["title"] and panel["description"]
+            # A unit on a table would also round ids that look like numbers; its column titles name the units.
+            assert ("unit" in panel["fieldConfig"]["defaults"]) == (panel["type"] != "table")
+
+
+def test_compose_is_pinned_checked_and_on_loopback():
+    arguments = ["-f", DEPLOY / "compose.yaml", "--env-file", os.devnull, "--profile", "simulator", "config"]
+    assert b"run make up" in subprocess.run([program("docker-compose"), *arguments], capture_output=True).stderr
+    for name, service in yaml.safe_load(run("docker-compose", *arguments, env=SECRETS))["services"].items():
+        assert "build" in service or service["image"][-1].isdigit()
+        assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", []))
+        assert "healthcheck" in service or name == "topic"
+        assert all(os.access(each["source"], os.R_OK) for each in service.get("volumes", []) if each["type"] == "bind")
+
+
+def test_kubernetes_manifests_build_with_probes_and_limits():
+    built = list(yaml.safe_load_all(run("kustomize", "build", DEPLOY / "kubernetes")))
+    assert sorted(each["kind"] for each in built) == ["ConfigMap", "Deployment", "Deployment", "PodMonitor", "Service"]
+    for deployment in (each for each in built if each["kind"] == "Deployment"):
+        (container,) = deployment["spec"]["template"]["spec"]["containers"]
+        assert container["resources"]["limits"] and container["readinessProbe"]["httpGet"]["path"] == "/readyz"
+
+
+def test_the_deployments_settings_load_and_use_the_token(tmp_path):
+    for name in ("token", "redis", "redis_password"):
+        (tmp_path / name).write_text("s" * 20)
+    for path in (DEPLOY / "betastream.yaml", DEPLOY / "kubernetes/betastream.yaml"):
+        text = (
+            path.read_text().replace("/run/secrets/betastream", "/run/secrets").replace("/run/secrets", str(tmp_path))
+        )
+        (tmp_path / "settings.yaml").write_text(text)
+        assert load_settings(tmp_path / "settings.yaml").token.get_secret_value() == "s" * 20

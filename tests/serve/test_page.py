@@ -1,0 +1,65 @@
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.serve.conftest import ADS, ODD_IDS
+from tests.servers.process import program
+from tests.support import Writer
+
+expect.set_options(timeout=20_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"))
+
+
+@pytest.fixture
+def page(browser):
+    page, errors = browser.new_page(viewport={"width": 1366, "height": 900}), []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or errors.append(request.url))
+    yield page
+    assert not errors and "NaN" not in page.content()
+    page.close()
+
+
+def test_search_charts_and_calculator(page, served):
+    page.goto(served.url)
+    expect(page.locator("#ads tr")).to_have_count(len(ADS))
+    page.fill("#search", "LUCK")
+    expect(page.locator("#ads tr")).to_have_count(1)
+    page.click("#ads tr")
+    expect(page.locator("h2")).to_have_text("lucky")
+    expect(page.locator("#headline")).to_contain_text("low evidence")
+    expect(page.locator("#density .raw")).to_have_text("raw 40% →")
+    expect(page.locator("#density :is(.prior, .posterior, .beyond, .target)")).to_have_count(4)
+    expect(page.locator("#priors tbody tr")).to_have_count(5)
+    page.goto(f"{served.url}/#ad=known")
+    page.fill("#impressions", "1,000")
+    page.fill("#at-least", "30")
+    expect(page.locator("#prediction p")).to_have_text(
+        "Expect 20 clicks; 95% sure: 9 to 33. The chance of 30 or more is 7.19%."
+    )
+    expect(page.locator("#prediction .reached").first).to_be_visible()
+
+
+def test_odd_ids_stay_text_and_fit_a_phone(page, served):
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto(served.url)
+    for ad_id in [*ODD_IDS, "huge"]:
+        page.get_by_role("link", name=ad_id, exact=True).click()
+        expect(page.locator("h2")).to_have_js_property("textContent", ad_id)
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        page.click("#back")
+    assert page.locator("main img").count() == 0
+
+
+def test_the_token_is_asked_for_and_an_outage_shows(page, redis, start):
+    Writer(redis.url).write([{"ad_id": "a", "click": 1}], at_end=True)
+    page.goto(start("serve", token="t" * 16).ready().url)
+    page.fill("#token", "t" * 16)
+    page.click("#login button")
+    expect(page.locator("h2")).to_have_text("a")
+    redis.kill()
+    expect(page.locator("#status")).to_contain_text("Not current")
