@@ -6,7 +6,7 @@ import signal
 import subprocess
 import tempfile
 
-from confluent_kafka import Producer
+from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from tests.servers.process import ROOT, Process, free_port, program, until
@@ -76,6 +76,16 @@ class Kafka(Process):
                 == count
             )
         )
+
+    def read(self, topic):
+        """The values in partition 0."""
+        consumer = Consumer(
+            {"bootstrap.servers": self.address, "group.id": "read", "enable.partition.eof": True} | QUIET
+        )
+        consumer.assign([TopicPartition(topic, 0, 0)])
+        while not (message := consumer.poll(20)).error():
+            yield message.value()
+        consumer.close()
 
     def producer(self, **config):
         settings = {"bootstrap.servers": self.address, "enable.idempotence": True, "message.max.bytes": 8 << 20}

@@ -49,14 +49,14 @@ class Process:
     """A server in its own process group, with its output in a file."""
 
     def __init__(self, command, folder, env=None):
-        self.command, self.folder, self.env = [str(part) for part in command], Path(folder), env or {}
+        self.arguments, self.folder, self.env = [str(part) for part in command], Path(folder), env or {}
         self.folder.mkdir(parents=True, exist_ok=True)
         self.process = None
 
     def start(self):
         with (self.folder / "log").open("ab") as log:
             self.process = subprocess.Popen(
-                self.command,
+                self.arguments,
                 cwd=self.folder,
                 env=os.environ | self.env,
                 stdin=subprocess.DEVNULL,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -109,3 +110,42 @@ def prune(settings: Settings, idle: str, dry_run: bool) -> None:
         erase(store, settings, "prune", ad_ids, before_ms)
         forget_empty_campaigns(store)
     click.echo(f"{'Would remove' if dry_run else 'Removed'} {len(ad_ids):,} ads.")
+
+
+@click.command()
+@with_settings("brokers", "topics", "redis")
+@click.option("--dry-run", is_flag=True, help="Only list the gaps.")
+def resume(settings: Settings, dry_run: bool) -> None:
+    """Carry on past records that left Kafka uncounted, or with a topic that was recreated."""
+    from betastream.ingest import resuming
+
+    gaps = resuming.resume(_store(settings), settings, dry_run)
+    for gap in gaps:
+        click.echo(f"{gap.message}; {gap.partition.source} {'would go' if dry_run else 'goes'} on from {gap.resume_at}")
+    if not gaps:
+        click.echo("No partition is waiting.")
+
+
+@click.command()
+@with_settings("redis")
+@click.argument("file", type=click.Path(path_type=Path))
+def export(settings: Settings, file: Path) -> None:
+    """Write the whole store, offsets included, to FILE. Workers wait meanwhile."""
+    from betastream.store.archive import export_store
+
+    export_store(_store(settings), file)
+    click.echo(f"Exported to {file}.")
+
+
+@click.command("import")
+@with_settings("redis")
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--shards", type=click.IntRange(1, 256), help="By default store.shards, or as many as were exported.")
+def import_(settings: Settings, file: Path, shards: int | None) -> None:
+    """Build a store from an export, under a prefix that holds none."""
+    from betastream.store.connection import connect
+    from betastream.store.importing import import_store
+
+    wanted = settings.store.model_copy(update={"shards": shards or settings.store.shards})
+    store = import_store(connect(settings), settings.model_copy(update={"store": wanted}), file)
+    click.echo(f"Imported as store {store.id}, with shards: {len(store.shards)}.")

@@ -25,6 +25,11 @@ class Gap:
     lost: int
     message: str
 
+    def move(self, shard: int) -> tuple[int | None, int]:
+        """A shard that had got past the gap keeps its place."""
+        stored = self.stored[shard]
+        return stored, self.resume_at if self.rewinds else max(stored or 0, self.resume_at)
+
 
 def register_topics(store: Store, cluster: Cluster, topics: dict[str, Topic], replaying: bool) -> None:
     """A new store starts at the earliest offsets. One that replaces a lost store owes everything from 0."""

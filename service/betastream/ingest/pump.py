@@ -67,7 +67,7 @@ class Pump:
                     self._read_assignment(consumer, writer)
                 except Held:
                     pause = 0.3
-                    self._health.succeeded()
+                    self._health.failed("an export holds the store")
                 except (Conflict, OutOfRange):
                     pause = 0.05
                 except (*REDIS_ERRORS, KafkaUnavailable, SchemaUnavailable, UserError) as error:

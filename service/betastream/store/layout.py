@@ -12,6 +12,8 @@ from betastream.arrays import Ints, objects
 from betastream.events.counts import WIDTH, AdCounts
 
 FORMAT = 1
+# What the key `hold` says during an import.
+IMPORTING = b"import"
 RECORD_BYTES = 8 * WIDTH
 # Every script gets all of a shard's keys, in this order, and knows them by these names in capitals.
 KEY_NAMES = (

@@ -87,3 +87,14 @@ def register_topic(store: Store, topic: str, entry: TopicEntry) -> None:
     for shard in store.shards:
         store.client.hsetnx(shard.key("meta"), f"topic:{topic}", msgspec.json.encode(entry))
         entry = topic_entry(store, topic) or entry
+
+
+def replace_topic(store: Store, topic: str, entry: TopicEntry, partitions: int) -> None:
+    """For a topic that was recreated, perhaps with fewer partitions."""
+    for shard, sources in reversed(list(zip(store.shards, offsets(store), strict=True))):
+        for source in sources:
+            name, _, number = source.partition(":")
+            if name == topic and int(number) >= partitions:
+                store.client.hdel(shard.key("offsets"), source)
+                store.client.hdel(shard.key("partitions"), source)
+        store.client.hset(shard.key("meta"), f"topic:{topic}", msgspec.json.encode(entry))

@@ -11,7 +11,7 @@ from betastream.errors import UserError
 from betastream.settings import Settings
 from betastream.store import scripts
 from betastream.store.connection import refuse_eviction
-from betastream.store.layout import FORMAT, Shard
+from betastream.store.layout import FORMAT, IMPORTING, Shard
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,8 @@ class Store:
         refuse_eviction(client)
         prefix = settings.store.prefix
         if (store := cls.find(client, settings)) is None:
+            if client.get(Shard(prefix, 0).key("hold")) == IMPORTING:
+                raise UserError("an import into this prefix is under way; if it was interrupted, run it again")
             # One cluster node may have lost shard 0 while the others kept theirs.
             others = (text_hash(client, Shard(prefix, number).key("meta")) for number in range(1, 256))
             fresh = {"id": secrets.token_hex(8), "shards": str(settings.store.shards or 1)}

@@ -1,0 +1,151 @@
+import subprocess
+
+import psutil
+import pytest
+from confluent_kafka.admin import (
+    AclBinding,
+    AclOperation,
+    AclPermissionType,
+    ResourcePatternType,
+    ResourceType,
+    ScramCredentialInfo,
+    ScramMechanism,
+    UserScramCredentialUpsertion,
+)
+
+from tests.servers.kafka import Kafka
+from tests.servers.process import free_port, program, until
+from tests.servers.product import command
+from tests.servers.redis_server import RedisServer
+from tests.support import await_tally, tally, traffic
+
+SECRET = "hunter2-hunter2-hunter2"
+EVENTS = traffic(200)
+
+
+@pytest.fixture(scope="module")
+def keys(tmp_path_factory):
+    """A certificate authority, and certificates from it for a server and a client."""
+    folder = tmp_path_factory.mktemp("keys")
+    new = [program("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2"]
+    signed = ["-CA", "ca.crt", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE"]
+    signed += ["-addext", "subjectAltName=IP:127.0.0.1"]
+    for name, more in (("ca", ["-addext", "keyUsage=keyCertSign"]), ("server", signed), ("reader", signed)):
+        names = ["-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.crt"]
+        subprocess.run([*new, *names, *more], cwd=folder, check=True, capture_output=True)
+    (folder / "server.pem").write_text((folder / "server.key").read_text() + (folder / "server.crt").read_text())
+    return folder
+
+
+@pytest.fixture(scope="module")
+def secured(tmp_path_factory, keys):
+    """On this broker the user `reader` may only read the topic `ads`, in groups that start with betastream-."""
+    module = "org.apache.kafka.common.security"
+    plain = f'{module}.plain.PlainLoginModule required user_reader="{SECRET}";'
+    scram = f"{module}.scram.ScramLoginModule required;"
+    properties = {
+        "ssl.keystore.type": "PEM",
+        "ssl.keystore.location": keys / "server.pem",
+        "ssl.truststore.type": "PEM",
+        "ssl.truststore.location": keys / "ca.crt",
+        "ssl.principal.mapping.rules": "RULE:^CN=(.*)$/$1/",
+        "listener.name.mutual.ssl.client.auth": "required",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+        "listener.name.login.plain.sasl.jaas.config": plain,
+        "listener.name.login.scram-sha-256.sasl.jaas.config": scram,
+        "listener.name.login.scram-sha-512.sasl.jaas.config": scram,
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "super.users": "User:ANONYMOUS",
+    }
+    listeners = {"TLS": "SSL", "MUTUAL": "SSL", "LOGIN": "SASL_SSL"}
+    with Kafka(tmp_path_factory.mktemp("secured"), listeners=listeners, properties=properties) as kafka:
+        kafka.send(kafka.create_topic(2, "ads"), EVENTS)
+        rights = [(ResourceType.TOPIC, "ads", ResourcePatternType.LITERAL)]
+        rights += [(ResourceType.GROUP, "betastream-", ResourcePatternType.PREFIXED)]
+        bindings = [
+            AclBinding(*each, "User:reader", "*", AclOperation.READ, AclPermissionType.ALLOW) for each in rights
+        ]
+        for future in kafka.admin.create_acls(bindings).values():
+            future.result()
+        for mechanism in (ScramMechanism.SCRAM_SHA_256, ScramMechanism.SCRAM_SHA_512):
+            login = UserScramCredentialUpsertion("reader", ScramCredentialInfo(mechanism, 4096), SECRET.encode())
+            kafka.admin.alter_user_scram_credentials([login])["reader"].result()
+        yield kafka
+
+
+def test_kafka_with_tls_certificates_or_passwords_and_only_read_rights(secured, keys, redis, start, tmp_path):
+    (tmp_path / "password").write_text(SECRET + "\n")
+    login = {"username": "reader", "password_file": str(tmp_path / "password")}
+    ways = [("TLS", {}), ("MUTUAL", {"cert_file": str(keys / "reader.crt"), "key_file": str(keys / "reader.key")})]
+    ways += [("LOGIN", login | {"sasl_mechanism": each}) for each in ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")]
+    for number, (listener, kafka) in enumerate(ways):
+        store, kafka = {"prefix": f"way-{number}"}, kafka | {"ca_file": str(keys / "ca.crt")}
+        worker = start(
+            "ingest",
+            brokers=secured.addresses[listener],
+            topics=["ads"],
+            kafka=kafka,
+            store=store,
+            log={"level": "debug"},
+        )
+        await_tally(redis.url, tally(EVENTS), store=store)
+        assert "ad-" in worker.command("check").stdout and SECRET not in worker.log
+        worker.kill()
+
+
+@pytest.mark.parametrize(("trusts", "cause"), [(True, "Authentication failed"), (False, "certificate verify failed")])
+def test_a_wrong_password_or_an_unknown_authority_is_named(secured, keys, redis, trusts, cause):
+    kafka = {"TLS": "true", "SASL_MECHANISM": "PLAIN", "USERNAME": "reader", "PASSWORD": SECRET + "!"}
+    kafka |= {"CA_FILE": str(keys / "ca.crt")} if trusts else {}
+    arguments = ("ingest", "--brokers", secured.addresses["LOGIN"], "--topic", "ads", "--redis", redis.url)
+    refused = command(*arguments, env={f"BETASTREAM_KAFKA__{name}": value for name, value in kafka.items()})
+    assert refused.returncode == 1 and cause in refused.stderr and SECRET not in refused.stderr
+
+
+def test_redis_with_tls_as_a_user_with_few_rights(kafka, topic, keys, launch, start, tmp_path):
+    port = free_port()
+    tls = {
+        "port": port,
+        "cert-file": keys / "server.crt",
+        "key-file": keys / "server.key",
+        "ca-cert-file": keys / "ca.crt",
+    }
+    redis = launch(
+        lambda folder: RedisServer(folder, *(part for name, value in tls.items() for part in (f"--tls-{name}", value)))
+    )
+    rights = f"on >{SECRET} ~betastream:* +@all -@admin -@dangerous -config -function -keys +info"
+    redis.client.execute_command("ACL SETUSER", "ads", *rights.split())
+    store = {
+        "ca_file": str(keys / "ca.crt"),
+        "cert_file": str(keys / "reader.crt"),
+        "key_file": str(keys / "reader.key"),
+    }
+    kafka.send(topic, [*EVENTS, {"ad_id": "joined", "click": 1, "impression_id": 1}])
+    service = start(redis=f"rediss://ads:{SECRET}@127.0.0.1:{port}/0", store=store).ready()
+    until(lambda: service.get("/v1/ads")["total"] == len(tally(EVENTS)) + 1)
+    assert (
+        service.command("export", tmp_path / "store.gz").returncode
+        == service.command("remove", "joined").returncode
+        == 0
+    )
+    assert redis.client.acl_log() == []
+    redis.client.execute_command("ACL SETUSER", "ads", "resetpass", ">other")
+    redis.client.client_kill_filter(user="ads")
+    assert SECRET not in service.unready("Redis") + service.log + service.command("check").stderr
+
+
+def test_who_may_ask(redis, start):
+    refused = command("serve", "--redis", redis.url, "--host", "0.0.0.0", "--port", free_port())
+    assert refused.returncode == 1 and "needs a token" in refused.stderr
+    service = start(token=SECRET).ready()
+    for path in ("/v1/summary", "/metrics", "/openapi.json", "/router", "/table", "/page/%2e%2e/v1/summary"):
+        for offered in ("", "Bearer wrong", SECRET):
+            assert service.http.get(path, headers={"Authorization": offered}).status_code in (401, 404)
+    service.http.headers["Authorization"] = f"Bearer {SECRET}"
+    assert [service.http.get(path).status_code for path in ("/metrics", "/router", "/table")] == [200, 404, 404]
+    assert service.http.get("/v1/summary", headers={"Host": "ads.example"}).status_code == 403
+    own = psutil.Process(service.process.pid)
+    sockets = [
+        each for process in [own, *own.children(True)] for each in process.net_connections() if each.status == "LISTEN"
+    ]
+    assert [tuple(each.laddr) for each in sockets] == [("127.0.0.1", service.port)]

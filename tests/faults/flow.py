@@ -1,0 +1,70 @@
+"""Events in a steady flow, tallied as they are made."""
+
+import random
+import threading
+import time
+from collections import Counter
+
+from tests.support import await_tally
+
+JOIN = {"window_seconds": 60, "lateness_seconds": 600}
+
+
+class Flow:
+    """A fifth of the impressions carry an id; some of those are sent twice, clicked twice, or clicked first."""
+
+    def __init__(self, kafka, topic, per_second=4000, ads=300, seed=1):
+        self._topic, self._per_second, self._ads, self._chance = topic, per_second, ads, random.Random(seed)
+        self._producer = kafka.producer(linger_ms=20, message_timeout_ms=0, topic_metadata_refresh_interval_ms=1000)
+        self._shown, self._clicked = Counter(), Counter()
+        self._stop, self._thread = threading.Event(), threading.Thread(target=self._run, daemon=True)
+        self._start_ms = int(time.time() * 1000) - 30 * 86_400_000
+        self.sent = 0
+
+    def __enter__(self):
+        self._thread.start()
+        return self
+
+    def __exit__(self, *failure):
+        self._stop.set()
+        self._thread.join()
+
+    def _run(self):
+        began = time.monotonic()
+        while not self._stop.wait(max(0, began + self.sent / self._per_second - time.monotonic())):
+            if len(self._producer) < 50_000:
+                self.send(100)
+            self._producer.poll(0 if len(self._producer) < 50_000 else 0.1)
+
+    def send(self, impressions):
+        draw = self._chance.random
+        for _ in range(impressions):
+            ad, clicked, joined = int(draw() ** 2 * self._ads), draw() < 0.1, draw() < 0.2
+            self._shown[ad] += 1
+            self._clicked[ad] += clicked
+            kinds, tail = [b"impression", b"click"][: 1 + clicked], b""
+            if joined:
+                tail, kinds = (
+                    b',"impression_id":%d' % self.sent,
+                    kinds[:: 1 if draw() < 0.5 else -1] * (1 + (draw() < 0.2)),
+                )
+            for kind in kinds:
+                value = b'{"type":"%s","ad_id":%d,"ts":%d%s}' % (kind, ad, self._start_ms + self.sent, tail)
+                self._producer.produce(self._topic, value, b"%d" % self.sent)
+                self.sent += 1
+
+    def more(self, events=4000):
+        """Returns once that many more have been sent."""
+        goal, deadline = self.sent + events, time.monotonic() + 120
+        while self.sent < goal:
+            assert time.monotonic() < deadline and self._thread.is_alive()
+            time.sleep(0.02)
+
+    def finish(self):
+        """Stops, and returns each ad's (impressions, clicks)."""
+        self.__exit__()
+        assert self._producer.flush(120) == 0
+        return {str(ad): (shown, self._clicked[ad]) for ad, shown in self._shown.items()}
+
+    def verify(self, url, seconds=60, **settings):
+        return await_tally(url, self.finish(), seconds, **settings)
