@@ -55,6 +55,8 @@ mapping:                       # how records are read; see docs/events.md
   drop: {}                     # context.is_bot: true
 mappings: {}                   # a mapping for each topic, in place of the one above
 
+measures: {}                   # dwell: {kind: duration, event: click, field: dwell_seconds}; see docs/measures.md
+
 join:                          # of events that carry an impression id
   enabled: true
   window_seconds: 3600         # how far a click may be from its impression

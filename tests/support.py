@@ -9,8 +9,9 @@ import numpy as np
 
 from betastream.events.decoder import Decoder
 from betastream.events.formats import decoder_for
-from betastream.events.interpret import RawEvents, Rules
+from betastream.events.interpret import RawEvents
 from betastream.events.reasons import Reason
+from betastream.events.rules import Rules
 from betastream.ingest.batch import TopicBatch, commits
 from betastream.ingest.clocks import Clock
 from betastream.ingest.cursor import Cursor

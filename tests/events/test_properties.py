@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from betastream.events.batch import fold
 from betastream.events.documents import DocumentReader
 from betastream.events.formats import decoder_for
-from betastream.events.interpret import RawEvents, Rules
+from betastream.events.interpret import RawEvents
+from betastream.events.rules import Rules
 from betastream.settings import Mapping, Settings
 from tests.e2e.test_formats import framed
 from tests.servers.registry import Registry

@@ -27,6 +27,11 @@ ADS = {
 SETTINGS = {
     "campaigns": {"spring": {"target": 0.01}},
     "ads": {"coin": {"prior": "uniform"}, "known": {"prior": "1,49"}},
+    "measures": {
+        "sales": {"kind": "count", "event": "sale"},
+        "dwell": {"kind": "duration", "event": "click", "field": "dwell", "threshold": 5},
+        "cost": {"kind": "value", "event": "sale", "field": "cost"},
+    },
 }
 
 
@@ -35,7 +40,8 @@ def served(tmp_path_factory):
     """A service on a store that no test changes."""
     with RedisServer(tmp_path_factory.mktemp("redis")) as redis:
         events = [{"ad_id": ad, "campaign": name, "clicks": k, "impressions": n} for ad, (name, k, n) in ADS.items()]
-        Writer(redis.url, store={"shards": 2}).write(events, at_end=True)
+        events += [{"ad_id": "known", "type": "sale", "cost": cost} for cost in (2, 4)]
+        Writer(redis.url, store={"shards": 2}, measures=SETTINGS["measures"]).write(events, at_end=True)
         with Betastream("serve", tmp_path_factory.mktemp("serve"), redis=redis.url, **SETTINGS) as service:
             until(lambda: service.ready().get("/v1/ads")["total"] == len(ADS))
             service.redis = redis

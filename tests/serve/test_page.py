@@ -42,6 +42,7 @@ def test_search_charts_and_calculator(page, served):
         "Expect 20 clicks; 95% sure: 9 to 33. The chance of 30 or more is 7.19%."
     )
     expect(page.locator("#prediction .reached").first).to_be_visible()
+    expect(page.locator("#measures")).to_contain_text("count per click, 2 in 20")
 
 
 def test_odd_ids_stay_text_and_fit_a_phone(page, served):

@@ -43,14 +43,25 @@ ADS = [
     SimulatedAd("footer-tile", "display", 0.0003, 0.2),
 ]
 LUCKY = {"ad_id": "lucky-2-of-5", "campaign": "spring-sale", "impressions": 5, "clicks": 2}
-SETTINGS = {"campaigns": {"spring-sale": {"target": 0.015}}}
+SETTINGS = {
+    "campaigns": {"spring-sale": {"target": 0.015}},
+    "measures": {
+        "conversions": {"kind": "count", "event": "conversion", "field": "conversions", "per": "click"},
+        "dwell": {"kind": "duration", "event": "click", "field": "dwell_seconds", "threshold": 30},
+        "cost": {"kind": "value", "event": "impression", "field": "cost_cents"},
+    },
+}
 
 
 def _totals(random: np.random.Generator, ad: SimulatedAd, start: float, at: float, seconds: float) -> dict[str, Any]:
     impressions = int(random.poisson(ad.impressions_per_second * seconds))
     clicks = int(random.binomial(impressions, ad.ctr * ad.trend(at)))
     when = {"ad_id": ad.ad_id, "campaign": ad.campaign, "ts": int((start + at) * 1000)}
-    return when | {"impressions": impressions, "clicks": clicks}
+    return when | {
+        "impressions": impressions,
+        "clicks": clicks,
+        "conversions": int(random.poisson(clicks * ad.ctr**0.5)),
+    }
 
 
 def history(random: np.random.Generator, start: float) -> Iterator[dict[str, Any]]:
@@ -66,8 +77,12 @@ def live(random: np.random.Generator, start: float, at: float, seconds: float) -
     """Single impressions and clicks for the `seconds` up to `at`."""
     for ad in ADS:
         event = _totals(random, ad, start, at, seconds)
-        for kind, count in (("impression", event.pop("impressions")), ("click", event.pop("clicks"))):
-            yield from [event | {"type": kind}] * count
+        impressions, clicks, conversions = (event.pop(name) for name in ("impressions", "clicks", "conversions"))
+        for cost in random.normal(1, 0.2, impressions) * ad.ctr * 20:
+            yield event | {"type": "impression", "cost_cents": round(cost, 6)}
+        for dwell in random.exponential(20 + 100 * ad.ctr, clicks):
+            yield event | {"type": "click", "dwell_seconds": round(dwell, 1)}
+        yield from [event | {"type": "conversion"}] * conversions
 
 
 def simulate(producer: Producer, topic: str, stop: threading.Event) -> None:

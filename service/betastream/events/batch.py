@@ -8,6 +8,8 @@ import numpy as np
 from betastream.arrays import Bools, Floats, Ints, Objects, Rows
 from betastream.events import counts
 from betastream.events.counts import AdCounts
+from betastream.settings import Measure
+from betastream.stats.samples import pooled
 
 NO_AD = -1
 
@@ -33,6 +35,11 @@ class Events:
     joinable: Bools
     impression_id: Objects
     """Only meaningful where `joinable`."""
+    flaw: Ints
+    """0, or the Reason that one of an accepted event's measures was left out."""
+    measures: dict[str, Measure]
+    observed: dict[str, Floats]
+    """For each measure, rows of (stated exposure, n, value)."""
 
     def __len__(self) -> int:
         return len(self.record)
@@ -40,8 +47,11 @@ class Events:
     def __getitem__(self, rows: Rows) -> Self:
         if isinstance(rows, np.ndarray) and rows.dtype == bool and rows.all():
             return self
-        columns = (field.name for field in fields(self) if field.name not in ("ads", "campaigns"))
-        return replace(self, **{name: getattr(self, name)[rows] for name in columns})
+        columns = (
+            field.name for field in fields(self) if field.name not in ("ads", "campaigns", "measures", "observed")
+        )
+        observed = {name: table[rows] for name, table in self.observed.items()}
+        return replace(self, observed=observed, **{name: getattr(self, name)[rows] for name in columns})
 
     def separated(self) -> Self:
         """Single events, with each impression that says it was clicked as an impression and a click."""
@@ -50,7 +60,16 @@ class Events:
         second[np.cumsum(copies)[copies == 2] - 1] = True
         events = self[np.repeat(np.arange(len(self)), copies)]
         impressions = events.impressions * ~second
-        return replace(events, impressions=impressions, clicks=1 - impressions)
+        observed = {
+            name: table * (impressions == (self.measures[name].event.lower() != "click"))[:, None]
+            for name, table in events.observed.items()
+        }
+        return replace(events, impressions=impressions, clicks=1 - impressions, observed=observed)
+
+    @property
+    def observes(self) -> Bools:
+        """Which events tell some measure something."""
+        return sum((table[:, 1] for table in self.observed.values()), np.zeros(len(self))) > 0
 
     def compacted(self) -> Self:
         """Without the ads that no row names."""
@@ -89,4 +108,16 @@ def fold(events: Events) -> tuple[AdCounts, Ints]:
 
     seen = np.bincount(ad, minlength=size)
     present = np.flatnonzero(seen)
-    return AdCounts(events.ads[present], campaign[present], events.campaigns, columns.T[present]), seen[present]
+    samples = {name: _sample(events, name, columns)[present] for name in events.measures}
+    return AdCounts(events.ads[present], campaign[present], events.campaigns, columns.T[present], samples), seen[
+        present
+    ]
+
+
+def _sample(events: Events, name: str, columns: Floats) -> Floats:
+    measure, used = events.measures[name], np.flatnonzero(events.observed[name][:, 1])
+    parts = np.column_stack([events.observed[name][used], np.zeros(len(used))])
+    sample = pooled(parts, events.ad[used], len(events.ads), bool(measure.exposure))
+    if measure.counted_per:
+        sample[:, 0] = columns[counts.CLICKS if measure.counted_per == "click" else counts.IMPRESSIONS]
+    return sample

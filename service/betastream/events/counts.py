@@ -1,13 +1,15 @@
 """Sufficient statistics per ad: what a batch folds into, and what the store keeps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Self
 
 import numpy as np
 
 from betastream.arrays import Floats, Ints, Objects, Rows, objects
+from betastream.settings import Measure
+from betastream.stats.samples import pooled
 
 HALF_LIVES_SECONDS = {"5m": 300, "1h": 3600, "1d": 86_400}
 HALF_LIVES_MS = np.array(list(HALF_LIVES_SECONDS.values())) * 1000.0
@@ -28,6 +30,8 @@ class AdCounts:
     campaigns: list[str]
     """Distinct names; the empty one stands for no campaign."""
     numbers: Floats
+    samples: dict[str, Floats] = field(default_factory=dict)
+    """For each measure, rows of (exposure, n, mean, m2)."""
 
     @classmethod
     def of(cls, ids: list[str], campaigns: list[str], impressions: Floats | float, clicks: Floats | float) -> Self:
@@ -42,7 +46,10 @@ class AdCounts:
 
     def __getitem__(self, rows: Rows) -> Self:
         used, campaign = np.unique(self.campaign[rows], return_inverse=True)
-        return type(self)(self.ids[rows], campaign, [self.campaigns[index] for index in used], self.numbers[rows])
+        samples = {name: table[rows] for name, table in self.samples.items()}
+        return type(self)(
+            self.ids[rows], campaign, [self.campaigns[index] for index in used], self.numbers[rows], samples
+        )
 
     @property
     def impressions(self) -> Floats:
@@ -66,7 +73,7 @@ class AdCounts:
         return self.numbers[:, RECENT_CLICKS] * decay, self.numbers[:, RECENT_IMPRESSIONS] * decay
 
 
-def merged(parts: Sequence[AdCounts]) -> AdCounts:
+def merged(parts: Sequence[AdCounts], measures: dict[str, Measure]) -> AdCounts:
     """Counts added up by ad, as the store would add them."""
     parts = [AdCounts.of([], [], 0, 0), *parts]
     index = {ad_id: row for row, ad_id in enumerate(dict.fromkeys(chain.from_iterable(part.ids for part in parts)))}
@@ -87,4 +94,13 @@ def merged(parts: Sequence[AdCounts]) -> AdCounts:
         total[column] = np.bincount(ad, given[column], len(index))
     campaign = np.zeros(len(index), dtype=np.intp)
     np.maximum.at(campaign, ad, named * (given[CAMPAIGN_TIME] == total[CAMPAIGN_TIME][ad]))
-    return AdCounts(objects(list(index)), campaign, list(names), total.T)
+    samples = {
+        name: pooled(
+            np.concatenate([np.zeros((0, 4)), *(part.samples[name] for part in parts[1:])]),
+            ad,
+            len(index),
+            bool(each.exposure),
+        )
+        for name, each in measures.items()
+    }
+    return AdCounts(objects(list(index)), campaign, list(names), total.T, samples)

@@ -12,7 +12,8 @@ import numpy as np
 
 from betastream import limits
 from betastream.events.documents import DocumentReader, Parse, is_id, may_be_too_deep, parse_json
-from betastream.events.interpret import RawEvents, Rules
+from betastream.events.interpret import RawEvents
+from betastream.events.rules import Rules
 from betastream.settings.mapping import alternatives
 
 _MISFIT = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)

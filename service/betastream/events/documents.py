@@ -8,8 +8,9 @@ import numpy as np
 
 from betastream import limits
 from betastream.events.columns import Odd
-from betastream.events.interpret import RawEvents, Rules
+from betastream.events.interpret import RawEvents
 from betastream.events.reasons import Reason, Unreadable
+from betastream.events.rules import Rules
 from betastream.settings.mapping import alternatives
 
 Parse = Callable[[bytes], Any]

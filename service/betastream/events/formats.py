@@ -2,13 +2,15 @@
 
 from betastream.errors import UserError
 from betastream.events.decoder import Decoder
-from betastream.events.interpret import Rules
+from betastream.events.rules import Rules
 from betastream.settings import Settings
 
 
 def decoder_for(settings: Settings, topic: str, shards: int) -> Decoder:
     mapping = settings.mapping_for(topic)
-    rules = Rules(mapping, "off" if not settings.join.enabled else "all" if shards == 1 else "named clicks")
+    rules = Rules(
+        mapping, "off" if not settings.join.enabled else "all" if shards == 1 else "named clicks", settings.measures
+    )
     if mapping.format == "json":
         return Decoder(rules)
     try:

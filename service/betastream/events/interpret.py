@@ -3,10 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from enum import IntEnum
-from fnmatch import fnmatchcase
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -15,60 +13,10 @@ from betastream.arrays import Bools, Floats, Ints, Objects, objects
 from betastream.events.batch import NO_AD, Events
 from betastream.events.columns import Column
 from betastream.events.ids import join_key, read_ids
+from betastream.events.observations import observations
 from betastream.events.reasons import Reason
+from betastream.events.rules import UNUSABLE, Kind, Rules, matches, read_count, read_flag, read_number
 from betastream.events.times import TimeReader
-from betastream.settings import Mapping
-
-_TRUTH = {"1": 1.0, "1.0": 1.0, "true": 1.0, "yes": 1.0, "0": 0.0, "0.0": 0.0, "false": 0.0, "no": 0.0}
-_UNUSABLE = -np.inf
-
-
-class Kind(IntEnum):
-    MISSING = 0
-    IMPRESSION = 1
-    CLICK = 2
-    OTHER = 3
-
-
-@dataclass(frozen=True)
-class Rules:
-    """Everything that decides how a source's values are read."""
-
-    mapping: Mapping
-    join: Literal["off", "named clicks", "all"] = "all"
-    """A click that names no ad can only be joined where one shard holds every ad."""
-
-    def fields(self) -> dict[str, str]:
-        unused = {"impression_id"} if self.join == "off" else set()
-        if self.mapping.every_record_is:
-            unused |= {"type", "impressions", "clicks"}
-        return {role: path for role, path in self.mapping.fields().items() if role not in unused}
-
-
-def _spelling(value: Any) -> str:
-    """Letter case is ignored, and true is 1: a Column cannot tell True from 1 either."""
-    text = str(value).strip().lower()
-    return {"true": "1", "1.0": "1", "false": "0", "0.0": "0"}.get(text, text)
-
-
-def matches(patterns: Iterable[str], value: Any) -> bool:
-    if value is None or value == "":
-        return False
-    return any(fnmatchcase(_spelling(value), _spelling(pattern).replace("[", "[[]")) for pattern in patterns)
-
-
-def read_flag(value: Any) -> float:
-    return np.nan if value is None or value == "" else _TRUTH.get(str(value).strip().lower(), _UNUSABLE)
-
-
-def read_count(value: Any) -> float:
-    if value is None or value == "":
-        return np.nan
-    try:
-        number = float(value)
-    except (TypeError, ValueError, OverflowError):
-        return _UNUSABLE
-    return number if number.is_integer() else _UNUSABLE
 
 
 @dataclass
@@ -114,34 +62,53 @@ class RawEvents:
         for path, patterns in self.rules.mapping.drop.items():
             _note(reason, self._read(f"drop:{path}", partial(matches, patterns)), Reason.dropped)
         impressions, clicks, single = self._counts(reason)
-        joinable, impression_id = self._join_ids(single, reason)
+        joinable, impression_id = self._join_ids(single & (impressions + clicks > 0), reason)
         ads, ad = self._ads(reason)
         if (nameless := ad == NO_AD).any():
             _note(reason, nameless & ~(joinable & (impressions == 0)), Reason.no_ad_id)
             _note(reason, nameless & (self.rules.join != "all"), Reason.click_without_ad)
         campaigns, campaign = self._campaigns(reason)
         time, ahead = self._event_times(None if record_time_ms is None else record_time_ms[record], reason)
+        flaw = np.zeros(self.size, dtype=np.int8)
+        observed = self._observations(impressions, clicks, single, ad, flaw)
         events = Events(
-            ads, campaigns, record, reason, ad, campaign, time, impressions, clicks, ahead, joinable, impression_id
+            ads,
+            campaigns,
+            record,
+            reason,
+            ad,
+            campaign,
+            time,
+            impressions,
+            clicks,
+            ahead,
+            joinable,
+            impression_id,
+            flaw,
+            self.rules.measures,
+            observed,
         )
         return events if (record[1:] >= record[:-1]).all() else events[np.argsort(record, kind="stable")]
 
     def _read(self, role: str, meaning: Any) -> Any:
         return self._columns[role].read(meaning, self.size)
 
-    def _kind(self, value: Any) -> Kind:
-        mapping = self.rules.mapping
-        if mapping.every_record_is:
-            return Kind.__members__.get(mapping.every_record_is.upper(), Kind.OTHER)
-        if value is None or value == "":
-            return Kind.MISSING
-        if matches(mapping.impression_types, value):
-            return Kind.IMPRESSION
-        return Kind.CLICK if matches(mapping.click_types, value) else Kind.OTHER
+    def _observations(
+        self, impressions: Floats, clicks: Floats, single: Bools, ad: Ints, flaw: Ints
+    ) -> dict[str, Floats]:
+        found = {}
+        for name, measure in self.rules.measures.items():
+            own = {"impression": impressions, "click": clicks}.get(measure.event.lower())
+            fed = single & (self._read("type", partial(self.rules.feeds, measure)) if own is None else own > 0)
+            value = self._read(f"measure:{name}", read_count if measure.kind == "count" else read_number)
+            exposure = self._read(f"exposure:{name}", read_number)
+            found[name], why = observations(measure, value, exposure, fed, ~single, ad != NO_AD)
+            _note(flaw, why > 0, why)
+        return found
 
     def _counts(self, reason: Ints) -> tuple[Floats, Floats, Bools]:
         """Impressions, clicks, and whether the row is a single event and not totals."""
-        kind = self._read("type", self._kind)
+        kind = self._read("type", self.rules.kind)
         _note(reason, kind == Kind.OTHER, Reason.other_type)
         impressions, clicks = (kind == Kind.IMPRESSION) * 1.0, (kind == Kind.CLICK) * 1.0
         single = kind != Kind.MISSING
@@ -150,15 +117,15 @@ class RawEvents:
             if not self._columns[role].is_empty:
                 count = self._read(role, read_count)
                 given = ~single & ~np.isnan(count)
-                _note(reason, given & (count == _UNUSABLE), Reason.bad_count)
+                _note(reason, given & (count == UNUSABLE), Reason.bad_count)
                 _note(reason, given & (count < 0), Reason.negative_count)
                 _note(reason, given & (count > limits.COUNT_PER_EVENT), Reason.count_too_large)
                 target[given] = count[given]
                 totals |= given
         if not self._columns["click"].is_empty:
             flag = self._read("click", read_flag)
-            given = ~np.isnan(flag) & ~totals & (kind != Kind.CLICK)
-            _note(reason, given & (flag == _UNUSABLE), Reason.bad_count)
+            given = ~np.isnan(flag) & ~totals & (kind <= Kind.IMPRESSION)
+            _note(reason, given & (flag == UNUSABLE), Reason.bad_count)
             impressions[given], clicks[given] = 1, flag[given]
             single |= given
         _note(reason, ~single & ~totals, Reason.no_type)

@@ -12,6 +12,7 @@ from betastream.errors import UserError
 
 BLANKS = ("", "-", "--", "\u2013", "\u2014")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,.'\u2019 \u00a0\u202f])(\d{2,3}\1)*\d{3}(?P<zeros>(?!\1)[.,]0+)?")
+_DECORATION = re.compile(r"[\s'$€£¥₩₹]")
 _THREE_ZEROS = re.compile(r"(\d+)([.,])000")
 _CLEAN_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:[\d:.]+(Z|[-+][\d:]+)?)?|1\d{9}(\d{3})*(\.\d+)?|")
 _NUMERIC_DATE = re.compile(r"(?<![\d/.:-])(\d{1,2})([/.-]) ?(\d{1,2})\2 ?(\d{4}|\d\d)\b")
@@ -59,6 +60,31 @@ class Counts:
         if (grouped := _GROUPED.fullmatch(cell)) and not (self._decimals and _THREE_ZEROS.fullmatch(cell)):
             return re.sub(r"\D", "", cell.removesuffix(grouped["zeros"] or ""))
         return cell.replace(",", ".")
+
+
+class Decimals:
+    """Amounts, perhaps with a currency sign. The column as a whole tells a decimal comma from a decimal point."""
+
+    def __init__(self, name: str, sample: Iterable[str], delimiter: str) -> None:
+        marked = [bare for cell in sample if re.search(r"[.,]\d", bare := _DECORATION.sub("", cell))]
+        telling = next(
+            (cell for cell in marked if not re.fullmatch(r"-?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*", cell)), None
+        )
+        if not telling and marked and (delimiter == ";" or any("," in cell for cell in marked)):
+            raise UserError(
+                f"{marked[0]!r} in column {name!r} may have decimals or thousands; export without separators"
+            )
+        self._point, self._group = ",." if telling and telling.rfind(",") > telling.rfind(".") else ".,"
+        self._pattern = re.compile(
+            rf"[-+]?(\d*|\d{{1,3}}([{self._group}]\d{{3}})+)([{self._point}]\d*)?([eE][-+]?\d+)?"
+        )
+
+    def __call__(self, cell: str) -> str:
+        if cell in BLANKS:
+            return ""
+        if not self._pattern.fullmatch(bare := _DECORATION.sub("", cell)):
+            raise BadCell("is not a number as the rest of its column writes them")
+        return bare.replace(self._group, "").replace(self._point, ".")
 
 
 class Times:

@@ -9,8 +9,9 @@ from betastream import limits
 from betastream.errors import UserError
 from betastream.events.decoder import Decoder
 from betastream.events.documents import parse_json
-from betastream.events.interpret import RawEvents, Rules
+from betastream.events.interpret import RawEvents
 from betastream.events.reasons import Unreadable
+from betastream.events.rules import Rules
 from betastream.files.names import find_roles, mapping_with, stated_roles
 from betastream.files.request import Chunk, FileRequest
 from betastream.settings import Mapping, Settings
@@ -73,7 +74,9 @@ def _mapping(start: list[tuple[int, bytes]], request: FileRequest, mapping: Mapp
 
 def document_chunks(rows: Iterator[tuple[int, bytes]], request: FileRequest, settings: Settings) -> Iterator[Chunk]:
     start = list(islice(rows, 1000))
-    decoder = Decoder(Rules(_mapping(start, request, settings.mapping), "all" if settings.join.enabled else "off"))
+    decoder = Decoder(
+        Rules(_mapping(start, request, settings.mapping), "all" if settings.join.enabled else "off", settings.measures)
+    )
     rows = chain(start, rows)
     while True:
         lines: list[int] = []

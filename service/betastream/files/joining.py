@@ -12,17 +12,19 @@ import numpy as np
 from betastream.arrays import Ints, Objects, objects
 from betastream.events.batch import NO_AD, Events
 from betastream.events.ids import digests
+from betastream.settings import Measure
 
 _BUCKETS = 32
-_ROW = np.dtype([("high", "u8"), ("low", "u4"), ("ad", "i4"), ("campaign", "i4"), ("time", "f8"), ("click", "?")])
+_ROW = [("high", "u8"), ("low", "u4"), ("ad", "i4"), ("campaign", "i4"), ("time", "f8"), ("click", "?")]
 
 
 class FileJoin(ExitStack):
     """Events wait on disk, sorted into buckets by id, so that only one bucket need fit in memory."""
 
-    def __init__(self, window_ms: float) -> None:
+    def __init__(self, window_ms: float, measures: dict[str, Measure]) -> None:
         super().__init__()
-        self._window_ms = window_ms
+        self._window_ms, self._measures = window_ms, measures
+        self._row = np.dtype([*_ROW, ("observed", "f8", (len(measures), 3))])
         self._buckets: dict[int, IO[bytes]] = {}
         self._ads: defaultdict[str, int] = defaultdict(count().__next__)
         self._campaigns: defaultdict[str, int] = defaultdict(count(1).__next__, {"": 0})
@@ -30,11 +32,13 @@ class FileJoin(ExitStack):
 
     def add(self, events: Events) -> None:
         events = events.separated().compacted()
-        rows, digest = np.zeros(len(events), _ROW), digests(events.impression_id)
+        rows, digest = np.zeros(len(events), self._row), digests(events.impression_id)
         rows["high"], rows["low"] = digest[:, :8].copy().view("u8")[:, 0], digest[:, 8:].copy().view("u4")[:, 0]
         rows["ad"] = np.array([*map(self._ads.__getitem__, events.ads), NO_AD])[events.ad]
         rows["campaign"] = np.array(list(map(self._campaigns.__getitem__, events.campaigns)))[events.campaign]
         rows["time"], rows["click"] = events.time_ms, events.clicks
+        for index, table in enumerate(events.observed.values()):
+            rows["observed"][:, index] = table
         bucket = rows["low"] % _BUCKETS
         for number in np.unique(bucket).tolist():
             if number not in self._buckets:
@@ -47,7 +51,7 @@ class FileJoin(ExitStack):
         campaigns, rank = np.unique(objects(list(self._campaigns)), return_inverse=True)
         for file in self._buckets.values():
             file.seek(0)
-            yield self._join(np.frombuffer(file.read(), _ROW), ads, campaigns.tolist(), rank)
+            yield self._join(np.frombuffer(file.read(), self._row), ads, campaigns.tolist(), rank)
 
     def _join(self, rows: Any, ads: Objects, campaigns: list[str], rank: Ints) -> Events:
         rows = rows[np.lexsort([rows[name] for name in ("time", "ad", "click", "low", "high")])]
@@ -61,14 +65,15 @@ class FileJoin(ExitStack):
         self.skipped["duplicate"] += len(rows) - len(first)
         seen = rows[first]
         owner = self._owners(seen, rows["time"][np.append(first[1:], len(rows)) - 1], np.cumsum(new_id)[first])
-        kept = owner[sighting] != NO_AD
-        rows, counts, nothing = rows[kept], starts[kept] * 1.0, np.zeros(kept.sum(), dtype=bool)
+        counted, observed = owner[sighting] != NO_AD, rows["observed"] * starts[:, None, None]
+        ad, kept = np.where(counted, owner[sighting], rows["ad"]), counted | observed.any((1, 2))
+        rows, counts, nothing = rows[kept], (starts & counted)[kept] * 1.0, np.zeros(kept.sum(), dtype=bool)
         events = Events(
             ads,
             campaigns,
             record=nothing * 0,
             reason=nothing * 0,
-            ad=owner[sighting][kept],
+            ad=ad[kept],
             campaign=rank[rows["campaign"] * ~rows["click"]],
             time_ms=rows["time"],
             impressions=counts * ~rows["click"],
@@ -76,6 +81,9 @@ class FileJoin(ExitStack):
             ahead=nothing,
             joinable=nothing,
             impression_id=nothing.astype(object),
+            flaw=nothing * 0,
+            measures=self._measures,
+            observed={name: observed[kept, index] for index, name in enumerate(self._measures)},
         )
         return events.compacted()
 

@@ -4,10 +4,11 @@ import re
 from collections.abc import Callable, Iterable
 
 from betastream.errors import UserError
-from betastream.events.interpret import matches
+from betastream.events.rules import matches
 from betastream.files.request import FileRequest
-from betastream.settings import Mapping
+from betastream.settings import Mapping, Measure
 from betastream.settings.mapping import alternatives
+from betastream.settings.measure import measure_fields
 
 # The first that a file has is taken.
 _OBVIOUS = {
@@ -60,6 +61,11 @@ def find_roles(
     if "clicks" in found and "impressions" not in found and ("clicks" in roles or "click" not in found):
         found["click"] = found.pop("clicks")
     return found
+
+
+def measure_roles(header: list[str], measures: dict[str, Measure]) -> dict[str, str]:
+    found = {role: _find(header, [field, *alternatives(field)]) for role, field in measure_fields(measures).items()}
+    return {role: name for role, name in found.items() if name}
 
 
 def require_roles(header: list[str], roles: dict[str, str], request: FileRequest, mapping: Mapping) -> None:

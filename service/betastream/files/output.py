@@ -21,7 +21,7 @@ def _ranked(scores: Scores, limit: int) -> Iterator[AdView]:
 
 
 def write_table(scores: Scores, limit: int, file: TextIO) -> None:
-    console = Console(file=file, width=None if file.isatty() else 160)
+    console = Console(file=file, width=None if file.isatty() and not scores.counts.samples else 160)
     console.print(ad_table(list(_ranked(scores, limit)), console.width))
     if len(scores) > limit:
         console.print(f"The first {limit:,} of {len(scores):,} ads by lower bound; --limit shows more.")
@@ -56,6 +56,15 @@ def _row(ad: AdView) -> dict[str, Any]:
         "impressions_needed": ad["evidence"]["impressions_needed"],
         "p_above_target": ad["target"]["p_above"] if ad["target"] else "",
         "flags": " ".join(ad["flags"]),
+    } | {
+        f"{name}_{part}": value
+        for name, view in ad["measures"].items()
+        for part, value in {
+            "mean": view["posterior"]["mean"],
+            "lower": view["posterior"]["lower"],
+            "upper": view["posterior"]["upper"],
+            "flags": " ".join(view["flags"]),
+        }.items()
     }
 
 

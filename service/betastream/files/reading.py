@@ -17,7 +17,7 @@ from betastream.files.documents import document_chunks, json_lines, parquet_rows
 from betastream.files.joining import FileJoin
 from betastream.files.request import Chunk, FileRequest
 from betastream.files.sheet import Sheet
-from betastream.settings import Settings
+from betastream.settings import Measure, Settings
 
 _FAULTS_SHOWN = 10
 _EXPLANATIONS = {
@@ -31,16 +31,17 @@ _EXPLANATIONS = {
 
 @dataclass
 class Reading:
+    measures: dict[str, Measure]
     skipped: Counter[str] = field(default_factory=Counter)
     faults: dict[int, str] = field(default_factory=dict)
     """The first few, by line."""
     untimed_ads: set[str] = field(default_factory=set)
-    _parts: list[AdCounts] = field(default_factory=lambda: [merged([])])
+    _parts: list[AdCounts] = field(default_factory=list)
 
     @property
     def counts(self) -> AdCounts:
-        if len(self._parts) > 1:
-            self._parts = [merged(self._parts)]
+        if len(self._parts) != 1:
+            self._parts = [merged(self._parts, self.measures)]
         return self._parts[0]
 
     def add(self, events: Events) -> None:
@@ -51,9 +52,10 @@ class Reading:
 
     def note(self, chunk: Chunk, events: Events) -> None:
         """Tallies the rows that do not count."""
-        faults, bad = dict(chunk.faults), np.flatnonzero(events.reason > Reason.dropped)
+        why = np.where(events.reason, events.reason, events.flaw)
+        faults, bad = dict(chunk.faults), np.flatnonzero(why > Reason.dropped)
         for row in bad[:_FAULTS_SHOWN]:
-            reason, cells = Reason(events.reason[row]), chunk.rows[events.record[row]]
+            reason, cells = Reason(why[row]), chunk.rows[events.record[row]]
             shown = cells.decode(errors="replace").strip() if isinstance(cells, bytes) else cells
             cause = _EXPLANATIONS.get(reason, reason.name.replace("_", " "))
             faults[chunk.lines[events.record[row]]] = f"{cause}: {shown!r:.200}"
@@ -75,7 +77,7 @@ def _chunks(request: FileRequest, settings: Settings) -> Iterator[Chunk]:
 
 
 def _read(request: FileRequest, settings: Settings, advance: Callable[[int], None]) -> Reading:
-    reading = Reading()
+    reading = Reading(settings.measures)
 
     def add_within_range(events: Events) -> None:
         if request.after_ms or request.before_ms < float("inf"):
@@ -86,7 +88,7 @@ def _read(request: FileRequest, settings: Settings, advance: Callable[[int], Non
             events = events[within]
         reading.add(events)
 
-    with FileJoin(settings.join.window_ms) as join:
+    with FileJoin(settings.join.window_ms, settings.measures) as join:
         for chunk in _chunks(request, settings):
             events = chunk.raw.interpret()
             reading.note(chunk, events)
@@ -101,6 +103,9 @@ def _read(request: FileRequest, settings: Settings, advance: Callable[[int], Non
         for events in join.results():
             add_within_range(events)
     reading.skipped += join.skipped
+    # A file that says nothing of conversions must not add its clicks to their exposure.
+    for name in [name for name, table in reading.counts.samples.items() if not table[:, 1].any()]:
+        del reading.counts.samples[name]
     return reading
 
 

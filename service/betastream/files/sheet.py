@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from betastream.errors import UserError
-from betastream.events.interpret import RawEvents, Rules, read_count, read_flag
-from betastream.files.cells import BLANKS, Counts, Times, respell, spell_id
-from betastream.files.names import find_roles, mapping_with, require_roles
+from betastream.events.interpret import RawEvents
+from betastream.events.rules import Rules, read_count, read_flag
+from betastream.files.cells import BLANKS, Counts, Decimals, Times, respell, spell_id
+from betastream.files.names import find_roles, mapping_with, measure_roles, require_roles
 from betastream.files.request import Chunk, FileRequest
 from betastream.files.totals_rows import TotalsRows
 from betastream.settings import Settings
@@ -58,7 +59,10 @@ class Sheet:
     def __init__(self, request: FileRequest, settings: Settings) -> None:
         self._request, self._header = request, _find_header(request, settings)
         delimiter, _, names, roles, sample = self._header
-        self._rules = Rules(mapping_with(settings.mapping, roles), "all" if settings.join.enabled else "off")
+        self._rules = Rules(
+            mapping_with(settings.mapping, roles), "all" if settings.join.enabled else "off", settings.measures
+        )
+        roles = roles | (measured := measure_roles(names, settings.measures))
         self._indexes = {role: names.index(roles[role]) for role in self._rules.fields() if role in roles}
         # Some programs end each row, or only the header, with a separator.
         widths = {len(row) for row in sample if any(row) and not any(row[len(names) :])}
@@ -70,6 +74,12 @@ class Sheet:
         } | {
             role: spell_id for role in self._indexes if role.startswith("ad:") or role in ("campaign", "impression_id")
         }
+        for role, name in measured.items():
+            cells, whole = (
+                _column(names, sample, name),
+                role.startswith("measure:") and settings.measures[role[8:]].kind == "count",
+            )
+            self._spellers[role] = Counts(name, cells, delimiter, "") if whole else Decimals(name, cells, delimiter)
         if "time" in roles and settings.mapping.time_format == "auto":
             self._spellers["time"] = Times(self._times)
         self._totals = TotalsRows(len(self._counted), blank_ads_count="impression_id" in self._indexes)

@@ -67,7 +67,7 @@ class TopicBatch:
             seen_before[list(cursors)] = [cursor.stored[number] or 0 for cursor in cursors.values()]
             mine = (owner == number) & (offset >= seen_before[partition])
             self._count(events[mine & accepted], writer, shard)
-            self._set_aside(events, mine & ~accepted, partition, offset, shard.progress)
+            self._set_aside(events, mine & (~accepted | (events.flaw > 0)), partition, offset, shard.progress)
 
     def _count(self, events: Events, writer: StepWriter, shard: "ShardBatch") -> None:
         if not len(events):
@@ -79,16 +79,18 @@ class TopicBatch:
         shard.steps += writer.events(events)
 
     def _set_aside(self, events: Events, rows: Bools, partition: Ints, offset: Ints, progress: Progress) -> None:
-        totals = Counter(progress.totals)
-        for code, count in zip(*np.unique(events.reason[rows], return_counts=True), strict=True):
+        if not rows.any():
+            return
+        totals, why = Counter(progress.totals), np.where(events.reason, events.reason, events.flaw)
+        for code, count in zip(*np.unique(why[rows], return_counts=True), strict=True):
             reason = Reason(code)
             totals[f"{'rejected' if reason.is_rejection else 'skipped'}:{reason.name}"] += int(count)
-            if reason.is_rejection:
+            if reason.is_rejection and reason < Reason.bad_measure:
                 totals[f"rejected_from:{self.topic}"] += int(count)
         progress.totals = dict(totals)
-        for row in np.flatnonzero(rows & (events.reason > Reason.dropped))[-limits.REJECTS_KEPT :]:
+        for row in np.flatnonzero(rows & (why > Reason.dropped))[-limits.REJECTS_KEPT :]:
             entry: dict[str, Any] = {
-                "reason": Reason(events.reason[row]).name,
+                "reason": Reason(why[row]).name,
                 "topic": self.topic,
                 "partition": int(partition[row]),
                 "offset": int(offset[row]),

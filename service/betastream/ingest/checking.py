@@ -53,11 +53,13 @@ def _described(events: Events, messages: list[Any]) -> Iterator[str]:
             verb = "rejected" if Reason(code).is_rejection else "skipped"
             yield f"{where}: {verb} ({Reason(code).name}): {(messages[record].value() or b'')[:200]!r}"
         else:
-            parts = {
+            parts: dict[str, Any] = {
                 "ad": None if events.ad[row] == NO_AD else events.ads[events.ad[row]],
                 "campaign": events.campaigns[events.campaign[row]],
                 "impression id": events.joinable[row] and events.impression_id[row],
             }
+            parts |= {name: table.item(row, 2) for name, table in events.observed.items() if table[row, 1]}
+            parts["left out"] = events.flaw[row] and Reason(events.flaw[row]).name
             named = "".join(f", {name} {value!r}" for name, value in parts.items() if value)
             counts = f"impressions {events.impressions[row]:.0f}, clicks {events.clicks[row]:.0f}"
             yield f"{where}: {counts}{named}, at {iso(events.time_ms[row])}"

@@ -3,6 +3,7 @@
 import numpy as np
 
 from betastream.events.counts import AdCounts
+from betastream.scoring.measures import learn_typical
 from betastream.scoring.priorbook import OUTLIER, PriorBook, PriorEntry
 from betastream.settings import Settings
 from betastream.stats.learning import learn_priors
@@ -17,7 +18,8 @@ def fit_priors(counts: AdCounts, settings: Settings) -> PriorBook:
     columns = (learned.campaigns.alpha, learned.campaigns.beta, sources, learned.pooled_ctr)
     entries = map(PriorEntry, *(column.tolist() for column in columns))
     outliers = dict.fromkeys(counts.ids[learned.outliers], PriorEntry(*JEFFREYS, OUTLIER, 0.0))
-    book = PriorBook(default, dict(zip(counts.campaigns, entries, strict=False)), outliers)
+    typical = {name: learn_typical(settings.measures[name], table) for name, table in counts.samples.items()}
+    book = PriorBook(default, dict(zip(counts.campaigns, entries, strict=False)), outliers, typical)
     return _with_every_stated(book.with_stated(settings, counts), settings)
 
 

@@ -1,7 +1,7 @@
 """Which prior applies to which ad."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from betastream.arrays import Floats, Ints, Objects, objects
 from betastream.events.counts import AdCounts
 from betastream.settings import Settings
 from betastream.stats.beta import Beta
+from betastream.stats.models import Typical
 from betastream.stats.priors import Prior
 
 CONFIGURED, OUTLIER = "configured", "outlier"
@@ -39,6 +40,7 @@ class PriorBook:
     default: PriorEntry
     campaigns: dict[str, PriorEntry]
     ads: dict[str, PriorEntry]
+    measures: dict[str, Typical] = field(default_factory=dict)
 
     def of_campaign(self, name: str) -> PriorEntry:
         return self.campaigns.get(name, self.default)
@@ -72,7 +74,7 @@ class PriorBook:
         for ad_id in counts.ids[rows_among(counts, settings.ads)]:
             if prior := settings.ads[ad_id].prior:
                 ads[ad_id] = stated(self.default, prior)
-        return type(self)(stated(self.default, settings.prior), campaigns, ads)
+        return type(self)(stated(self.default, settings.prior), campaigns, ads, self.measures)
 
 
 def rows_among(counts: AdCounts, ids: Collection[str]) -> Ints:

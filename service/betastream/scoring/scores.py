@@ -7,6 +7,7 @@ import numpy as np
 
 from betastream.arrays import Bools, Floats, Rows
 from betastream.events.counts import AdCounts
+from betastream.scoring.measures import MeasureScores
 from betastream.scoring.priorbook import CONFIGURED, OUTLIER, PriorBook, rows_among
 from betastream.settings import Settings
 from betastream.stats import change, flags
@@ -69,7 +70,7 @@ class Scores:
     def sensitivity(self) -> flags.Sensitivity:
         return flags.sensitivity(
             self.prior,
-            self.counts.clicks,
+            (self.counts.clicks, self.counts.impressions),
             self.counts.impressions,
             support=self.evidence,
             stated=self.source == CONFIGURED,
@@ -119,6 +120,14 @@ class Scores:
         return {
             flag: raised & (settled if flag in ("low_evidence", "prior_sensitive") else served)
             for flag, raised in self.flags.items()
+        }
+
+    @cached_property
+    def measures(self) -> dict[str, MeasureScores]:
+        declared, typical = self.settings.measures, self.book.measures
+        return {
+            name: MeasureScores(declared[name], table, typical.get(name), self.settings)
+            for name, table in self.counts.samples.items()
         }
 
     def flags_of(self, row: int) -> list[Flag]:

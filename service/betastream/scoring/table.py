@@ -4,6 +4,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from betastream.scoring.measure_views import MeasureView
 from betastream.scoring.views import AdView
 
 
@@ -18,13 +19,18 @@ def _brief(count: int) -> str:
     return str(count)
 
 
+def _measured(view: MeasureView) -> str:
+    mean = view["posterior"]["mean"]
+    return "-" if mean is None else f"{mean:.4g}" + ("?" if "low_evidence" in view["flags"] else "")
+
+
 def printable(text: str) -> str:
     """Ids may hold control characters, which a terminal would obey."""
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
 def ad_table(ads: list[AdView], width: int) -> Table:
-    """A narrow terminal leaves the campaign out and rounds the counts."""
+    """A narrow terminal leaves out the campaign and measures, and rounds the counts."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     with_campaigns = width >= 110 and any(ad["campaign"] for ad in ads)
     for name in ["Ad", "Campaign"][: 1 + with_campaigns]:
@@ -36,6 +42,9 @@ def ad_table(ads: list[AdView], width: int) -> Table:
         f"{ads[0]['posterior']['level'] * 100:g}% interval" if ads else "Interval",
     ):
         table.add_column(name, justify="right", no_wrap=True)
+    measures = list(ads[0]["measures"]) if ads and width >= 140 else []
+    for name in measures:
+        table.add_column(name, justify="right")
     table.add_column("Flags", style="yellow", min_width=15)
     for ad in ads:
         posterior = ad["posterior"]
@@ -45,6 +54,7 @@ def ad_table(ads: list[AdView], width: int) -> Table:
             percent(ad["clicks"] / ad["impressions"]) if ad["impressions"] else "-",
             percent(posterior["mean"]),
             f"{percent(posterior['lower'])}-{percent(posterior['upper'])}",
+            *(_measured(ad["measures"][name]) for name in measures),
             " ".join(ad["flags"]),
         ]
         table.add_row(*(Text(printable(cell)) for cell in cells))

@@ -7,6 +7,7 @@ from typing_extensions import TypedDict
 
 from betastream.events.counts import HALF_LIVES_SECONDS
 from betastream.events.times import iso
+from betastream.scoring.measure_views import MeasureView, measure_views
 from betastream.scoring.scores import Flag, Scores
 
 
@@ -65,6 +66,7 @@ class AdView(TypedDict):
     evidence: EvidenceView
     target: TargetView | None
     recent: dict[str, RecentView]
+    measures: dict[str, MeasureView]
 
 
 def _recent_views(scores: Scores) -> list[dict[str, RecentView]]:
@@ -100,6 +102,7 @@ def ad_views(scores: Scores) -> list[AdView]:
     weight, pull = prior.weight(counts.impressions), prior.pull(counts.clicks, counts.impressions)
     mean, mode, sd, p_above = posterior.mean, posterior.mode, posterior.sd, posterior.above(scores.target)
     recent = _recent_views(scores)
+    measures = {name: measure_views(each, scores.settings.level) for name, each in scores.measures.items()}
     return [
         {
             "ad_id": ad_id,
@@ -140,6 +143,7 @@ def ad_views(scores: Scores) -> list[AdView]:
                 "log_odds_below": scores.log_odds_below_target.item(row),
             },
             "recent": recent[row],
+            "measures": {name: views[row] for name, views in measures.items()},
         }
         for row, ad_id in enumerate(counts.ids)
     ]

@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 from betastream import __version__
 from betastream.errors import UserError
-from betastream.serve.routes import ads, campaigns, decisions, operations, page, predictions
+from betastream.serve.routes import ads, campaigns, decisions, measures, operations, page, predictions
 from betastream.serve.service import Service
 from betastream.store.connection import REDIS_ERRORS
 
@@ -52,7 +52,7 @@ def create_app(service: Service) -> FastAPI:
         responses={status: {"model": Error} for status in (401, 404, 422, 503)},
     )
     app.state.service = service
-    for module in (ads, predictions, decisions, campaigns, operations, page):
+    for module in (ads, predictions, decisions, measures, campaigns, operations, page):
         app.include_router(module.router)
     app.add_exception_handler(HTTPException, _refused)
     app.add_exception_handler(RequestValidationError, _invalid)

@@ -53,7 +53,9 @@ class Service:
     def ads(self, ad_ids: list[str]) -> Scores:
         """Those of the ads that exist, as they are now."""
         store = self._store or self._find_store()
-        counts, book = read_ads(store, ad_ids) if store else (AdCounts.of([], [], 0, 0), _NOTHING_LEARNED)
+        counts, book = (
+            read_ads(store, ad_ids, self.settings.measures) if store else (AdCounts.of([], [], 0, 0), _NOTHING_LEARNED)
+        )
         return Scores(
             counts, book.with_stated(self.settings, counts), self.settings, Moment(time.time() * 1000, self._caught_up)
         )

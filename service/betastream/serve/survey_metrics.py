@@ -8,6 +8,7 @@ from prometheus_client.core import Metric
 
 from betastream.arrays import Bools, Floats, Ints, floats
 from betastream.events.counts import HALF_LIVES_SECONDS
+from betastream.scoring.measures import MeasureScores
 from betastream.scoring.scores import Scores
 from betastream.serve.exposition import family, render, single
 from betastream.serve.selection import Selection
@@ -45,6 +46,17 @@ def _ad_families(scores: Scores) -> Iterator[Metric]:
         yield family(f"ad_recent_ctr_{name}", "The same from decayed counts.", [*_AD, "half_life"], chain(*samples))
     alerts = (_labelled(labels, np.where(raised, 1, np.nan), flag) for flag, raised in scores.alerting.items())
     yield family("ad_alerting", "1, and only there, while a flag is worth an alert.", [*_AD, "flag"], chain(*alerts))
+    figures_by_measure = {name: _measure_figures(each, scores.settings.level) for name, each in scores.measures.items()}
+    for figure in next(iter(figures_by_measure.values()), ()):
+        samples = (_labelled(labels, own[figure], name) for name, own in figures_by_measure.items())
+        yield family(f"ad_measure_{figure}", "As for the CTR, but of a measure.", [*_AD, "measure"], chain(*samples))
+
+
+def _measure_figures(scores: MeasureScores, level: float) -> dict[str, Floats | Bools]:
+    posterior = scores.posterior
+    lower, upper = posterior.interval(level)
+    own: dict[str, Floats | Bools] = {"mean": posterior.mean, "lower": lower, "upper": upper}
+    return own | {"p_above": posterior.above(scores.threshold), "prior_weight": scores.weight} | scores.flags
 
 
 def _campaign_families(survey: Survey, rows: Ints) -> Iterator[Metric]:

@@ -60,14 +60,14 @@ class Surveys:
         self._client = self._client or connect(settings)
         self._store = store = Store.find(self._client, settings)
         moment = Moment(began * 1000, read_caught_up(store))
-        counts = read_all_ads(store) if store else AdCounts.of([], [], 0, 0)
+        counts = read_all_ads(store, settings.measures) if store else AdCounts.of([], [], 0, 0)
         if store is None:
             book = fit_priors(counts, settings)
         elif priors.take_lease(store, self._name, 5 + 3 * (settings.survey_seconds + self.digest.seconds)):
             book = fit_priors(counts, settings)
             priors.write_priors(store, book)
         else:
-            book = priors.read_priors(store).with_stated(settings, counts)
+            book = priors.read_priors(store, settings.measures).with_stated(settings, counts)
         survey = Survey(Scores(counts, book, settings, moment))
         exposition = self._metrics.render(survey)
         self.latest = survey

@@ -2,6 +2,7 @@
 
 from betastream.settings.loading import load_settings
 from betastream.settings.mapping import Mapping
+from betastream.settings.measure import Measure
 from betastream.settings.schema import Join, Kafka, Log, Settings
 
-__all__ = ["Join", "Kafka", "Log", "Mapping", "Settings", "load_settings"]
+__all__ = ["Join", "Kafka", "Log", "Mapping", "Measure", "Settings", "load_settings"]

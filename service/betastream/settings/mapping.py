@@ -72,10 +72,14 @@ class Mapping(Section):
             _check_field(field)
         if self.time_format not in ("auto", "iso", "s", "ms", "us", "ns") and "%" not in self.time_format:
             raise ValueError("time_format must be auto, iso, s, ms, us, ns or a pattern such as %d/%m/%Y %H:%M")
-        paths = [path for field in self.fields().values() for path in alternatives(field)]
+        self.require_one_array(list(self.fields().values()))
+        return self
+
+    @staticmethod
+    def require_one_array(fields: list[str]) -> None:
+        paths = [path for field in fields for path in alternatives(field)]
         if len({path.partition("[]")[0] for path in paths if "[]" in path}) > 1:
             raise ValueError("all paths with [] must go through the same array")
-        return self
 
     def fields(self) -> dict[str, str]:
         """The field that each role reads."""

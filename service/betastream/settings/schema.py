@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, FilePath, PlainValidator, SecretStr, model_validator
 
 from betastream.settings.mapping import Mapping
+from betastream.settings.measure import Measure, measure_fields
 from betastream.settings.section import CommaList, Rate, Section
 from betastream.stats.flags import Thresholds
 from betastream.stats.priors import Prior, parse_prior
@@ -139,6 +140,7 @@ class Settings(Section):
     flags: Flags = Flags()
     mapping: Mapping = Mapping()
     mappings: dict[str, Mapping] = Field(default_factory=dict)
+    measures: dict[Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,39}$")], Measure] = Field({}, max_length=16)
     join: Join = Join()
     metrics: Metrics = Metrics()
     kafka: Kafka = Kafka()
@@ -154,10 +156,13 @@ class Settings(Section):
         return given
 
     @model_validator(mode="after")
-    def _registry_named(self) -> Self:
+    def _readable(self) -> Self:
         for topic in self.topics:
             if self.mapping_for(topic).format != "json" and not self.registry.url:
                 raise ValueError(f"the format of topic {topic} needs registry.url")
+            Mapping.require_one_array(
+                [*self.mapping_for(topic).fields().values(), *measure_fields(self.measures).values()]
+            )
         return self
 
     def mapping_for(self, topic: str) -> Mapping:

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from betastream.arrays import Floats, Rows, floats
+from betastream.arrays import Floats, floats
+from betastream.stats.belief import Belief
 
 
 @dataclass(frozen=True, init=False)
-class Beta:
+class Beta(Belief):
     """One distribution, or an array of them.
 
     >>> round(float(Beta(1, 99).update(clicks=2, impressions=5).mean), 5)
@@ -22,12 +23,7 @@ class Beta:
     beta: Floats
 
     def __init__(self, alpha: ArrayLike, beta: ArrayLike) -> None:
-        shapes = np.broadcast_arrays(floats(alpha), floats(beta))
-        object.__setattr__(self, "alpha", shapes[0])
-        object.__setattr__(self, "beta", shapes[1])
-
-    def __getitem__(self, rows: Rows | int) -> Self:
-        return type(self)(self.alpha[rows], self.beta[rows])
+        super().__init__(alpha, beta)
 
     @property
     def strength(self) -> Floats:
@@ -54,12 +50,7 @@ class Beta:
         return type(self)(self.alpha + counted, self.beta + (floats(impressions) - counted))
 
     def scaled(self, factor: float) -> Self:
-        """The same mean, at another strength."""
         return type(self)(self.alpha * factor, self.beta * factor)
-
-    def weight(self, impressions: ArrayLike) -> Floats:
-        """This prior's share in the posterior mean."""
-        return self.strength / (self.strength + floats(impressions))
 
     def pull(self, clicks: ArrayLike, impressions: ArrayLike) -> Floats:
         """How far this prior moves the estimate from the raw CTR; 0 without impressions."""
@@ -75,7 +66,3 @@ class Beta:
 
     def quantile(self, probability: ArrayLike) -> Floats:
         return floats(special.betaincinv(self.alpha, self.beta, probability))
-
-    def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
-        """The equal-tailed credible interval."""
-        return self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)

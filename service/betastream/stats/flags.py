@@ -1,14 +1,18 @@
 """Whether an estimate can be trusted: the figures behind each flag."""
 
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 
 from betastream.arrays import Bools, Floats, floats
+from betastream.stats.belief import Belief
 from betastream.stats.beta import Beta
 from betastream.stats.comparison import probability_greater
 from betastream.stats.priors import Prior
 from betastream.stats.saddle import disagreement
+
+B = TypeVar("B", bound=Belief)
 
 
 @dataclass(frozen=True)
@@ -33,18 +37,23 @@ class Evidence:
 def evidence(posterior: Beta, impressions: Floats, pooled_ctr: Floats, limits: Thresholds) -> Evidence:
     """Counts expected clicks, not seen ones: no clicks in 100,000 impressions among 1% ads is plenty of evidence."""
     rate = np.maximum(np.maximum(posterior.mean, pooled_ctr), limits.min_rate)
-    expected = impressions * rate
-    needed = np.maximum(np.ceil(limits.min_expected_clicks / rate - impressions), 0)
-    return Evidence(rate, expected, needed, expected < limits.min_expected_clicks)
+    return evidence_at(rate, impressions, rate, limits)
 
 
-def alternatives(prior: Beta, limits: Thresholds) -> dict[str, Beta]:
-    """The priors that a reasonable person might have chosen instead."""
+def evidence_at(scale: Floats, size: Floats, events_per_unit: Floats, limits: Thresholds) -> Evidence:
+    expected = size * events_per_unit
+    needed = np.maximum(np.ceil(limits.min_expected_clicks / events_per_unit - size), 0)
+    return Evidence(scale, expected, needed, expected < limits.min_expected_clicks)
+
+
+def alternatives(prior: B, limits: Thresholds) -> dict[str, B]:
+    """The priors that a reasonable person might have chosen instead. Rivals are only stated for the CTR."""
     nearby = {"weaker": prior.scaled(1 / limits.strength_factor), "stronger": prior.scaled(limits.strength_factor)}
-    return nearby | {f"{rival.alpha:g},{rival.beta:g}": Beta(*rival) for rival in limits.rival_priors}
+    rivals = limits.rival_priors if isinstance(prior, Beta) else ()
+    return nearby | {f"{rival.alpha:g},{rival.beta:g}": type(prior)(*rival) for rival in rivals}
 
 
-def verdict(posterior: Beta, target: Floats | float, level: float) -> Floats:
+def verdict(posterior: Belief, target: Floats | float, level: float) -> Floats:
     """1 where the credible interval lies above the target, -1 below it, 0 around it or where the target is NaN."""
     below = posterior.below(target)
     return floats(below < (1 - level) / 2) - floats(below > (1 + level) / 2)
@@ -60,9 +69,9 @@ class Sensitivity:
 
 
 def sensitivity(
-    prior: Beta,
-    clicks: Floats,
-    impressions: Floats,
+    prior: Belief,
+    observed: tuple[Any, ...],
+    size: Floats,
     *,
     support: Evidence,
     stated: Bools,
@@ -70,16 +79,17 @@ def sensitivity(
     level: float,
     limits: Thresholds,
 ) -> Sensitivity:
-    posterior = prior.update(clicks, impressions)
-    judged = ~np.isnan(target)
-    own_verdict = verdict(posterior[judged], target[judged], level)
-    shift, changes = np.zeros(len(clicks)), np.zeros(len(clicks), dtype=bool)
-    for alternative in alternatives(prior, limits).values():
-        other = alternative.update(clicks, impressions)
-        shift = np.maximum(shift, np.abs(other.mean - posterior.mean) / support.reference_rate)
-        changes[judged] |= verdict(other[judged], target[judged], level) != own_verdict
+    """`observed` is what the prior's `update` takes, and `size` its amount in the unit of the prior's strength."""
+    posterior, judged = prior.update(*observed), ~np.isnan(target)
+    others = [alternative.update(*observed) for alternative in alternatives(prior, limits).values()]
+    shift, changes = np.zeros(len(size)), np.zeros(len(size), dtype=bool)
+    for other in others:
+        shift = np.fmax(shift, np.abs(other.mean - posterior.mean) / support.reference_rate)
+    if judged.any():
+        own, *rest = (verdict(each[judged], target[judged], level) for each in (posterior, *others))
+        changes[judged] = (np.array(rest) != own).any(0)
     # A learned prior is other ads' data, so its weight alone is no worry once the ad has evidence of its own.
-    outweighs = (prior.weight(impressions) > limits.max_prior_weight) & (stated | support.low)
+    outweighs = (prior.weight(size) > limits.max_prior_weight) & (stated | support.low)
     return Sensitivity(shift, changes, outweighs, (shift > limits.max_shift) | changes | outweighs)
 
 

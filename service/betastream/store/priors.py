@@ -1,8 +1,11 @@
 """The priors in force, kept beside the counts so that every reader uses the same ones."""
 
+import json
+from collections.abc import Collection
 from typing import Any
 
 from betastream.scoring.priorbook import STARTING_PRIOR, PriorBook, PriorEntry
+from betastream.stats.models import Typical
 from betastream.store.layout import shard_numbers
 from betastream.store.store import Store
 
@@ -23,10 +26,11 @@ def unpack_entry(packed: bytes | None) -> PriorEntry:
 def write_priors(store: Store, book: PriorBook) -> None:
     """Each shard gets every campaign's prior, so that one script call on one shard can answer for an ad."""
     shared = {"default": book.default} | {f"campaign:{name}": entry for name, entry in book.campaigns.items()}
+    typical = {f"measure:{name}".encode(): json.dumps(each._asdict()).encode() for name, each in book.measures.items()}
     numbers = dict(zip(book.ads, shard_numbers(list(book.ads), len(store.shards)), strict=True))
     for shard in store.shards:
         own = {f"ad:{ad_id}": entry for ad_id, entry in book.ads.items() if numbers[ad_id] == shard.number}
-        wanted = {field.encode(): pack_entry(entry).encode() for field, entry in (shared | own).items()}
+        wanted = {field.encode(): pack_entry(entry).encode() for field, entry in (shared | own).items()} | typical
         stored = {field: packed for page in store.scan(shard, "priors") for field, packed in page.items()}
         changed: list[Any] = list(wanted.items() - stored.items())
         for start in range(0, len(changed), _PAGE):
@@ -36,14 +40,24 @@ def write_priors(store: Store, book: PriorBook) -> None:
             store.client.hdel(shard.key("priors"), *stale[start : start + _PAGE])
 
 
-def read_priors(store: Store) -> PriorBook:
+def read_typical(store: Store, measures: Collection[str]) -> dict[str, Typical]:
+    packed: Any = (
+        store.client.hmget(store.home.key("priors"), [f"measure:{name}" for name in measures]) if measures else []
+    )
+    return {name: Typical(**json.loads(each)) for name, each in zip(measures, packed, strict=True) if each}
+
+
+def read_priors(store: Store, measures: Collection[str] = ()) -> PriorBook:
     groups: dict[str, dict[str, PriorEntry]] = {"default": {}, "campaign": {}, "ad": {}}
     for shard in store.shards:
         for page in store.scan(shard, "priors"):
             for field, packed in page.items():
                 group, _, name = field.decode().partition(":")
-                groups[group][name] = unpack_entry(packed)
-    return PriorBook(groups["default"].get("", STARTING_PRIOR), groups["campaign"], groups["ad"])
+                if group in groups:
+                    groups[group][name] = unpack_entry(packed)
+    return PriorBook(
+        groups["default"].get("", STARTING_PRIOR), groups["campaign"], groups["ad"], read_typical(store, measures)
+    )
 
 
 def read_campaign_prior(store: Store, campaign: str) -> PriorBook:

@@ -1,18 +1,21 @@
 """Reading ads."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from betastream.arrays import Floats
 from betastream.events.counts import AdCounts
 from betastream.scoring.priorbook import PriorBook, PriorEntry
 from betastream.store import scripts
 from betastream.store.layout import RECORD_BYTES, CountsBuilder, shard_numbers
-from betastream.store.priors import unpack_entry
+from betastream.store.priors import read_typical, unpack_entry
 from betastream.store.store import Store
 
 
-def read_ads(store: Store, ad_ids: Iterable[str]) -> tuple[AdCounts, PriorBook]:
+def read_ads(store: Store, ad_ids: Iterable[str], measures: Collection[str] = ()) -> tuple[AdCounts, PriorBook]:
     """Those of up to a few thousand ads that exist, with the priors that apply to them."""
     wanted = list(dict.fromkeys(ad_ids))
     numbers = shard_numbers(wanted, len(store.shards)).tolist()
@@ -29,10 +32,23 @@ def read_ads(store: Store, ad_ids: Iterable[str]) -> tuple[AdCounts, PriorBook]:
                 ads[ad_id] = unpack_entry(own_prior)
             if record and shared_prior:
                 campaigns[record[RECORD_BYTES:].decode()] = unpack_entry(shared_prior)
-    return builder.build(), PriorBook(unpack_entry(default), campaigns, ads)
+    counts = builder.build()
+    if measures and len(counts):
+        counts = replace(counts, samples=_read_samples(store, counts, measures))
+    return counts, PriorBook(unpack_entry(default), campaigns, ads, read_typical(store, measures))
 
 
-def read_all_ads(store: Store) -> AdCounts:
+def _read_samples(store: Store, counts: AdCounts, measures: Collection[str]) -> dict[str, Floats]:
+    tables, numbers = np.zeros((len(measures), len(counts), 4)), shard_numbers(counts.ids.tolist(), len(store.shards))
+    for number in set(numbers.tolist()):
+        fields = [f"{name}:{ad_id}" for name in measures for ad_id in counts.ids[numbers == number]]
+        packed: Any = store.client.hmget(store.shards[number].key("measures"), fields)
+        joined = b"".join(each or bytes(32) for each in packed)
+        tables[:, numbers == number] = np.frombuffer(joined, "<f8").reshape(len(measures), -1, 4)
+    return dict(zip(measures, tables, strict=True))
+
+
+def read_all_ads(store: Store, measures: Collection[str] = ()) -> AdCounts:
     """Every ad once. Each is read atomically, but not all at the same moment."""
     builder = CountsBuilder()
     seen: set[str] = set()
@@ -44,4 +60,6 @@ def read_all_ads(store: Store) -> AdCounts:
                 ids, records = [ids[row] for row in new], [records[row] for row in new]
             seen.update(ids)
             builder.add(ids, records)
-    return builder.build()
+    counts = builder.build()
+    pages = [_read_samples(store, counts[at : at + 2000], measures) for at in range(0, len(counts), 2000) if measures]
+    return replace(counts, samples={name: np.concatenate([page[name] for page in pages]) for name in measures if pages})

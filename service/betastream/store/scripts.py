@@ -40,7 +40,7 @@ class Script:
             return client.eval(self.source, len(KEY_NAMES), *shard.keys(), *arguments)
 
 
-APPLY = Script(("tally", "ads", "sightings", "expiry", "join", "erase", "progress", "apply"))
+APPLY = Script(("tally", "ads", "measures", "sightings", "expiry", "join", "erase", "progress", "apply"))
 CREATE = Script(("create",))
 READ = Script(("read",), "no-writes")
 NOW = Script(("now",), "no-writes")

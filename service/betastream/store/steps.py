@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from betastream import limits
-from betastream.arrays import Ints
+from betastream.arrays import Floats, Ints
 from betastream.events.batch import Events, fold
 from betastream.events.counts import AdCounts
 from betastream.events.ids import digests
@@ -34,9 +34,15 @@ class Progress:
     last_ms: float = 0
 
 
+def _numbered(table: Floats) -> Any:
+    """The rows that are not all zeros, each after its number."""
+    rows = np.flatnonzero(table.any(1))
+    return np.column_stack([rows, table[rows]]).tolist()
+
+
 class StepWriter:
     def __init__(self, settings: Settings, shards: int) -> None:
-        join = settings.join
+        join, self._measures = settings.join, settings.measures
         self.lateness_ms = join.lateness_ms
         self._shared = {
             "limits": {
@@ -60,7 +66,7 @@ class StepWriter:
     def ads(self, counts: AdCounts, events: Ints) -> Iterator[bytes]:
         for start in range(0, len(counts), STEP_WORK):
             rows = slice(start, start + STEP_WORK)
-            yield self._with_counts("ads", len(events[rows]), counts[rows], events[rows])
+            yield self._with_counts("ads", len(events[rows]), counts[rows], events[rows], {})
 
     def erase(self, ad_ids: list[str], keep: bool, idle_before_ms: float | None) -> bytes:
         header = self._step("erase", len(ad_ids), ids=ad_ids, keep=keep, idle_before=idle_before_ms)
@@ -84,17 +90,34 @@ class StepWriter:
         # NO_AD picks the last reference, which is all zeros.
         table = np.frombuffer(b"".join([*references.values(), bytes(8)]), np.uint8).reshape(-1, 8)
         head = (events.time_ms * 8 + events.clicks).astype("<u8").view(np.uint8).reshape(-1, 8)
-        counts, seen = fold(events[events.clicks == 0])
+        # Clicks and values count only once the script has seen that they are no copies. A value needs its ad to exist.
+        bare = replace(
+            events, clicks=0 * events.clicks, observed={name: 0 * table for name, table in events.observed.items()}
+        )
+        counts, seen = fold(bare[(events.clicks == 0) | events.observes])
         work = STEP_WORK * len(events) // _JOIN_STEP_EVENTS
         return b"".join(
             [
-                self._with_counts("join", work, counts, seen, events=len(events)),
+                self._with_counts("join", work, counts, seen, events.observed, events=len(events)),
                 *map(references.__getitem__, counts.ids),
                 np.hstack([digests(events.impression_id), head[:, :6], table[events.ad]]).tobytes(),
             ]
         )
 
-    def _with_counts(self, kind: str, work: int, counts: AdCounts, seen: Ints, **content: Any) -> bytes:
+    def _with_counts(
+        self, kind: str, work: int, counts: AdCounts, seen: Ints, observed: dict[str, Floats], **content: Any
+    ) -> bytes:
+        content["measures"] = [
+            {
+                "name": name,
+                "by_exposure": bool(self._measures[name].exposure),
+                "per": self._measures[name].counted_per,
+                "samples": _numbered(table),
+                "values": _numbered(observed[name]) if observed else [],
+            }
+            for name, table in counts.samples.items()
+        ]
+        work *= 1 + len(counts.samples)
         changes = np.column_stack([counts.numbers, counts.campaign, seen]).astype("<f8", copy=False)
         return (
             self._step(kind, work, ids=counts.ids.tolist(), campaigns=counts.campaigns, **content) + changes.tobytes()

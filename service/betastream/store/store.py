@@ -33,6 +33,11 @@ class Store:
             raise UserError(
                 f"store.shards is {wanted} but the store has {meta['shards']}; export and import to change that"
             )
+        for name, measure in settings.measures.items():
+            if (stored := meta.get(f"measure:{name}", measure.stored_as)) != measure.stored_as:
+                raise UserError(
+                    f"measure {name} is stored as a {stored} and cannot become a {measure.stored_as}; rename it"
+                )
         return cls(client, meta["id"], tuple(Shard(prefix, number) for number in range(int(meta["shards"]))))
 
     @classmethod
@@ -57,6 +62,9 @@ class Store:
             store = cls.existing(client, settings)
         for shard in store.shards[1:]:
             _create(client, shard, store.id, len(store.shards))
+        for name, measure in settings.measures.items():
+            for shard in store.shards:
+                client.hsetnx(shard.key("meta"), f"measure:{name}", measure.stored_as)
         return store
 
     @property

@@ -2,6 +2,7 @@ import { adPath, get, latestOnly } from "./api.js";
 import { intervalBar, scaleFor, tickLabels } from "./axes.js";
 import { densityChart } from "./charts.js";
 import { byId, chance, flagChip, html, percent, whole } from "./dom.js";
+import { showMeasures } from "./measures.js";
 
 const ratios = (ad) => Object.values(ad.recent).map((each) => each.ratio).filter((ratio) => ratio !== null);
 
@@ -15,14 +16,14 @@ export const REASONS = {
   below_target: (ad) => `There is strong evidence that it misses ${percent(ad.target.ctr)}.`,
 };
 
-export function bars(rows, label = percent) {
+function bars(rows) {
   const scale = scaleFor(rows);
   return html("table", { class: "bars" },
     html("tbody", {}, rows.map((each) => html("tr", {},
       html("td", {}, each.name),
-      html("td", { class: "number" }, label(each.mean)),
-      html("td", {}, intervalBar(scale, each, label))))),
-    html("tfoot", {}, html("tr", {}, html("td", { colspan: 2 }), html("td", {}, tickLabels(scale, label)))));
+      html("td", { class: "number" }, percent(each.mean)),
+      html("td", {}, intervalBar(scale, each, percent))))),
+    html("tfoot", {}, html("tr", {}, html("td", { colspan: 2 }), html("td", {}, tickLabels(scale, percent)))));
 }
 
 function draw([ad, sensitivity]) {
@@ -41,6 +42,7 @@ function draw([ad, sensitivity]) {
   byId("priors").replaceChildren(bars(sensitivity.priors));
   const recent = Object.entries(ad.recent).map(([name, each]) => ({ name, ...each }));
   byId("recent").replaceChildren(bars([...recent, { name: "lifetime", ...ad.posterior }]));
+  showMeasures(ad);
 }
 
 export const showDetail = latestOnly((id) => Promise.all([get(adPath(id)), get(`${adPath(id)}/sensitivity`)]), draw);

@@ -19,7 +19,7 @@ end
 local function apply(packed)
   local at, step = cmsgpack.unpack_one(packed)
   if step.kind == 'ads' then
-    add_counts(step.ids, step.campaigns, packed, at + 1, step)
+    add_samples(step, add_counts(step.ids, step.campaigns, packed, at + 1, step))
   elseif step.kind == 'join' then
     join_events(step, packed, at + 1)
   elseif step.kind == 'erase' then

@@ -34,7 +34,13 @@ local function apply_corrections(by_ad, step)
   for ad, notes in pairs(by_ad) do
     -- An ad that was removed has no name here any more.
     local id = redis.call('HGET', JOIN_ADS, ad)
-    if id then ids[#ids + 1], changes[#changes + 1] = id, pack_correction(notes) end
+    if id then
+      ids[#ids + 1], changes[#changes + 1] = id, pack_correction(notes)
+      local impressions, clicks = struct.unpack('<dd', changes[#changes])
+      for _, measure in ipairs(step.measures) do
+        if measure.per then add_sample(measure, id, measure.per == 'click' and clicks or impressions, 0, 0, 0) end
+      end
+    end
     if #ids == 3000 then
       add_counts(ids, {''}, table.concat(changes), 1, step)
       ids, changes = {}, {}
@@ -43,13 +49,14 @@ local function apply_corrections(by_ad, step)
   if #ids > 0 then add_counts(ids, {''}, table.concat(changes), 1, step) end
 end
 
--- Returns the id's new entry.
+-- Returns the id's new entry, and for each arrival whether it was the first of its copies.
 local function update_entry(entry, arrivals, horizon, step, corrections)
-  local window, notes, sightings = step.join.window, {}, read_sightings(entry)
+  local window, firsts, notes, sightings = step.join.window, {}, {}, read_sightings(entry)
   note_counted(notes, sightings, window, -1)
   for _, new in ipairs(read_sightings(arrivals)) do
     if not new.click then note(notes, new.ad, new, -1) end
     local copies = new.from >= horizon and add_sighting(sightings, new, window, step.limits.sightings)
+    firsts[#firsts + 1] = copies == 0
     if copies then
       tally('skipped:duplicate', copies)
     elseif copies == false then
@@ -65,7 +72,7 @@ local function update_entry(entry, arrivals, horizon, step, corrections)
       table.insert(corrections[each.ad], each)
     end
   end
-  return pack_sightings(sightings)
+  return pack_sightings(sightings), firsts
 end
 
 -- Folds the impressions in, and returns the references of the ads that there was no room for.
@@ -73,6 +80,7 @@ local function add_impressions(step, packed, at)
   local refused, names = {}, {}
   if #step.ids == 0 then return refused end
   local turned_away = add_counts(step.ids, step.campaigns, packed, at, step)
+  add_samples(step, turned_away)
   at = at + #step.ids * CHANGE_BYTES
   for _, id in ipairs(step.ids) do
     local reference
@@ -88,17 +96,30 @@ local function add_impressions(step, packed, at)
   return refused
 end
 
+-- Each of a measure's `values` is an event's position, from 0, and its stated exposure, n and value.
+local function add_values(step, places, firsts)
+  for _, measure in ipairs(step.measures) do
+    for _, value in ipairs(measure.values) do
+      local digest, turn, ad = unpack(places[value[1] + 1] or {})
+      if digest and (not firsts[digest] or firsts[digest][turn]) then
+        add_sample(measure, redis.call('HGET', JOIN_ADS, ad), value[2], value[3], value[4], 0)
+      end
+    end
+  end
+end
+
 local function join_events(step, packed, at)
   local refused, horizon = add_impressions(step, packed, at), read_horizon()
   local any_refused, slot_ms = next(refused), math.ceil(step.join.window / 60)
-  local digests, arrivals, slots = {}, {}, {}
+  local digests, arrivals, slots, places, measured = {}, {}, {}, {}, #step.measures > 0
   at = at + #step.ids * (CHANGE_BYTES + 8)
-  for _ = 1, step.events do
+  for row = 1, step.events do
     local digest, sighting
     digest, sighting, at = struct.unpack('c12c14', packed, at)
     if not (any_refused and refused[sighting:sub(7)]) then
       if not arrivals[digest] then digests[#digests + 1] = digest end
       arrivals[digest] = (arrivals[digest] or '') .. sighting
+      if measured then places[row] = {digest, #arrivals[digest] / SIGHTING_BYTES, sighting:sub(7)} end
       local slot = math.floor(struct.unpack(SPAN, sighting) / 8 / slot_ms)
       local due = slots[slot] or {}
       slots[slot], due[#due + 1] = due, digest
@@ -106,16 +127,17 @@ local function join_events(step, packed, at)
   end
   if #digests == 0 then return end
 
-  local updates, corrections = {}, {}
+  local updates, corrections, firsts = {}, {}, {}
   for i, old in ipairs(redis.call('HMGET', JOIN, unpack(digests))) do
     local entry = arrivals[digests[i]]
     if old or #entry > SIGHTING_BYTES or struct.unpack(SPAN, entry) / 8 < horizon then
-      entry = update_entry(old or '', entry, horizon, step, corrections)
+      entry, firsts[digests[i]] = update_entry(old or '', entry, horizon, step, corrections)
     end
     updates[2 * i - 1], updates[2 * i] = digests[i], entry
   end
   redis.call('HSET', JOIN, unpack(updates))
   for slot, due in pairs(slots) do schedule((slot + 1) * slot_ms, due) end
   apply_corrections(corrections, step)
+  add_values(step, places, firsts)
   expire(horizon, step.join.window, 2 * step.events)
 end
