@@ -22,10 +22,10 @@ lint: .venv/.developing ## Only lint and check types
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: servers ## Run the benchmarks; ARGS names some of them
+bench: servers $(if $(filter-out all comparison,$(ARGS)),,.cache/contenders/.built) ## Compare with other stream engines; ARGS names other benchmarks
 	$(BIN)/python -m tests.benchmarks $(ARGS)
 
-chaos: servers ## Run every fault test, the random run and the soak; about 45 minutes
+chaos: servers ## Run every fault test, with the random run; about 20 minutes
 	$(BIN)/pytest -m "chaos or not chaos" -s tests/faults $(ARGS)
 
 up: deploy/.env ## Start the whole stack with Docker Compose; ARGS="--profile simulator" adds traffic
@@ -56,6 +56,14 @@ $(BIN)/pip:
 .venv/.developing: pyproject.toml requirements.lock | $(BIN)/pip
 	$(BIN)/pip install -q -c requirements.lock -e '.[dev]'
 	@touch $@ .venv/.installed
+
+.cache/contenders/.built: $(addprefix tests/benchmarks/contenders/,requirements.txt pom.xml WithKafkaStreams.java)
+	@scripts/need java mvn
+	$(PYTHON) -m venv $(@D)/venv
+	$(@D)/venv/bin/pip install -q -r $(<D)/requirements.txt
+	mvn -q -B -f $(<D)/pom.xml dependency:copy-dependencies -DoutputDirectory="$(CURDIR)/$(@D)/jars"
+	javac -cp "$(@D)/jars/*" -d $(@D)/classes $(<D)/WithKafkaStreams.java
+	@touch $@
 
 .cache/kafka/.resolved: tests/servers/pom.xml
 	@scripts/need java mvn

@@ -1,10 +1,14 @@
-"""`make bench ARGS="name ..."`. Without names, the short ingest benchmark runs."""
+"""`make bench ARGS="name ..."`. Without names, the comparison with other engines runs."""
 
 import importlib
 import sys
 
 BENCHMARKS = {
-    "ingest": "ingest.against_faust",
+    "comparison": "ingest.comparison",
+    "quick": "ingest.against_faust",
+    "latency": "serving.latency",
+    "survey": "serving.survey",
+    "soak": "serving.soak",
     "shapes": "inputs.shapes",
     "analyze": "inputs.analyze",
     "coverage": "estimates.coverage",
@@ -13,7 +17,7 @@ BENCHMARKS = {
     "statistics": "estimates.speed",
 }
 
-for name in BENCHMARKS if sys.argv[1:] == ["all"] else sys.argv[1:] or ["ingest"]:
+for name in BENCHMARKS if sys.argv[1:] == ["all"] else sys.argv[1:] or ["comparison"]:
     if name not in BENCHMARKS:
         sys.exit(f"no benchmark {name!r}; choose from all, {', '.join(BENCHMARKS)}")
     module, function = BENCHMARKS[name].split(".")

@@ -2,14 +2,18 @@
 
 import secrets
 import sys
+from dataclasses import astuple
 from pathlib import Path
 
+import numpy as np
+
 from tests.benchmarks.stage import stage
-from tests.servers.process import Process
+from tests.servers.process import ROOT, Process, program
 from tests.servers.product import Betastream
 from tests.support import find_store, stored
 
 CONTENDERS = Path(__file__).parent / "contenders"
+BUILT = ROOT / ".cache/contenders"
 
 
 def drain_betastream(bench, load, **settings):
@@ -48,6 +52,38 @@ def against_faust():
     with stage() as bench:
         ours = drain_betastream(bench, bench.fill(2_000_000, 10_000))
         plain = drain_faust(bench, bench.fill(50_000, 10_000))
-    print(f"betastream, 2,000,000 events   {ours.per_second:>10,.0f} events/s, counts exact")
-    print(f"plain Faust, 50,000 events     {plain.per_second:>10,.0f} events/s, counts exact")
-    print(f"ratio                          {ours.per_second / plain.per_second:>10,.0f}")
+    print(f"betastream {ours.per_second:,.0f} events/s, plain Faust {plain.per_second:,.0f}; counts exact")
+    print(f"ratio {ours.per_second / plain.per_second:,.0f}")
+
+
+def contenders(bench, events, ads):
+    load, few = bench.fill(events, ads), bench.fill(50_000, ads)
+    python = BUILT / "venv/bin/python"
+    java = [
+        program("java"),
+        "-Xmx2g",
+        "-XX:+UseParallelGC",
+        "-cp",
+        f"{BUILT}/classes:{BUILT}/jars/*",
+        "WithKafkaStreams",
+    ]
+    return {
+        "betastream": lambda: drain_betastream(bench, load),
+        # The first fifth warms the JVM.
+        "Kafka Streams": lambda: drain_contender(bench, load, java, skip=events // 5),
+        "Bytewax": lambda: drain_contender(bench, load, [python, CONTENDERS / "with_bytewax.py"]),
+        "Quix Streams": lambda: drain_contender(bench, load, [python, CONTENDERS / "with_quix.py"]),
+        "plain Faust": lambda: drain_faust(bench, few),
+    }
+
+
+def comparison(events=20_000_000, rounds=3, sizes=(10_000, 1_000_000)):
+    for ads in sizes:
+        with stage() as bench:
+            drains = contenders(bench, events, ads)
+            runs = [{name: astuple(drain()) for name, drain in drains.items()} for _ in range(rounds)]
+        print(f"{events:,} events, {ads:,} ads; medians of {rounds} interleaved runs, all totals verified")
+        print(f"{'':<15}{'events/s':>12}{'a CPU-second':>14}{'peak MB':>9}")
+        for name in drains:
+            rate, per_cpu, peak = np.median([run[name] for run in runs], axis=0)
+            print(f"{name:<15}{rate:>12,.0f}{per_cpu:>14,.0f}{peak:>9,.0f}", flush=True)

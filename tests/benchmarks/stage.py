@@ -50,6 +50,11 @@ def cpu_seconds(processes):
     return sum(sum(process.cpu_times()[:2]) for process in processes)
 
 
+def peak_mb(process):
+    """The most that it ever held. Linux only."""
+    return int(Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+
 def with_children(server):
     process = psutil.Process(server.process.pid)
     return [process, *process.children(recursive=True)]
@@ -88,13 +93,13 @@ class Stage:
             assert server.process.poll() is None, server.log
             own = with_children(server)
             both = [*own, *with_children(self.redis)]
-            first, began, cpu, peak = counted(), time.perf_counter(), cpu_seconds(both), 0
+            first, began, cpu = counted(), time.perf_counter(), cpu_seconds(both)
             while counted() < events:
                 assert time.perf_counter() - began < 1200 and server.process.poll() is None, server.log
-                peak = max(peak, sum(process.memory_info().rss for process in own))
                 time.sleep(0.02)
             seconds, cpu = time.perf_counter() - began, cpu_seconds(both) - cpu
-        return Run((events - first) / seconds, (events - first) / cpu, peak / 1e6)
+            peak = sum(map(peak_mb, own))
+        return Run((events - first) / seconds, (events - first) / cpu, peak)
 
 
 @contextmanager

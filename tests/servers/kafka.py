@@ -14,6 +14,11 @@ from tests.servers.process import ROOT, Process, free_port, program, until
 QUIET = {"log_level": 0, "reconnect.backoff.max.ms": 300}
 
 
+def producer_for(address, **config):
+    settings = {"bootstrap.servers": address, "enable.idempotence": True, "message.max.bytes": 8 << 20}
+    return Producer(settings | QUIET | {key.replace("_", "."): value for key, value in config.items()})
+
+
 class Kafka(Process):
     def __init__(self, folder, port=None, listeners=None, properties=None, jvm=("-Xmx768m", "-XX:TieredStopAtLevel=1")):
         """`listeners` gives the protocol of further listeners, by name."""
@@ -88,8 +93,7 @@ class Kafka(Process):
         consumer.close()
 
     def producer(self, **config):
-        settings = {"bootstrap.servers": self.address, "enable.idempotence": True, "message.max.bytes": 8 << 20}
-        return Producer(settings | QUIET | {key.replace("_", "."): value for key, value in config.items()})
+        return producer_for(self.address, **config)
 
     def send(self, topic, events, key=None, partition=-1, timestamp=0, **config):
         """Events are bytes, None, or anything to write as JSON. Without `key` they are spread over the partitions."""

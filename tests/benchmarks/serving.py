@@ -1,0 +1,149 @@
+"""How fresh and how quick the answers are under load, what a survey costs, and whether memory stays flat."""
+
+import asyncio
+import multiprocessing
+import time
+
+import numpy as np
+import psutil
+
+from tests.benchmarks.stage import peak_mb, plain_event, stage, with_children, zipf
+from tests.faults.flow import JOIN, Flow
+from tests.servers.kafka import producer_for
+from tests.servers.process import until
+from tests.servers.product import Betastream
+from tests.support import Writer
+
+
+def produce(address, topic, per_second, seconds):
+    producer, ads = producer_for(address, linger_ms=10), zipf(np.random.default_rng(1), 10_000, 100_000).tolist()
+    events = [(plain_event(ad, at % 50 == 0, 0).replace(b',"ts":0', b""), b"ad-%d" % ad) for at, ad in enumerate(ads)]
+    began = time.monotonic()
+    for sent in range(0, per_second * seconds, 250):
+        time.sleep(max(0, began + sent / per_second - time.monotonic()))
+        for value, key in events[sent % 100_000 : sent % 100_000 + 250]:
+            producer.produce(topic, value, key)
+        producer.poll(0)
+    assert producer.flush(10) == 0 and time.monotonic() - began < seconds + 1
+
+
+async def ask(pool, path):
+    reader, writer = connection = await pool.get()
+    writer.write(f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+    head = await reader.readuntil(b"\r\n\r\n")
+    body = await reader.readexactly(int(head.partition(b"content-length: ")[2].partition(b"\r")[0]))
+    pool.put_nowait(connection)
+    assert head.startswith(b"HTTP/1.1 200"), body
+    return body
+
+
+async def connections(port, count):
+    pool = asyncio.Queue()
+    for _ in range(count):
+        pool.put_nowait(await asyncio.open_connection("127.0.0.1", port))
+    return pool
+
+
+async def requests(port, per_second, seconds):
+    """Milliseconds from when each was due, so that a stall counts against every request it delays."""
+    pool, began, tasks = await connections(port, 32), time.perf_counter(), []
+
+    async def timed(number, due):
+        await ask(pool, f"/v1/ads/ad-{number % 500}" + ("/predictive?impressions=50000" if number % 2 else ""))
+        return (time.perf_counter() - due) * 1000
+
+    for number in range(per_second * seconds):
+        await asyncio.sleep((due := began + number / per_second) - time.perf_counter())
+        tasks.append(asyncio.create_task(timed(number, due)))
+    return np.array(await asyncio.gather(*tasks))
+
+
+async def freshness(port, producer, topic, seconds):
+    """Milliseconds from producing an event to seeing it in the API."""
+    pool, delays, end = await connections(port, 1), [], time.monotonic() + seconds
+    while time.monotonic() < end:
+        await asyncio.sleep(len(delays) % 7 / 150)
+        began = time.perf_counter()
+        producer.produce(topic, b'{"ad_id":"probe","click":0}')
+        while b'"impressions":%d,' % (len(delays) + 2) not in (await ask(pool, "/v1/ads/probe"))[:90]:
+            await asyncio.sleep(0.005)
+        delays.append((time.perf_counter() - began) * 1000)
+    return np.array(delays)
+
+
+def report(what, milliseconds):
+    median, worst = np.quantile(milliseconds, [0.5, 0.99])
+    print(f"{what}: median {median:.1f} ms, p99 {worst:.1f} ms, of {len(milliseconds):,}", flush=True)
+
+
+def latency(seconds=40):
+    with stage() as bench:
+        topic, redis = bench.kafka.create_topic(4), bench.redis.url
+        bench.kafka.send(topic, [{"ad_id": "probe", "click": 0}])
+        with Betastream("run", bench.folder(), brokers=bench.kafka.address, topics=[topic], redis=redis) as service:
+            service.ready()
+            load = multiprocessing.get_context("spawn").Process(
+                target=produce, args=(bench.kafka.address, topic, 50_000, 2 * seconds + 25)
+            )
+            load.start()
+            time.sleep(20)
+            report(
+                "produce to visible, at 50,000 events/s",
+                asyncio.run(freshness(service.port, bench.kafka.producer(), topic, seconds)),
+            )
+            times = asyncio.run(requests(service.port, 500, seconds))
+            report("one ad, of 500 requests/s during that", times[::2])
+            report("one prediction", times[1::2])
+            load.join()
+            assert load.exitcode == 0
+
+
+def fill_store(url, ads):
+    random, writer, now = np.random.default_rng(1), Writer(url), time.time() * 1000
+    shown = np.ceil(random.lognormal(np.log(2000), 1.5, ads)).astype(int)
+    mean = (0.01 * random.lognormal(0, 0.7, ads // 100)).repeat(100)
+    rows = list(
+        enumerate(zip(shown.tolist(), random.binomial(shown, random.beta(mean * 400, 400)).tolist(), strict=True))
+    )
+    for start in range(0, ads, 100_000):
+        events = [
+            {"ad_id": f"ad-{ad}", "campaign": f"c-{ad // 100}", "impressions": n, "clicks": k}
+            for ad, (n, k) in rows[start : start + 100_000]
+        ]
+        writer.write(events, at_end=True, timestamp=now)
+
+
+def survey():
+    with stage() as bench:
+        for ads in (100_000, 1_000_000):
+            bench.redis.client.flushall()
+            empty = bench.redis.client.info("memory")["used_memory"]
+            fill_store(bench.redis.url, ads)
+            each = (bench.redis.client.info("memory")["used_memory"] - empty) / ads
+            with Betastream("serve", bench.folder(), redis=bench.redis.url) as service:
+                until(lambda service=service: service.ad("ad-0"))
+                report(
+                    f"{ads:,} ads: queries during surveys", asyncio.run(requests(service.port, 100, 15 + ads // 15_000))
+                )
+                began = time.perf_counter()
+                series = sum(not line.startswith("#") for line in service.http.get("/metrics").text.splitlines())
+                scrape = (time.perf_counter() - began) * 1000
+                ((_, seconds),) = service.samples("betastream_survey_duration_seconds")
+                exported, peak = len(service.by_ad("betastream_ad_ctr_mean")), max(map(peak_mb, with_children(service)))
+            print(f"  survey {seconds:.1f} s, {peak:.0f} MB at its peak; Redis {each:.0f} bytes an ad")
+            print(f"  scrape {scrape:.0f} ms, {series:,} series of {exported:,} ads")
+
+
+def soak(minutes=20):
+    with stage() as bench:
+        topic = bench.kafka.create_topic(4)
+        worker = Betastream(
+            "ingest", bench.folder(), brokers=bench.kafka.address, topics=[topic], redis=bench.redis.url, join=JOIN
+        )
+        with worker, Flow(bench.kafka, topic, per_second=20_000, ads=50_000) as flow:
+            process, sizes = psutil.Process(worker.ready().process.pid), []
+            for _ in range(minutes):
+                time.sleep(60)
+                sizes.append(process.memory_info().rss / 1e6)
+            flow.verify(bench.redis.url)
+    print(f"{flow.sent:,} events, counts exact. Worker MB by minute:", *(f"{size:.0f}" for size in sizes))
