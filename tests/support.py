@@ -15,7 +15,7 @@ from betastream.events.rules import Rules
 from betastream.ingest.batch import TopicBatch, commits
 from betastream.ingest.clocks import Clock
 from betastream.ingest.cursor import Cursor
-from betastream.ingest.records import Partition
+from betastream.ingest.records import Partition, Records
 from betastream.settings import Mapping, Settings
 from betastream.store import ledger
 from betastream.store.connection import connect
@@ -94,11 +94,6 @@ def await_tally(url, expected, seconds=60, **settings):
     return until(check, seconds, 0.2)
 
 
-class Record:
-    def __init__(self, offset, value, timestamp=NOW):
-        self.offset, self.value, self.timestamp = offset, encode(value), timestamp
-
-
 class Writer:
     """Counts records into a real store as a worker does, without Kafka."""
 
@@ -121,7 +116,8 @@ class Writer:
         cursor.end_seen = time.monotonic() if at_end else cursor.end_seen
         batch = TopicBatch("t", self._decoder)
         if events:
-            batch.add(where, [Record(at, event, timestamp) for at, event in enumerate(events, first)])
+            times = np.full(len(events), timestamp)
+            batch.add(where, Records(list(map(encode, events)), np.arange(first, end), times, 0))
         return commits(self.store, self._steps, {"t": self.partitions}, [cursor], [batch] if events else [])
 
     def write(self, events, **options):

@@ -10,6 +10,7 @@ BENCHMARKS = {
     "survey": "serving.survey",
     "soak": "serving.soak",
     "shapes": "inputs.shapes",
+    "memory": "inputs.memory",
     "analyze": "inputs.analyze",
     "coverage": "estimates.coverage",
     "public-data": "estimates.public_data",

@@ -9,9 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
+from betastream.store import ledger
 from tests.benchmarks.ingest import drain_betastream
-from tests.benchmarks.stage import plain_event, stage, zipf
-from tests.servers.product import COMMAND
+from tests.benchmarks.stage import peak_mb, plain_event, stage, zipf
+from tests.servers.process import until
+from tests.servers.product import COMMAND, Betastream
+from tests.support import find_store
 
 
 def nested_event(ad, click, time_ms):
@@ -67,3 +70,36 @@ def analyze():
                 assert status == 0
                 kind = "joined" if with_ids else "plain"
                 print(f"{rows:>10,} {kind} rows: {time.perf_counter() - began:.1f} s, {usage.ru_maxrss / 1000:.0f} MB")
+
+
+def memory():
+    """Backlogs that are as unlike the usual one as can be."""
+    shapes = {
+        "tiny records, each of a new ad": (1_900_000, lambda at: b'{"ad_id":%d,"click":0}' % at),
+        "the longest ids": (
+            400_000,
+            lambda at: b'{"ad_id":"%0255d","campaign":"%0255d","click":0}' % (at, at % 50_000),
+        ),
+        "records of 900 kB": (1500, lambda at: b'{"ad_id":1,"click":0,"x":"%s"}' % (b"x" * 900_000)),
+        "arrays of 1,000 events": (3000, lambda at: b"[%s]" % b",".join([b'{"ad_id":%d,"click":0}' % at] * 1000)),
+    }
+    with stage() as bench:
+        for name, (records, render) in shapes.items():
+            for codec in ("none", "zstd"):
+                topic = bench.kafka.create_topic(32)
+                bench.kafka.send(
+                    topic,
+                    map(render, range(records)),
+                    compression_type=codec,
+                    linger_ms=200,
+                    queue_buffering_max_kbytes=2_000_000,
+                )
+                bench.redis.client.flushall()
+                with Betastream(
+                    "ingest", bench.folder(), brokers=bench.kafka.address, topics=[topic], redis=bench.redis.url
+                ) as worker:
+                    until(
+                        lambda records=records: sum(ledger.offsets(find_store(bench.redis.url))[0].values()) == records,
+                        120,
+                    )
+                    print(f"{name}, compression {codec}: {peak_mb(worker.process):.0f} MB", flush=True)

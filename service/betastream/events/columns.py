@@ -1,20 +1,48 @@
 """Raw field values, kept as codes into their distinct values so that each is interpreted only once."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from enum import Enum
-from itertools import count
+from itertools import count, zip_longest
 from typing import Any
 
 import numpy as np
 
-from betastream.arrays import Ints
+from betastream.arrays import Ints, objects
+from betastream.events.scanning import factorize, joined
 
 
 class Odd(Enum):
     """Stands in for a value of a kind that its field cannot hold, such as a list for an id."""
 
     VALUE = "odd"
+
+
+@dataclass(frozen=True)
+class Coded:
+    """Values that are already known by their positions among the distinct ones."""
+
+    distinct: list[Any]
+    codes: Ints
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(list(objects(self.distinct)[self.codes]))
+
+
+@dataclass(frozen=True)
+class Quoted:
+    """Likewise, but for text that is still a scanner's words."""
+
+    words: list[Ints]
+    codes: Ints
+
+    @property
+    def distinct(self) -> list[str]:
+        return joined(self.words, b'"').split('"')
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(Coded(self.distinct, self.codes))
 
 
 class Column:
@@ -24,18 +52,50 @@ class Column:
         self._codes: defaultdict[Any, int] = defaultdict(count().__next__)
         self._codes[None]
         self._parts: list[tuple[int, Ints]] = []
+        self._quoted: list[tuple[int, Quoted]] = []
 
-    def put(self, start: int, values: Iterable[Any], size: int) -> None:
-        self._parts.append((start, np.fromiter(map(self._codes.__getitem__, values), np.intp, size)))
+    def put(self, start: int, values: Iterable[Any]) -> None:
+        if isinstance(values, Quoted):
+            self._quoted.append((start, Quoted(values.words, values.codes.astype(np.int32))))
+        elif isinstance(values, Coded):
+            self._parts.append((start, self._coded(values.distinct)[values.codes]))
+        else:
+            self._parts.append((start, self._coded(values)))
+
+    def _coded(self, values: Iterable[Any]) -> Ints:
+        return np.fromiter(map(self._codes.__getitem__, values), np.int32)
+
+    def _settle(self) -> None:
+        """Quoted text waits until now, so that each distinct text becomes an object once and not once a slice."""
+        parts, self._quoted = self._quoted, []
+        if not parts:
+            return
+        columns = zip_longest(*(part.words for _, part in parts))
+        sizes = [len(part.words[0]) for _, part in parts]
+        words = [
+            np.concatenate(
+                [np.zeros(size, np.uint64) if each is None else each for each, size in zip(column, sizes, strict=True)]
+            )
+            for column in columns
+        ]
+        every = Quoted(*factorize(words))
+        codes = np.split(self._coded(every.distinct)[every.codes], np.cumsum(sizes[:-1]))
+        self._parts += [(start, own[part.codes]) for (start, part), own in zip(parts, codes, strict=True)]
+
+    def __len__(self) -> int:
+        """Roughly, its distinct values."""
+        return len(self._codes) - 1 + sum(len(part.words[0]) for _, part in self._quoted) // 2
 
     @property
     def is_empty(self) -> bool:
-        return len(self._codes) == 1
+        return len(self._codes) == 1 and not self._quoted
 
     def distinct(self) -> list[Any]:
+        self._settle()
         return list(self._codes)
 
     def codes(self, size: int) -> Ints:
+        self._settle()
         codes = np.zeros(size, dtype=np.intp)
         for start, part in self._parts:
             codes[start : start + len(part)] = part
@@ -43,5 +103,5 @@ class Column:
 
     def read(self, meaning: Callable[[Any], Any], size: int) -> Any:
         """The meaning of each row's value."""
-        meanings = np.array([meaning(value) for value in self._codes])
+        meanings = np.array([meaning(value) for value in self.distinct()])
         return np.broadcast_to(meanings[0], size) if self.is_empty else meanings[self.codes(size)]

@@ -1,6 +1,6 @@
-"""The fast way to read JSON records: straight into structs that hold only the mapped fields.
+"""Reads each record in the fastest way that fits it: by a template, into a struct of the mapped fields, or whole.
 
-A record that does not fit goes to the DocumentReader, which gives the same values for those that do.
+All three give the same values.
 """
 
 from collections.abc import Iterable, Sequence
@@ -11,23 +11,27 @@ import msgspec
 import numpy as np
 
 from betastream import limits
+from betastream.arrays import Ints
 from betastream.events.documents import DocumentReader, Parse, is_id, may_be_too_deep, parse_json
 from betastream.events.interpret import RawEvents
+from betastream.events.packed import Packed
 from betastream.events.rules import Rules
+from betastream.events.templates import read_alike
 from betastream.settings.mapping import alternatives
 
 _MISFIT = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+# Few enough for their objects to stay in the processor's cache.
+_SLICE_RECORDS = 2048
 
 
 class Decoder:
-    """Reads one topic's records. Call `read` with a few thousand at a time, so their objects stay in cache."""
-
     def __init__(self, rules: Rules, parse: Parse = parse_json) -> None:
         self.rules = rules
         self._documents = DocumentReader(rules, parse)
         self._paths = {role: alternatives(field) for role, field in rules.fields().items()}
         every = {path for options in self._paths.values() for path in options}
-        self._fits = parse is parse_json and not any(
+        self._is_json = parse is parse_json
+        self._fits = self._is_json and not any(
             "[]" in path or any(other.startswith(path + ".") for other in every) or not _is_plain(path)
             for path in every
         )
@@ -36,10 +40,18 @@ class Decoder:
             # Pulling a column out costs as much when it is all missing, so only fields seen so far are allowed.
             self._narrow = _Shape(self._paths, set())
 
-    def read(self, values: Sequence[bytes | None], first: int, into: RawEvents) -> None:
+    def read(self, values: Sequence[bytes | None] | Packed, first: int, into: RawEvents) -> None:
         """Add the events of `values`, which are the records numbered from `first`."""
+        rows: Ints = np.arange(len(values))
+        if isinstance(values, Packed):
+            rows = read_alike(values, first, self._documents, into) if self._is_json else rows
+            values = values.unpacked(rows)
+        for start in range(0, len(values), _SLICE_RECORDS):
+            self._read(values[start : start + _SLICE_RECORDS], first + rows[start : start + _SLICE_RECORDS], into)
+
+    def _read(self, values: Sequence[bytes | None], records: Ints, into: RawEvents) -> None:
         if not self._fits:
-            self._documents.read(enumerate(values, first), into)
+            self._documents.read(zip(records.tolist(), values, strict=True), into)
             return
         candidates = _screened(values)
         structs: list[Any] = []
@@ -51,13 +63,12 @@ class Decoder:
             except _MISFIT:
                 position = len(structs) + len(misfits)
                 if self._widen(candidates[position]):
-                    self.read(values, first, into)
+                    self._read(values, records, into)
                     return
                 misfits.append(position)
-        records = np.arange(first, first + len(values))
         into.add(np.delete(records, misfits) if misfits else records, self._narrow.columns(structs))
         if misfits:
-            self._documents.read(((first + position, values[position]) for position in misfits), into)
+            self._documents.read(((int(records[position]), values[position]) for position in misfits), into)
 
     def _widen(self, value: bytes) -> bool:
         try:

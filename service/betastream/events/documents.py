@@ -83,6 +83,16 @@ class DocumentReader:
         into.add(np.array(records, dtype=np.intp), dict(present))
         into.add_unreadable(unreadable)
 
+    def options_in(self, value: bytes) -> dict[str, list[Any]]:
+        """For a record of one event: each role's alternatives that are there, in order."""
+        pair, *more = self._events(value)
+        if more:
+            raise Unreadable(Reason.too_many_items)
+        return {
+            role: [found for in_item, steps in options if (found := _walk(pair[in_item], steps)) is not None]
+            for role, options in self._options.items()
+        }
+
     def _events(self, value: bytes | None) -> list[tuple[Any, Any]]:
         """Each event in a record, as its document and its item."""
         if value is None:
@@ -111,10 +121,14 @@ class DocumentReader:
                 _walk(pair[in_item], steps) if value is None else value
                 for value, pair in zip(column, pairs, strict=True)
             ]
-        allowed = {str, int, type(None)} if is_id(role) else {str, int, type(None), float, bool}
-        if set(map(type, column)) <= allowed:
-            return column
-        return [value if type(value) in allowed else _coerce(value) for value in column]
+        return usable(role, column)
+
+
+def usable(role: str, values: list[Any]) -> list[Any]:
+    allowed = {str, int, type(None)} if is_id(role) else {str, int, type(None), float, bool}
+    if set(map(type, values)) <= allowed:
+        return values
+    return [value if type(value) in allowed else _coerce(value) for value in values]
 
 
 def _coerce(value: Any) -> Any:

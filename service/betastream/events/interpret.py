@@ -37,17 +37,21 @@ class RawEvents:
         for role, column in values.items():
             # These two are different in nearly every row, so coding them would save nothing.
             if role == "time":
-                self._times.append((self.size, TimeReader(mapping.time_format, mapping.time_zone).read(list(column))))
+                self._times.append((self.size, TimeReader(mapping.time_format, mapping.time_zone).read(column)))
             elif role == "impression_id":
                 self._impression_ids.append((self.size, list(column)))
             else:
-                self._columns[role].put(self.size, column, len(records))
+                self._columns[role].put(self.size, column)
         self._records.append(records)
         self.size += len(records)
 
     @property
     def joins(self) -> bool:
         return bool(self._impression_ids)
+
+    @property
+    def distinct_values(self) -> int:
+        return max(map(len, self._columns.values()), default=0)
 
     def add_unreadable(self, reasons: dict[int, Reason]) -> None:
         """One row for each record that gave no values."""

@@ -2,6 +2,7 @@
 
 import re
 from array import array
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from betastream.arrays import Floats, floats
+from betastream.events.columns import Coded, Quoted
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NUMBER = re.compile(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?", re.ASCII)
@@ -21,7 +23,12 @@ class TimeReader:
         self._format, self._zone = time_format, zone
         self._takes_numbers = time_format == "auto" or time_format in _PER_SECOND
 
-    def read(self, values: list[Any]) -> Floats:
+    def read(self, column: Iterable[Any]) -> Floats:
+        if isinstance(column, Coded | Quoted):
+            return self.read(column.distinct)[column.codes]
+        if isinstance(column, np.ndarray) and self._takes_numbers:
+            return self._from_numbers(floats(column))
+        values = list(column)
         if self._takes_numbers:
             with suppress(TypeError, OverflowError):
                 return self._from_numbers(floats(np.frombuffer(array("q", values), np.int64)))

@@ -89,6 +89,5 @@ def document_chunks(rows: Iterator[tuple[int, bytes]], request: FileRequest, set
                 break
         if not values:
             return
-        for first in range(0, len(values), _SLICE_ROWS):
-            decoder.read(values[first : first + _SLICE_ROWS], first, raw)
+        decoder.read(values, 0, raw)
         yield Chunk(raw, lines, values, {})

@@ -1,26 +1,28 @@
 """Turns the records of one batch into one commit for each shard."""
 
 import json
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from betastream import limits
-from betastream.arrays import Bools, Floats, Ints
+from betastream.arrays import Bools
 from betastream.events.batch import NO_AD, Events
 from betastream.events.decoder import Decoder
 from betastream.events.interpret import RawEvents
 from betastream.events.reasons import Reason
 from betastream.ingest.cursor import Cursor
-from betastream.ingest.records import Partition, Record
+from betastream.ingest.records import Partition, Records
 from betastream.store.layout import shard_numbers
 from betastream.store.ledger import Commit
 from betastream.store.steps import Progress, StepWriter
 from betastream.store.store import Store
+
+_MOST_EVENTS, _MOST_JOINED_EVENTS, _MOST_DISTINCT, _MOST_BYTES = 450_000, 40_000, 110_000, 44 << 20
 
 
 @dataclass
@@ -30,44 +32,54 @@ class TopicBatch:
     topic: str
     decoder: Decoder
     raw: RawEvents = field(init=False)
-    value_bytes: int = 0
-    _values: list[bytes | None] = field(default_factory=list)
-    _partitions: list[Ints] = field(default_factory=list)
-    _offsets: list[Ints] = field(default_factory=list)
-    _times: list[Floats] = field(default_factory=list)
+    _bytes: int = 0
+    _slices: list[tuple[int, Records]] = field(default_factory=list)
+    """Each with its partition's number."""
+    _firsts: list[int] = field(default_factory=lambda: [0])
+    """The number of each slice's first record, and of the next."""
 
     def __post_init__(self) -> None:
         self.raw = RawEvents(self.decoder.rules)
 
-    def add(self, partition: Partition, records: list[Record]) -> None:
-        size, first, last = len(records), records[0].offset, records[-1].offset
-        values = [record.value for record in records]
-        self.decoder.read(values, len(self._values), self.raw)
-        self._values += values
-        self.value_bytes += sum(map(len, filter(None, values)))
-        self._partitions.append(np.full(size, partition.number))
-        gapless = last - first + 1 == size
-        self._offsets.append(np.arange(first, last + 1) if gapless else np.array([record.offset for record in records]))
-        self._times.append(np.fromiter(map(attrgetter("timestamp"), records), np.float64, size))
+    def add(self, partition: Partition, records: Records) -> None:
+        self.decoder.read(records.values, self._firsts[-1], self.raw)
+        self._slices.append((partition.number, records))
+        self._firsts.append(self._firsts[-1] + len(records.offsets))
+        self._bytes += records.size
+
+    @property
+    def fullness(self) -> float:
+        """At 1, a batch takes as much memory, or as much of Redis's time, as it may."""
+        most = _MOST_JOINED_EVENTS if self.raw.joins else _MOST_EVENTS / (1 + len(self.decoder.rules.measures))
+        return max(self.raw.size / most, self._bytes / _MOST_BYTES, self.raw.distinct_values / _MOST_DISTINCT)
 
     def distribute(self, cursors: dict[int, Cursor], writer: StepWriter, shards: list["ShardBatch"]) -> None:
         """Give each shard the events that are its own and that lie past its stored offsets."""
-        events = self.raw.interpret(np.concatenate(self._times))
-        partition, offset = (np.concatenate(parts)[events.record] for parts in (self._partitions, self._offsets))
+        events = self.raw.interpret(np.concatenate([each.times_ms for _, each in self._slices], dtype=np.float64))
         if self.raw.joins:
-            for number, cursor in cursors.items():
-                if len(rows := np.flatnonzero(events.joinable & (events.reason == 0) & (partition == number))):
-                    late = cursor.clock.advance(events.time_ms[rows], events.ahead[rows], writer.lateness_ms)
-                    events.reason[rows[late]] = Reason.late
+            self._mark_late(events, cursors, writer.lateness_ms)
         accepted = events.reason == 0
-        # What belongs to no ad goes to shard 0.
-        owner = np.append(shard_numbers(events.ads.tolist(), len(shards)), 0)[np.where(accepted, events.ad, NO_AD)]
+        set_aside, owner = ~accepted | (events.flaw > 0), np.zeros(len(events), dtype=np.uint8)
+        if len(shards) > 1:
+            # What belongs to no ad goes to shard 0.
+            owner = np.append(shard_numbers(events.ads.tolist(), len(shards)), 0)[np.where(accepted, events.ad, NO_AD)]
+        counted = []
         for number, shard in enumerate(shards):
-            seen_before = np.zeros(max(cursors) + 1, dtype=np.int64)
-            seen_before[list(cursors)] = [cursor.stored[number] or 0 for cursor in cursors.values()]
-            mine = (owner == number) & (offset >= seen_before[partition])
-            self._count(events[mine & accepted], writer, shard)
-            self._set_aside(events, mine & (~accepted | (events.flaw > 0)), partition, offset, shard.progress)
+            unseen = [each.offsets >= (cursors[partition].stored[number] or 0) for partition, each in self._slices]
+            mine = (owner == number) & np.concatenate(unseen)[events.record]
+            self._set_aside(events, mine & set_aside, shard.progress)
+            counted.append(np.packbits(mine & accepted))
+        # The records were only kept to show the rejected ones.
+        self._slices, self.raw = [], RawEvents(self.decoder.rules)
+        for shard, rows in zip(shards, counted, strict=True):
+            self._count(events[np.unpackbits(rows, count=len(events)).view(bool)], writer, shard)
+
+    def _mark_late(self, events: Events, cursors: dict[int, Cursor], lateness_ms: float) -> None:
+        partition = np.repeat([number for number, _ in self._slices], np.diff(self._firsts))[events.record]
+        for number, cursor in cursors.items():
+            if len(rows := np.flatnonzero(events.joinable & (events.reason == 0) & (partition == number))):
+                late = cursor.clock.advance(events.time_ms[rows], events.ahead[rows], lateness_ms)
+                events.reason[rows[late]] = Reason.late
 
     def _count(self, events: Events, writer: StepWriter, shard: "ShardBatch") -> None:
         if not len(events):
@@ -78,7 +90,7 @@ class TopicBatch:
         progress.last_ms = max(progress.last_ms, float(events.time_ms.max()))
         shard.steps += writer.events(events)
 
-    def _set_aside(self, events: Events, rows: Bools, partition: Ints, offset: Ints, progress: Progress) -> None:
+    def _set_aside(self, events: Events, rows: Bools, progress: Progress) -> None:
         if not rows.any():
             return
         totals, why = Counter(progress.totals), np.where(events.reason, events.reason, events.flaw)
@@ -89,14 +101,14 @@ class TopicBatch:
                 totals[f"rejected_from:{self.topic}"] += int(count)
         progress.totals = dict(totals)
         for row in np.flatnonzero(rows & (why > Reason.dropped))[-limits.REJECTS_KEPT :]:
-            entry: dict[str, Any] = {
+            index = bisect_right(self._firsts, events.record[row]) - 1
+            (partition, records), position = self._slices[index], int(events.record[row]) - self._firsts[index]
+            entry = {
                 "reason": Reason(why[row]).name,
                 "topic": self.topic,
-                "partition": int(partition[row]),
-                "offset": int(offset[row]),
-                "sample": (self._values[events.record[row]] or b"")[: limits.REJECT_SAMPLE_BYTES].decode(
-                    errors="replace"
-                ),
+                "partition": partition,
+                "offset": int(records.offsets[position]),
+                "sample": (records.values[position] or b"")[: limits.REJECT_SAMPLE_BYTES].decode(errors="replace"),
             }
             progress.rejects.append(json.dumps(entry))
 

@@ -3,13 +3,19 @@
 import time
 from collections import deque
 from dataclasses import dataclass, field
-from operator import attrgetter
+from typing import Any
 
+import numpy as np
+
+from betastream.ingest import wire
 from betastream.ingest.clocks import Clock
-from betastream.ingest.records import Partition, Record, RecordBatch
+from betastream.ingest.faust_app import decompressed, each_record
+from betastream.ingest.records import Partition, RecordBatch, Records
 
-_SLICE_RECORDS = 4096
-_SLICE_BYTES = 4 << 20
+_SLICE_BYTES = 1_500_000
+_FEWEST_PACKED = 400
+_OBJECT_BYTES = 64
+_BACKLOG_RECORDS = 30_000
 _END_TRUSTED_SECONDS = 2
 
 
@@ -27,27 +33,56 @@ class Cursor:
     paused: bool = False
     batches: deque[RecordBatch] = field(default_factory=deque)
     buffered_bytes: int = 0
+    _misses: int = 0
 
     @property
     def at_end(self) -> bool:
         return self.position >= self.end_offset and time.monotonic() - self.end_seen < _END_TRUSTED_SECONDS
 
-    def next_slice(self) -> list[Record]:
-        records: list[Record] = []
-        size = 0
-        while self.batches and len(records) < _SLICE_RECORDS and size < _SLICE_BYTES:
+    @property
+    def has_backlog(self) -> bool:
+        return self.end_offset - self.position > _BACKLOG_RECORDS
+
+    def next_slice(self) -> Records:
+        taken, headers, bodies, size, start = [], [], [], 0, self.position
+        while self.batches and size < _SLICE_BYTES:
             batch = self.batches.popleft()
-            part = list(batch.records)
-            if part and part[0].offset < self.position:
-                part = [record for record in part if record.offset >= self.position]
-            records += part
-            size += (
-                sum(map(len, filter(None, map(attrgetter("value"), part)))) if batch.compressed else batch.stored_bytes
-            )
             self.position = max(self.position, batch.next_offset)
-            self.buffered_bytes -= batch.stored_bytes
-        return records
+            self.buffered_bytes -= len(batch.data)
+            if batch.data:
+                header, body = wire.split(batch.data)
+                taken.append(batch.data)
+                headers.append(header)
+                if self._packs:
+                    bodies.append(body := decompressed(header.codec, body))
+                # Without unpacking a batch, its size can only be guessed.
+                size += len(body) * (1 if self._packs or not header.codec else 20)
+        worth_packing = self._packs and sum(header.records for header in headers) >= _FEWEST_PACKED
+        # A stored offset can lie in the middle of a batch.
+        if worth_packing and headers[0].base_offset >= start:
+            if records := wire.packed_records(headers, bodies):
+                return records
+            self._misses += 1
+        else:
+            self._misses += not self._packs
+        return _plain_records([record for data in taken for record in each_record(data) if record.offset >= start])
+
+    @property
+    def _packs(self) -> bool:
+        """After records that could not be packed, it is tried again only now and then."""
+        return self._misses % 16 == 0
 
     def drop_buffer(self) -> None:
         self.batches.clear()
         self.buffered_bytes, self.fetch_offset = 0, self.position
+
+
+def _plain_records(records: list[Any]) -> Records:
+    values = [record.value for record in records]
+    offsets, times = [record.offset for record in records], [record.timestamp for record in records]
+    return Records(
+        values,
+        np.array(offsets, np.int64),
+        np.array(times, np.int64),
+        _OBJECT_BYTES * len(values) + sum(map(len, filter(None, values))),
+    )

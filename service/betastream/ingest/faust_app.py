@@ -8,8 +8,7 @@ no position inside the client that could disagree with the store.
 
 import asyncio
 import ssl
-import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
@@ -17,17 +16,17 @@ from typing import Any
 
 import aiokafka
 import faust
-from aiokafka import errors
+from aiokafka import codec, errors
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.metadata import MetadataRequest
-from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from aiokafka.record.memory_records import MemoryRecords
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 from mode.threads import WorkerThread
 
-from betastream.ingest.records import Fetched, KafkaUnavailable, Partition, RecordBatch
+from betastream.ingest.records import Fetched, KafkaUnavailable, Partition
+from betastream.ingest.wire import committed_batches
 from betastream.settings import Kafka, Settings
 
 # aiokafka asks the broker to create any topic it looks up, and has no setting against that.
@@ -35,29 +34,16 @@ aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_crea
 
 _READ_COMMITTED = 1
 _STOP_SECONDS = 2
-_BATCH_LENGTH = struct.Struct(">8xi")
+_CODECS = {1: codec.gzip_decode, 2: codec.snappy_decode, 3: codec.lz4_decode, 4: codec.zstd_decode}
 
 
-def committed_batches(data: bytes, aborted: Iterable[tuple[int, int]]) -> list[RecordBatch]:
-    """Split a partition's part of a fetch, checking each CRC. `aborted` lists producer ids and first offsets."""
-    upcoming = sorted(aborted, key=lambda transaction: -transaction[1])
-    aborting: set[int] = set()
-    batches, position, memory = [], 0, MemoryRecords(data)
-    while memory.has_next():
-        batch = memory.next_batch()
-        if not batch.validate_crc():
-            raise errors.CorruptRecordException(f"the batch before offset {batch.next_offset} fails its CRC check")
-        while upcoming and upcoming[-1][1] < batch.next_offset:
-            aborting.add(upcoming.pop()[0])
-        hidden = batch.is_control_batch or (batch.is_transactional and batch.producer_id in aborting)
-        if batch.is_control_batch and any(ControlRecord.parse(marker.key) == ABORT_MARKER for marker in batch):
-            aborting.discard(batch.producer_id)
-        length = _BATCH_LENGTH.size + _BATCH_LENGTH.unpack_from(data, position)[0]
-        position += length
-        batches.append(
-            RecordBatch(() if hidden else batch, batch.next_offset, length, bool(getattr(batch, "compression_type", 1)))
-        )
-    return batches
+def decompressed(codec_number: int, body: memoryview) -> Any:
+    return _CODECS[codec_number](bytes(body)) if codec_number else body
+
+
+def each_record(batch: memoryview) -> list[Any]:
+    """The plain way to read a batch: an object with offset, timestamp and value for each record."""
+    return list(MemoryRecords(bytes(batch)).next_batch())
 
 
 class _Daemon(WorkerThread):
@@ -141,11 +127,11 @@ class BatchConsumer(driver.Consumer):
             raise KafkaUnavailable(f"consumer group {self.app.conf.id}: {error}") from None
 
     def fetch(
-        self, leader: int, offsets: dict[Partition, int], partition_bytes: int, total_bytes: int, wait_ms: int
+        self, leader: int, wanted: dict[Partition, tuple[int, int]], total_bytes: int, wait_ms: int
     ) -> Future[dict[Partition, Fetched]]:
-        """Committed records from `offsets` on. A partition that has just moved to another broker is left out."""
+        """Committed records, by each partition's offset and most bytes. One that has just moved broker is left out."""
         topics: dict[str, list[tuple[int, int, int]]] = {}
-        for partition, offset in offsets.items():
+        for partition, (offset, partition_bytes) in wanted.items():
             topics.setdefault(partition.topic, []).append((partition.number, offset, partition_bytes))
         request = FetchRequest(wait_ms, 1, total_bytes, _READ_COMMITTED, list(topics.items()))
         return self._submit(self._fetch(leader, request))

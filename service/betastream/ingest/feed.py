@@ -2,15 +2,17 @@
 
 import time
 from collections import deque
+from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from operator import attrgetter
 
 from betastream.ingest.cursor import Cursor
 from betastream.ingest.faust_app import BatchConsumer
-from betastream.ingest.records import Fetched, Partition, Record
+from betastream.ingest.records import Fetched, Partition, Records
 
-_BUFFER_BYTES = 48 << 20
-_FETCH_BYTES = 16 << 20
+_BUFFER_BYTES = 24 << 20
+_FETCH_BYTES = 8 << 20
+_PARTITION_BYTES = 1 << 20
 _WAIT_SECONDS = 0.25
 
 
@@ -22,7 +24,7 @@ class Feed:
     def __init__(self, consumer: BatchConsumer, cursors: list[Cursor]) -> None:
         self._consumer = consumer
         self.cursors = deque(cursors)
-        self._partition_bytes = max(1 << 20, _FETCH_BYTES // max(2, len(cursors)))
+        self._focus: Cursor | None = None
         self._fetches: dict[int, tuple[Future[dict[Partition, Fetched]], dict[Cursor, int]]] = {}
 
     @property
@@ -43,9 +45,13 @@ class Feed:
             # A partition at its end is still asked for more, so that it is known to be at its end.
             cursor.paused = cursor.clock.newest_ms > limit and cursor.position < cursor.end_offset
 
-    def take(self, poll: bool) -> tuple[Partition, list[Record]] | None:
-        """The next records, from each partition in turn. With `poll`, also asks for records not yet known of."""
+    def take(self, poll: bool) -> tuple[Partition, Records] | None:
+        """The next records. `poll` starts a batch, and also asks for records not yet known of."""
         self._collect()
+        if poll:
+            self.cursors.rotate(-1)
+            self._focus = next((cursor for cursor in self.cursors if cursor.has_backlog and not cursor.paused), None)
+        self._request(poll=False)
         if not self._ready() and (poll or self.behind):
             self._request(poll=True)
             if self._fetches:
@@ -53,14 +59,24 @@ class Feed:
             else:
                 time.sleep(_WAIT_SECONDS / 5)
             self._collect()
-        self._request(poll=False)
-        if cursor := self._ready():
-            self.cursors.rotate(-1 - self.cursors.index(cursor))
+            self._request(poll=False)
+        if cursor := self._ready() or next(self._buffered(), None):
             return cursor.partition, cursor.next_slice()
         return None
 
+    def _buffered(self) -> Iterator[Cursor]:
+        return (cursor for cursor in self.cursors if cursor.batches and not cursor.paused)
+
     def _ready(self) -> Cursor | None:
-        return next((cursor for cursor in self.cursors if cursor.batches and not cursor.paused), None)
+        """A batch takes from one backlog at a time: on a topic keyed by ad, it then has fewer ads to write."""
+        awaited = any(self._focus in offsets for _, offsets in self._fetches.values())
+        ready = [cursor for cursor in self._buffered() if cursor is self._focus or not cursor.has_backlog]
+        if ready:
+            return min(ready, key=lambda cursor: cursor is self._focus)
+        return None if awaited else next(self._buffered(), None)
+
+    def _allowance(self, cursor: Cursor) -> int:
+        return _FETCH_BYTES // 2 if cursor is self._focus else _PARTITION_BYTES
 
     def _request(self, poll: bool) -> None:
         if sum(cursor.buffered_bytes for cursor in self.cursors) > _BUFFER_BYTES - _FETCH_BYTES:
@@ -69,7 +85,7 @@ class Feed:
                     cursor.drop_buffer()
             return
         hungry = [
-            cursor for cursor in self.cursors if not cursor.paused and cursor.buffered_bytes <= self._partition_bytes
+            cursor for cursor in self.cursors if not cursor.paused and cursor.buffered_bytes <= self._allowance(cursor)
         ]
         if not poll and all(cursor.fetch_offset >= cursor.end_offset for cursor in hungry):
             return
@@ -80,9 +96,9 @@ class Feed:
         total_bytes = max(1 << 20, _FETCH_BYTES // max(1, len(by_leader)))
         for leader, offsets in by_leader.items():
             if leader >= 0 and leader not in self._fetches:
-                asked = {cursor.partition: offset for cursor, offset in offsets.items()}
+                asked = {cursor.partition: (offset, self._allowance(cursor)) for cursor, offset in offsets.items()}
                 wait_ms = 20 if self.behind else int(_WAIT_SECONDS * 1000)
-                future = self._consumer.fetch(leader, asked, self._partition_bytes, total_bytes, wait_ms)
+                future = self._consumer.fetch(leader, asked, total_bytes, wait_ms)
                 self._fetches[leader] = future, offsets
 
     def _collect(self) -> None:
@@ -102,5 +118,5 @@ class Feed:
                     cursor.end_seen = time.monotonic()
                 if fetched.batches:
                     cursor.batches += fetched.batches
-                    cursor.buffered_bytes += sum(batch.stored_bytes for batch in fetched.batches)
+                    cursor.buffered_bytes += sum(len(batch.data) for batch in fetched.batches)
                     cursor.fetch_offset = max(offset, fetched.batches[-1].next_offset)

@@ -31,10 +31,7 @@ from betastream.store.store import Store
 
 log = logging.getLogger(__name__)
 
-_BATCH_EVENTS = 250_000
-_JOIN_COST = 6
-_BATCH_BYTES = 32 << 20
-_BATCH_SECONDS = 0.5
+_BATCH_SECONDS = 0.8
 _LINGER_SECONDS = 0.04
 _HEARTBEAT_SECONDS = 1
 _RECHECK_SECONDS = 3
@@ -101,6 +98,7 @@ class Pump:
             if moved or began - committed > _HEARTBEAT_SECONDS:
                 done = {cursor.partition: at for cursor in feed.cursors if (at := cursor.stored[0]) is not None}
                 pending = self._commits(feed, batches)
+                batches.clear()
                 self._finish_write()
                 self._writing, committed = writer.submit(self._write, pending), began
                 if began - published > _RECHECK_SECONDS:
@@ -131,16 +129,11 @@ class Pump:
         deadline, poll = time.monotonic() + _BATCH_SECONDS, True
         while taken := feed.take(poll):
             (partition, records), poll = taken, False
-            if records:
+            if len(records.offsets):
                 if partition.topic not in batches:
                     batches[partition.topic] = TopicBatch(partition.topic, self._decoders[partition.topic])
                 batches[partition.topic].add(partition, records)
-            if (
-                sum(batch.raw.size * (_JOIN_COST if batch.raw.joins else 1) for batch in batches.values())
-                >= _BATCH_EVENTS
-                or sum(batch.value_bytes for batch in batches.values()) >= _BATCH_BYTES
-                or time.monotonic() > deadline
-            ):
+            if sum(batch.fullness for batch in batches.values()) >= 1 or time.monotonic() > deadline:
                 break
         return batches
 

@@ -1,8 +1,11 @@
 """What Kafka hands over, in terms that need no client library."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
+
+from betastream.arrays import Ints
+from betastream.events.packed import Packed
 
 
 class KafkaUnavailable(Exception):
@@ -19,20 +22,23 @@ class Partition(NamedTuple):
         return f"{self.topic}:{self.number}"
 
 
-class Record(Protocol):
-    offset: int
-    timestamp: int
-    value: bytes | None
+class Records(NamedTuple):
+    """Consecutive records of one partition."""
+
+    values: Sequence[bytes | None] | Packed
+    offsets: Ints
+    times_ms: Ints
+    """Kafka's own."""
+    size: int
+    """The bytes of memory that they take."""
 
 
 class RecordBatch(NamedTuple):
-    """Records as one producer request wrote them. Iterating decompresses, and works once."""
+    """Records as one producer request wrote them."""
 
-    records: Iterable[Record]
+    data: memoryview
     """Empty for a transaction marker or an aborted batch."""
     next_offset: int
-    stored_bytes: int
-    compressed: bool
 
 
 @dataclass

@@ -12,6 +12,7 @@ from betastream.scoring.priorbook import CONFIGURED, OUTLIER, PriorBook, rows_am
 from betastream.settings import Settings
 from betastream.stats import change, flags
 from betastream.stats.beta import Beta
+from betastream.stats.thresholds import Thresholds
 
 Flag = Literal[
     "low_evidence", "prior_sensitive", "prior_conflict", "excess_clicks", "ctr_drop", "ctr_spike", "below_target"
@@ -42,7 +43,7 @@ class Scores:
         return Scores(self.counts[rows], self.book, self.settings, self.moment)
 
     @cached_property
-    def limits(self) -> flags.Thresholds:
+    def limits(self) -> Thresholds:
         return self.settings.flags.thresholds
 
     @cached_property

@@ -9,8 +9,8 @@ from pydantic import AfterValidator, Field, FilePath, PlainValidator, SecretStr,
 from betastream.settings.mapping import Mapping
 from betastream.settings.measure import Measure, measure_fields
 from betastream.settings.section import CommaList, Rate, Section
-from betastream.stats.flags import Thresholds
 from betastream.stats.priors import Prior, parse_prior
+from betastream.stats.thresholds import Thresholds
 
 
 def _prior_or_learned(value: Any) -> Prior | None:

@@ -9,21 +9,10 @@ from betastream.arrays import Bools, Floats, floats
 from betastream.stats.belief import Belief
 from betastream.stats.beta import Beta
 from betastream.stats.comparison import probability_greater
-from betastream.stats.priors import Prior
 from betastream.stats.saddle import disagreement
+from betastream.stats.thresholds import Thresholds
 
 B = TypeVar("B", bound=Belief)
-
-
-@dataclass(frozen=True)
-class Thresholds:
-    min_expected_clicks: float = 16
-    min_rate: float = 1e-4
-    max_shift: float = 0.1
-    strength_factor: float = 3
-    max_prior_weight: float = 0.5
-    conflict_probability: float = 1e-3
-    rival_priors: tuple[Prior, ...] = ()
 
 
 @dataclass(frozen=True)

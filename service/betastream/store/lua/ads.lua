@@ -2,6 +2,7 @@
 
 -- impressions, clicks, first, last, campaign time, three recent impressions, three recent clicks
 local RECORD = '<ddddddddddd'
+local NAMED_RECORD = RECORD .. 'c0'
 -- A change is a record followed by its campaign's index, from 0, and its number of events.
 local CHANGE, CHANGE_BYTES = '<ddddddddddddd', RECORD_BYTES + 16
 
@@ -78,7 +79,7 @@ local function add_counts(ids, campaigns, changes, at, step)
         n1, n2, n3, k1, k2, k3 = max(n1, 0), max(n2, 0), max(n3, 0), max(k1, 0), max(k2, 0), max(k3, 0)
       end
       updates[count + 1] = ids[i]
-      updates[count + 2] = write(RECORD, n, k, first, last, named, n1, n2, n3, k1, k2, k3) .. campaign
+      updates[count + 2] = write(NAMED_RECORD, n, k, first, last, named, n1, n2, n3, k1, k2, k3, campaign)
       count = count + 2
     end
   end
