@@ -76,7 +76,7 @@ def report(what, milliseconds):
     print(f"{what}: median {median:.1f} ms, p99 {worst:.1f} ms, of {len(milliseconds):,}", flush=True)
 
 
-def latency(seconds=40):
+def latency(seconds=30):
     with stage() as bench:
         topic, redis = bench.kafka.create_topic(4), bench.redis.url
         bench.kafka.send(topic, [{"ad_id": "probe", "click": 0}])

@@ -1,4 +1,5 @@
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from scipy import stats
@@ -170,3 +171,15 @@ def test_replicas_agree_and_a_stated_prior_needs_no_replay(redis, start):
     assert one.get("/v1/campaigns")["campaigns"] == other.get("/v1/campaigns")["campaigns"]
     posterior = start("serve", campaigns={"spring": {"prior": "1,99"}}).ready().ad("lucky")["posterior"]
     assert (posterior["alpha"], posterior["beta"]) == (3, 102)
+
+
+def test_the_shortcut_answers_as_the_routes_do_also_in_a_crowd(served):
+    def both(ad_id):
+        quick, routed = served.ad(ad_id), served.ad(ad_id, unknown="parameter")
+        assert quick["ad_id"] == ad_id and quick.keys() == routed.keys()
+        assert quick | {"recent": None} == routed | {"recent": None}
+        asked = {"impressions": 5000, "at_least": 3}
+        assert served.ad(ad_id, "/predictive", **asked) == served.ad(ad_id, "/predictive", **asked, level=0.95)
+
+    with ThreadPoolExecutor(8) as crowd:
+        list(crowd.map(both, ADS))

@@ -80,3 +80,10 @@ def test_impressions_needed(alpha, beta, clicks, probability):
 
 def test_an_unreachable_goal_is_none():
     assert impressions_needed(0.5, 1e12, 1000, 0.9) is None
+
+
+@settings(max_examples=300)
+@given(st.floats(-0.6, 6), st.floats(0, 9), st.floats(0, 7), st.sampled_from([0.5, 0.95, 0.9999]))
+def test_intervals_by_direct_summing_are_the_quantiles(log_alpha, log_beta, log_impressions, level):
+    clicks = Predictive(10**log_alpha, 10**log_beta, int(10**log_impressions) - 1)
+    assert clicks.interval(level) == (clicks.quantile((1 - level) / 2), clicks.quantile((1 + level) / 2))

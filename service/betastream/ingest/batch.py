@@ -22,7 +22,8 @@ from betastream.store.ledger import Commit
 from betastream.store.steps import Progress, StepWriter
 from betastream.store.store import Store
 
-_MOST_EVENTS, _MOST_JOINED_EVENTS, _MOST_DISTINCT, _MOST_BYTES = 450_000, 40_000, 110_000, 44 << 20
+_MOST_EVENTS, _MOST_JOINED_EVENTS = 450_000, 40_000
+_MOST_BYTES, _MOST_DISTINCT_BYTES = 44 << 20, 10 << 20
 
 
 @dataclass
@@ -51,7 +52,9 @@ class TopicBatch:
     def fullness(self) -> float:
         """At 1, a batch takes as much memory, or as much of Redis's time, as it may."""
         most = _MOST_JOINED_EVENTS if self.raw.joins else _MOST_EVENTS / (1 + len(self.decoder.rules.measures))
-        return max(self.raw.size / most, self._bytes / _MOST_BYTES, self.raw.distinct_values / _MOST_DISTINCT)
+        # Each distinct id is copied several times on its way to Redis, and is no longer than its event.
+        distinct_bytes = self.raw.distinct_values * max(self._bytes / self.raw.size, 90)
+        return max(self.raw.size / most, self._bytes / _MOST_BYTES, distinct_bytes / _MOST_DISTINCT_BYTES)
 
     def distribute(self, cursors: dict[int, Cursor], writer: StepWriter, shards: list["ShardBatch"]) -> None:
         """Give each shard the events that are its own and that lie past its stored offsets."""

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
@@ -11,6 +12,7 @@ from betastream.guard import Guard, refuse_open_listening
 from betastream.listening import listening, url
 from betastream.serve.app import create_app
 from betastream.serve.service import Service
+from betastream.serve.shortcut import Shortcut
 from betastream.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -23,8 +25,10 @@ def serve(
     refuse_open_listening(settings)
     service = Service(settings, own_worker)
     try:
-        with listening(Guard(create_app(service), settings), settings):
+        with listening(Guard(Shortcut(create_app(service), service), settings), settings):
             gc.freeze()
+            # A thread that reads Redis needs the interpreter only for moments, but often.
+            sys.setswitchinterval(0.0005)
             log.info("serving on %s", url(settings))
             while not stop.wait(0.2):
                 service.refresh()

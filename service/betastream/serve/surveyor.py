@@ -2,6 +2,7 @@
 
 import logging
 import multiprocessing
+import os
 import secrets
 import signal
 import threading
@@ -104,6 +105,7 @@ def _start(settings: Settings) -> None:
     for number in (signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     end_with_parent()
+    os.nice(10)
     logs.configure(settings.log)
     _surveys = Surveys(settings)
     threading.Thread(target=_surveys.repeat, daemon=True).start()

@@ -1,7 +1,7 @@
 """What every family of priors and posteriors offers, so that one set of flags serves them all."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +18,7 @@ class Belief(ABC):
         arrays = list(map(floats, parameters))
         if len({array.shape for array in arrays}) > 1:
             arrays = list(np.broadcast_arrays(*arrays))
-        vars(self).update(zip((field.name for field in fields(self)), arrays, strict=True))
+        vars(self).update(zip(self.__match_args__, arrays, strict=True))
 
     def __getitem__(self, rows: Rows | int) -> Self:
         return type(self)(*(array[rows] for array in vars(self).values()))

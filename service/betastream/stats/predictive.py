@@ -13,6 +13,7 @@ from betastream.stats.saddle import beta_binomial_log_pmf
 
 MAX_IMPRESSIONS = 10**12
 _END_TERMS = 192
+_WIDEST_SD = 2500
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(16)
 # Rounding must not decide a tie such as P(X <= 0) = 1/40 exactly.
 _TIE = 1e-11
@@ -80,7 +81,30 @@ class Predictive:
         return _first(newton, self._guess(probability), -1, self.impressions)
 
     def interval(self, level: float = 0.95) -> tuple[int, int]:
-        return self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)
+        tail = (1 - level) / 2
+        if tail < 1e-5 or (window := self._window()) is None:
+            return self.quantile(tail), self.quantile(1 - tail)
+        first, pmf = window
+        below = np.searchsorted(pmf.cumsum(), tail * (1 - _TIE))
+        above = np.searchsorted(pmf[::-1].cumsum(), tail * (1 + _TIE), side="right")
+        return first + int(below), first + len(pmf) - 1 - int(above)
+
+    def _window(self) -> tuple[int, Floats] | None:
+        """Where the pmf has one peak and is narrow: its first count that matters, and every term from there."""
+        if self.beta < 1 or self.alpha < 0.3 or (sd := math.sqrt(self.variance)) > _WIDEST_SD:
+            return None
+        # The fewer clicks or misses there are behind it, the longer the tail on that side.
+        down, up = (9 + 26 / math.sqrt(shape) for shape in (self.beta, self.alpha))
+        first, last = max(0, int(self.mean - down * sd) - 30), min(self.impressions, int(self.mean + up * sd) + 30)
+        clicks = np.arange(first, last, dtype=np.float64)
+        misses = self.impressions - clicks
+        ratios = misses * (clicks + self.alpha) / ((clicks + 1) * (misses + (self.beta - 1)))
+        # Multiplied outwards from the mean, the terms cannot overflow.
+        middle = int(self.mean) - first
+        pmf = np.concatenate([(1 / ratios[:middle][::-1]).cumprod()[::-1], [1], ratios[middle:].cumprod()])
+        if max(pmf[0] * (first > 0), pmf[-1] * (last < self.impressions)) > 1e-13 or (first and self.alpha < 1):
+            return None
+        return first, floats(pmf / pmf.sum())
 
     def plug_in_interval(self, level: float = 0.95) -> tuple[int, int]:
         """The binomial interval at the posterior mean: too narrow, as it takes the CTR for known."""
