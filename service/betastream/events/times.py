@@ -32,6 +32,9 @@ class TimeReader:
         if self._takes_numbers:
             with suppress(TypeError, OverflowError):
                 return self._from_numbers(floats(np.frombuffer(array("q", values), np.int64)))
+            with suppress(TypeError, ValueError):
+                if (digits := "".join(values)).isascii() and digits.isdigit():
+                    return self._from_numbers(floats(list(map(float, values))))
         if self._format in ("auto", "iso"):
             # Subtracting the epoch refuses a time without a zone, which the slower way below reads.
             with suppress(TypeError, ValueError):

@@ -20,7 +20,7 @@ from betastream.settings import Settings
 
 _HEADER_WITHIN_LINES = 100
 _SAMPLE_ROWS = 2000
-_CHUNK_CELLS = 200_000
+_CHUNK_CELLS = 100_000
 
 
 class _Header(NamedTuple):

@@ -18,6 +18,7 @@ Flag = Literal[
     "low_evidence", "prior_sensitive", "prior_conflict", "excess_clicks", "ctr_drop", "ctr_spike", "below_target"
 ]
 FLAGS: tuple[Flag, ...] = get_args(Flag)
+_MOST_AT_ONCE = 50_000
 
 
 class Moment(NamedTuple):
@@ -100,6 +101,10 @@ class Scores:
 
     @cached_property
     def flags(self) -> dict[Flag, Bools]:
+        if len(self) > _MOST_AT_ONCE:
+            # The figures behind the flags take several times the memory of the ads themselves.
+            parts = [self[start : start + _MOST_AT_ONCE].flags for start in range(0, len(self), _MOST_AT_ONCE)]
+            return {flag: np.concatenate([part[flag] for part in parts]) for flag in FLAGS}
         clicks, impressions = self.counts.clicks, self.counts.impressions
         return {
             "low_evidence": self.evidence.low,
