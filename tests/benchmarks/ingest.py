@@ -57,7 +57,8 @@ def against_faust():
 
 
 def contenders(bench, events, ads):
-    load, few = bench.fill(events, ads), bench.fill(50_000, ads)
+    """The two slowest get fewer events of the same kind, or a run would take hours."""
+    load, fifth, few = (bench.fill(size, ads) for size in (events, events // 5, 50_000))
     python = BUILT / "venv/bin/python"
     java = [
         program("java"),
@@ -72,7 +73,7 @@ def contenders(bench, events, ads):
         # The first fifth warms the JVM.
         "Kafka Streams": lambda: drain_contender(bench, load, java, skip=events // 5),
         "Bytewax": lambda: drain_contender(bench, load, [python, CONTENDERS / "with_bytewax.py"]),
-        "Quix Streams": lambda: drain_contender(bench, load, [python, CONTENDERS / "with_quix.py"]),
+        "Quix Streams": lambda: drain_contender(bench, fifth, [python, CONTENDERS / "with_quix.py"]),
         "plain Faust": lambda: drain_faust(bench, few),
     }
 

@@ -36,11 +36,14 @@ def shapes():
         return event.replace(b'"type":"impression"', b'"click":1') if click else event
 
     with stage() as bench:
-        plain = drain_betastream(bench, bench.fill(4_000_000, 10_000))
-        nested = drain_betastream(bench, bench.fill(4_000_000, 10_000, nested_event), mapping="segment")
+        plain = drain_betastream(bench, bench.fill(6_000_000, 10_000))
+        nested = drain_betastream(bench, bench.fill(6_000_000, 10_000, nested_event), mapping="segment")
         print(
             f"default shape {plain.per_second:,.0f} events/s; nested {nested.per_second / plain.per_second:.2f} of that"
         )
+        with_headers = drain_betastream(bench, bench.fill(3_000_000, 10_000, headers=[("trace", b"1")]))
+        unkeyed = drain_betastream(bench, bench.fill(6_000_000, 1_000_000, keyed=False))
+        print(f"with Kafka headers {with_headers.per_second:,.0f}; a million ads, unkeyed {unkeyed.per_second:,.0f}")
         load = bench.fill(2_000_000, 10_000, joined_event)
         load.events += sum(clicks for _, clicks in load.tally.values())
         load.tally = {ad: (shown + clicks, clicks) for ad, (shown, clicks) in load.tally.items()}

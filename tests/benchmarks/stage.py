@@ -68,7 +68,7 @@ class Stage:
     def folder(self):
         return next(self._folders)
 
-    def fill(self, events, ads, render=plain_event):
+    def fill(self, events, ads, render=plain_event, keyed=True, **options):
         """A topic keyed by ad, with 2% clicks and a thousand events to each 10 ms of event time."""
         random, topic = np.random.default_rng(1), self.kafka.create_topic(PARTITIONS)
         ad, click = zipf(random, ads, events), random.random(events) < 0.02
@@ -77,7 +77,12 @@ class Stage:
         for start in range(0, events, 100_000):
             rows = slice(start, start + 100_000)
             for number, (each, clicked) in enumerate(zip(ad[rows].tolist(), click[rows].tolist(), strict=True), start):
-                producer.produce(topic, render(each, clicked, first_ms + number // 100), b"ad-%d" % each)
+                producer.produce(
+                    topic,
+                    render(each, clicked, first_ms + number // 100),
+                    b"ad-%d" % each if keyed else None,
+                    **options,
+                )
             while len(producer) > 300_000:
                 producer.poll(0.01)
         assert producer.flush(120) == 0

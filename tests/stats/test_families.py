@@ -125,3 +125,10 @@ def test_cents_and_dollars_give_the_same_conclusions(kind):
     dollars, cents = (simulate(kind, 16, 2, False, 200, unit)[1][0] for unit in (1, 100))
     np.testing.assert_allclose(np.multiply(dollars.posterior.interval(), 100), cents.posterior.interval())
     assert all((dollars.flags[flag] == cents.flags[flag]).all() for flag in dollars.flags)
+
+
+def test_one_wild_count_leaves_the_other_ads_alone():
+    table = np.array([[100, 5, 1, 0]] * 300 + [[100, 6, 1e6 / 6, 1e12 * 5 / 6]])
+    scores = MeasureScores(Measure(kind="count", event="sale"), table, None, Settings())
+    assert scores.posterior.mean[0] == pytest.approx(0.05, rel=0.02)
+    assert scores.flags["widened"].tolist() == [False] * 300 + [True]

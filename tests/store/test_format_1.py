@@ -62,6 +62,6 @@ def test_it_opens_whole_and_counting_goes_on(redis, start, tmp_path, source):
     more = [("impression", "clicked"), ("click", "clicked"), ("click", "open"), ("impression", "waiting")]
     writer.write([joined | {"type": kind, "impression_id": name} for kind, name in more])
     assert stored(writer.store)["봄"] == (3, 3)
-    writer.write([{"ad_id": "later", "click": 0, "impression_id": "z"}], timestamp=NOW + 86_400_000)
+    writer.write([{"ad_id": "later", "click": 0, "impression_id": "z"}], timestamp=NOW + 3 * 3_600_000)
     status = read_status(writer.store)
     assert (status.open_impression_ids, status.group("skipped")) == (1, {"duplicate": 3})

@@ -100,10 +100,14 @@ def test_an_unread_partition_holds_the_state_and_an_idle_one_lets_go(redis):
 
 
 def test_one_time_far_ahead_makes_nothing_late_and_all_of_them_still_expire(redis):
-    writer = Writer(redis.url).write([shown("x"), shown("future", hours=90_000), clicked("x")])
+    writer = Writer(redis.url).write(
+        [shown("x"), shown("future", hours=90_000), clicked("x")], timestamp=NOW - 99 * HOUR
+    )
     assert stored(writer.store) == {"a": (2, 1)}
     for day in range(3):
-        writer.write([shown(f"{day}-{each}", hours=90_000) for each in range(200)], timestamp=NOW + day * 24 * HOUR)
+        writer.write(
+            [shown(f"{day}-{each}", hours=90_000) for each in range(200)], timestamp=NOW + (day - 2) * 24 * HOUR
+        )
     assert read_status(writer.store).open_impression_ids == 200
 
 
@@ -124,3 +128,17 @@ def test_limits_on_ads_and_on_one_id_are_counted_refusals(redis):
     status = read_status(writer.store)
     assert (status.totals["impressions"], status.totals["clicks"]) == (256, 0)
     assert status.group("rejected") == {"impression_id_overused": 44, "too_many_ads": 1}
+
+
+def test_a_producer_whose_clock_also_fools_kafka_makes_nothing_late(redis):
+    writer, now = Writer(redis.url), time.time() * 1000
+    writer.write([shown("ahead") | {"ts": now + 24 * HOUR}], timestamp=now + 24 * HOUR)
+    writer.write([shown("microseconds") | {"ts": None}], timestamp=now * 1000)
+    writer.write([shown(number) | {"ts": now} for number in range(9)], timestamp=now)
+    assert stored(writer.store) == {"a": (11, 0)} and read_status(writer.store).last_event_ms < now + HOUR
+
+
+def test_a_batch_of_very_many_campaigns(redis):
+    log = [shown(number, number) | {"campaign": number} for number in range(9000)]
+    writer = Writer(redis.url).write([*log, {"type": "page_view", "campaign": "unused"}])
+    assert len(stored(writer.store)) == redis.client.scard(writer.store.home.key("campaigns")) == 9000

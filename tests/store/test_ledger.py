@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from redis import ResponseError
 
 from betastream.errors import UserError
 from betastream.store import ledger
+from betastream.store.erasing import erase
 from betastream.store.layout import shard_numbers
 from betastream.store.reads import read_all_ads
 from betastream.store.status import read_rejects, read_status
@@ -122,3 +124,19 @@ def test_past_the_limits_new_ads_are_refused_and_new_campaigns_left_off(redis):
     assert stored(writer.store) == {"a": (4, 4), "b": (2, 2)}
     assert sorted(read_all_ads(writer.store).campaigns) == ["", "x"]
     assert read_status(writer.store).group("rejected") == {"too_many_ads": 2, "too_many_campaigns": 2}
+
+
+def test_a_script_that_fails_halfway_stops_the_shard_for_good(redis):
+    writer = Writer(redis.url)
+    redis.client.execute_command("ACL SETUSER default -hmget")
+    for _ in range(2):
+        with pytest.raises(ResponseError, match="damaged and must be rebuilt"):
+            writer.write(traffic(5))
+        redis.client.execute_command("ACL SETUSER default +hmget")
+
+
+def test_ads_can_be_removed_from_a_full_redis(redis):
+    writer = Writer(redis.url).write([{"ad_id": number, "click": 0} for number in range(30_000)])
+    redis.client.config_set("maxmemory", redis.client.info("memory")["used_memory"] - 1_000_000)
+    erase(writer.store, writer.settings, "prune", [str(number) for number in range(1, 30_000)])
+    assert stored(writer.store) == {"0": (1, 0)}

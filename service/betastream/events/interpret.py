@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
+from time import time_ns
 from typing import Any
 
 import numpy as np
@@ -183,7 +184,11 @@ class RawEvents:
         if kafka_ms is None:
             return time, np.zeros(self.size, dtype=bool)
         # A clock that runs ahead would make every later event look old, so such a time gives way to Kafka's.
-        ahead = (kafka_ms > 0) & (time > kafka_ms + limits.FUTURE_MS)
+        # That often comes from the same clock; only then is this machine's clock used.
+        now_ms = time_ns() // 1_000_000
+        unborn = kafka_ms > now_ms + limits.FUTURE_MS
+        kafka_ms = np.where(unborn, now_ms, kafka_ms) if unborn.any() else kafka_ms
+        ahead = (kafka_ms > 0) & ((time > kafka_ms + limits.FUTURE_MS) | (unborn & (time == 0)))
         return np.where(ahead | ((time == 0) & (kafka_ms > 0)), kafka_ms, time), ahead
 
 

@@ -15,7 +15,7 @@ from betastream.stats.families import Family, GammaExponential, GammaPoisson, No
 from betastream.stats.samples import Sample
 
 _MOST_WORTH, _LEAST_WORTH = 4.0, 0.05
-_PLAINLY_DISPERSED = 1.2
+_PLAINLY_DISPERSED, _WILD = 1.2, 5
 
 
 class Typical(NamedTuple):
@@ -64,6 +64,9 @@ class Model(ABC):
     def learn(self, sample: Sample) -> Typical:
         raw, precision = self._raw_dispersion(sample)
         total = max(precision.sum(), 1e-9)
+        if precision.any():
+            # One wild value must not widen every other ad.
+            raw = np.minimum(raw, _WILD * max(float(np.median(raw[precision > 0])), 1))
         dispersion = _significant(floats((raw * precision).sum() / total), floats(total**-0.5))
         return self._typical(sample)._replace(dispersion=dispersion.item())
 
@@ -84,7 +87,8 @@ class Count(Model):
         seen = sample.exposure > 0
         if not seen.any():
             return Typical(1, 0.5)
-        exposure, total = sample.exposure[seen], (sample.n * sample.mean)[seen]
+        doubt = np.maximum(self._raw_dispersion(sample)[0], 1)
+        exposure, total = (sample.exposure / doubt)[seen], (sample.n * sample.mean / doubt)[seen]
         centre = (total.sum() + 0.5) / exposure.sum()
         spread = np.average((total / exposure - centre) ** 2, weights=exposure)
         return Typical(float(centre), _worth(centre**2, spread, len(total), least=0.5))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from betastream.settings import Settings
-from betastream.store import history, ledger
+from betastream.store import history, ledger, scripts
 from betastream.store.layout import shard_numbers
 from betastream.store.reads import read_all_ads
 from betastream.store.steps import STEP_WORK, StepWriter
@@ -15,13 +15,13 @@ def erase(
 ) -> None:
     """A reset keeps the ad and its campaign; any other action removes them."""
     subject = ", ".join(ad_ids[:20]) + (", ..." if len(ad_ids) > 20 else "")
-    history.record(store, history.Entry(action, subject, len(ad_ids)))
     writer, numbers = StepWriter(settings, len(store.shards)), shard_numbers(ad_ids, len(store.shards))
     for shard in store.shards:
         own = [ad_ids[row] for row in np.flatnonzero(numbers == shard.number)]
         for start in range(0, len(own), STEP_WORK):
             step = writer.erase(own[start : start + STEP_WORK], action == "reset", idle_before_ms)
-            ledger.commit(store, [ledger.Commit(shard, {}, [step])])
+            ledger.commit(store, [ledger.Commit(shard, {}, [step], scripts.APPLY_WHEN_FULL)])
+    history.record(store, history.Entry(action, subject, len(ad_ids)))
 
 
 def idle_ads(store: Store, before_ms: float) -> list[str]:

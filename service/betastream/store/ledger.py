@@ -36,6 +36,7 @@ class Commit:
     moves: dict[str, tuple[int | None, int]]
     """For each source, the offset expected (None if there is none yet) and the next one."""
     steps: list[bytes] = field(default_factory=list)
+    script: scripts.Script = scripts.APPLY
 
 
 class TopicEntry(msgspec.Struct):
@@ -53,11 +54,11 @@ def offsets(store: Store) -> list[dict[str, int]]:
 
 def commit(store: Store, commits: list[Commit]) -> None:
     """Returns once the counts can be read. Each shard is atomic by itself."""
-    queued = [(each.shard, _apply(store, each)) for each in commits]
-    for shard, steps in queued:
+    queued = [(each, _apply(store, each)) for each in commits]
+    for each, steps in queued:
         # Other workers may keep the queue filled, but these steps are the oldest in it.
         for _ in range(steps):
-            if not _apply(store, Commit(shard, {})):
+            if not _apply(store, Commit(each.shard, {}, [], each.script)):
                 break
 
 
@@ -69,7 +70,7 @@ def settle(store: Store) -> None:
 def _apply(store: Store, each: Commit) -> int:
     moves = {source: ("" if old is None else str(old), str(new)) for source, (old, new) in each.moves.items()}
     request = msgspec.msgpack.encode({"store": store.id, "moves": moves, "work": STEP_WORK})
-    reply = scripts.APPLY.run(store.client, each.shard, request, *each.steps)
+    reply = each.script.run(store.client, each.shard, request, *each.steps)
     if isinstance(reply, bytes):
         raise _REFUSALS[reply][0](_REFUSALS[reply][1])
     return int(reply)

@@ -41,6 +41,8 @@ class Script:
 
 
 APPLY = Script(("tally", "ads", "measures", "sightings", "expiry", "join", "erase", "progress", "apply"))
+# Erasing must work when Redis is full.
+APPLY_WHEN_FULL = Script(APPLY.parts, "allow-oom")
 CREATE = Script(("create",))
 READ = Script(("read",), "no-writes")
 NOW = Script(("now",), "no-writes")

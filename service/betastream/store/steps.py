@@ -95,6 +95,8 @@ class StepWriter:
             events, clicks=0 * events.clicks, observed={name: 0 * table for name, table in events.observed.items()}
         )
         counts, seen = fold(bare[(events.clicks == 0) | events.observes])
+        # Without the batch's other campaigns, of which there can be more than a script can take.
+        counts = counts[:]
         work = STEP_WORK * len(events) // _JOIN_STEP_EVENTS
         return b"".join(
             [

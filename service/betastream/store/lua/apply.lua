@@ -8,6 +8,8 @@
 local request = cmsgpack.unpack(ARGV[1])
 if redis.call('HGET', META, 'id') ~= request.store then return 'store' end
 if #ARGV > 1 and redis.call('EXISTS', HOLD) == 1 then return 'hold' end
+local failure = redis.call('HGET', META, 'failure')
+if failure then return redis.error_reply(failure) end
 for source, move in pairs(request.moves) do
   if (redis.call('HGET', OFFSETS, source) or '') ~= move[1] then return 'offset' end
 end
@@ -35,7 +37,14 @@ while work < request.work do
   local packed = redis.call('LPOP', PENDING)
   if not packed then packed, argument = ARGV[argument], argument + 1 end
   if not packed then break end
-  work = work + apply(packed)
+  local applied, result = pcall(apply, packed)
+  if not applied then
+    -- Redis does not undo a script. Going on would hide the loss, and trying again could count twice.
+    failure = 'ERR the store is damaged and must be rebuilt; a step failed halfway: ' .. tostring(result.err or result)
+    redis.call('HSET', META, 'failure', failure)
+    return redis.error_reply(failure)
+  end
+  work = work + result
 end
 for i = argument, #ARGV do redis.call('RPUSH', PENDING, ARGV[i]) end
 save_tallies()
