@@ -34,6 +34,10 @@ CLEAN = {"a": (1234, 12), "b": (1000, 0), "007": (56, 7)}
         HEADER + ROWS + "Total,2290,19\n",
         HEADER + "Grand Total,2290,19\n" + ROWS,
         HEADER + ROWS + ",2290,19\n",
+        HEADER + ROWS + "All,2290,19\nTotal\u00a0: compte,9999,99\n",
+        HEADER + "a,1000,10\na,234,2\na Total,1234,12\nb,1000,0\nb Total,1000,0\n007,56,7\n",
+        "Age," + HEADER + "All,a,1234,12\n18,a,1000,10\n25,a,234,2\nAll,b,1000,0\n18,b,1000,0\n18,007,56,7\n",
+        "Device," + HEADER + "All,a,617,6\nAll,a,617,6\nAll,b,1000,0\nAll,007,56,7\n",
         HEADER + ROWS + "Total: Account,9999,99\n",
         "campaign," + HEADER + "x,a,1234,12\nx,b,1000,0\nx Total,,2234,12\ny,007,56,7\n",
         HEADER + 'a,"1,234",12\nb,"1,000", --\n="007",56,7\n',
@@ -62,6 +66,12 @@ def test_tables_as_people_save_them(read, content):
         (HEADER + "\n\nc,-4,0\n" + ROWS, "line 4: negative count"),
         (HEADER + ROWS + "c,,5\n", "line 5: .*impressions are blank"),
         ("campaign,impressions,clicks\nx,5,1\n", "--ad"),
+        (HEADER + ROWS + "Total - Care,5,1\n", "line 5: .*--no-totals"),
+        (HEADER + "1.2021234567890123e+17,5,1\n", "rounded"),
+        *(
+            ("date," + HEADER + f"{period},a,5,1\n", "--time-format")
+            for period in ("Nov 2026", "202611", "2026-12-01 - 2026-12-07")
+        ),
         (HEADER + ROWS + "Total,5,1\n", "line 5: .*not the sum"),
         (HEADER + ROWS + "Yhteensä,2290,19\n", "line 5 is the sum of all other rows"),
         (HEADER + "1.2E+17,5,1\n", "line 2: .*a spreadsheet rounded"),
@@ -98,7 +108,10 @@ def test_the_remedies_that_messages_offer(read):
             (at, "19:05")
             for at in ["12/31/2026 7:05 PM", "Thu, 31 Dec 2026 19:05:00 GMT", "1798743900", "202612311905"]
         ),
-        *((at, "19:05") for at in ["2027-01-01 04:05 GMT+9", "1798743900000000", "2026-12-31 19:05:00 UTC"]),
+        *(
+            (at, "19:05")
+            for at in ["2027-01-01 04:05 GMT+9", "2026-12-31 오후 7:05", "1798743900000000", "2026-12-31 19:05:00 UTC"]
+        ),
     ],
 )
 def test_dates_in_any_spelling(read, spelling, clock):
@@ -148,3 +161,32 @@ def test_a_file_joins_within_itself_as_the_model_does(read, log):
     for ad, last, clicks in zip(reading.counts.ids, reading.counts.last_ms, reading.counts.recent(0)[0], strict=True):
         hourly = sum(0.5 ** ((last - at) / HOUR) for *what, at in counted if what == [ad, "click"])
         np.testing.assert_allclose(clicks[1], hourly)
+
+
+def test_names_that_only_look_like_totals_and_ids_that_pandas_made_floats(read):
+    assert by_ad(read(HEADER + "Colgate,5,1\nColgate Total,9,1\n").counts) == {
+        "Colgate": (5, 1),
+        "Colgate Total": (9, 1),
+    }
+    assert by_ad(read(HEADER + "101.0,5.0,1.0\n102.0,9.0,\n").counts) == {"101": (5, 1), "102": (9, 0)}
+    assert read(HEADER + ROWS + "Total: all,1,1\n").totals_lines == [5]
+
+
+def test_a_reports_rows_cover_their_period(read):
+    report = "Reporting starts,Reporting ends," + HEADER + "2026-12-01,2026-12-20,a,5,1\n2026-12-01,2026-12-02,b,9,1\n"
+    counts = read(report).counts
+    assert (by_ad(counts), iso(counts.last_ms[0])[:10]) == ({"a": (5, 1), "b": (9, 1)}, "2026-12-20")
+    assert by_ad(read(report, before_ms=counts.last_ms[0]).counts) == {"b": (9, 1)}
+
+
+def test_documents_with_other_names(read):
+    row = '{"ad": "a", "date": 20261201, "impressions": 100, "total_clicks": 3, "Sales": 2.5}'
+    for columns, cause in (({}, "--clicks"), ({"clicks": "total_click"}, "has the field 'total_click'")):
+        with pytest.raises(UserError, match=cause):
+            read(row, "a.jsonl", columns=columns)
+    settings = {"measures": {"sales": {"kind": "count", "event": "sale", "field": "sales"}}}
+    counts = read(f"[{row}]", "a.json", settings, columns={"clicks": "total_clicks"}).counts
+    assert (by_ad(counts), iso(counts.last_ms[0])[:10]) == ({"a": (100, 3)}, "2026-12-01")
+    assert counts.samples["sales"].tolist() == [[3, 2.5, 1, 0]]
+    table = read("ad,impressions,clicks,sales\na,1000,100,2.333\nb,50,5,1.0\n", settings=settings)
+    assert table.counts.samples["sales"][:, 1].tolist() == [2.333, 1]

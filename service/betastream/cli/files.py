@@ -108,6 +108,9 @@ def _read(request: FileRequest, settings: Settings) -> Reading:
         reading = read_file(request, settings, lambda rows: progress.advance(task, rows))
     for line, fault in reading.faults.items():
         click.echo(f"line {line}: {fault}", err=True)
+    if lines := reading.totals_lines:
+        listed = ", ".join(map(str, lines[:10])) + (f" and {len(lines) - 10:,} more" if len(lines) > 10 else "")
+        click.echo(f"Left out as totals (--no-totals keeps them): line {listed}", err=True)
     if reading.skipped:
         click.echo("Left out: " + ", ".join(f"{count:,} {why}" for why, count in reading.skipped.items()), err=True)
     return reading

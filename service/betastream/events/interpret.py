@@ -26,6 +26,8 @@ class RawEvents:
 
     rules: Rules
     size: int = 0
+    roles: set[str] = field(default_factory=set)
+    """Those that some record has."""
     _columns: defaultdict[str, Column] = field(default_factory=lambda: defaultdict(Column))
     _records: list[Ints] = field(default_factory=list)
     _times: list[tuple[int, Floats]] = field(default_factory=list)
@@ -35,6 +37,7 @@ class RawEvents:
     def add(self, records: Ints, values: dict[str, Iterable[Any]]) -> None:
         """One row for each of `records`. A role that is left out is missing in all of them."""
         mapping = self.rules.mapping
+        self.roles.update(values)
         for role, column in values.items():
             # These two are different in nearly every row, so coding them would save nothing.
             if role == "time":
@@ -105,7 +108,7 @@ class RawEvents:
         for name, measure in self.rules.measures.items():
             own = {"impression": impressions, "click": clicks}.get(measure.event.lower())
             fed = single & (self._read("type", partial(self.rules.feeds, measure)) if own is None else own > 0)
-            value = self._read(f"measure:{name}", read_count if measure.kind == "count" else read_number)
+            value = self._read(f"measure:{name}", read_number)
             exposure = self._read(f"exposure:{name}", read_number)
             found[name], why = observations(measure, value, exposure, fed, ~single, ad != NO_AD)
             _note(flaw, why > 0, why)

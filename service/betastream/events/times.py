@@ -66,7 +66,12 @@ class TimeReader:
             return _whole(number / (_PER_SECOND[self._format] / 1000))
         if len(number) and number.min() >= 1e11 and number.max() < 1e14:
             return _whole(number)
-        # Each unit has its own range for the years 1980 to 3000; anything smaller is taken as milliseconds.
+        # Each unit has its own range for the years 1980 to 3000; anything smaller is YYYYMMDD or milliseconds.
+        number = number.copy()
+        for digits in np.unique(number[(number > 19_700_000) & (number < 30_000_000)]):
+            with suppress(ValueError):
+                day = datetime.strptime(f"{digits:.0f}", "%Y%m%d").replace(tzinfo=self._zone)
+                number[number == digits] = day.timestamp() * 1000
         per_ms = np.select([number >= 1e17, number >= 1e14, (number >= 3e8) & (number < 1e11)], [1e6, 1e3, 1e-3], 1)
         return _whole(np.minimum(number, 1e30) / per_ms)
 

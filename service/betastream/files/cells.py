@@ -13,6 +13,7 @@ from betastream.errors import UserError
 BLANKS = ("", "-", "--", "\u2013", "\u2014")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,.'\u2019 \u00a0\u202f])(\d{2,3}\1)*\d{3}(?P<zeros>(?!\1)[.,]0+)?")
 _DECORATION = re.compile(r"[\s'$€£¥₩₹]")
+_ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d\d")
 _THREE_ZEROS = re.compile(r"(\d+)([.,])000")
 _CLEAN_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:[\d:.]+(Z|[-+][\d:]+)?)?|1\d{9}(\d{3})*(\.\d+)?|")
 _NUMERIC_DATE = re.compile(r"(?<![\d/.:-])(\d{1,2})([/.-]) ?(\d{1,2})\2 ?(\d{4}|\d\d)\b")
@@ -35,10 +36,23 @@ def respell(cells: Sequence[str], spell: Callable[[str], str]) -> tuple[list[str
     return list(map(spellings.__getitem__, cells)), rows
 
 
-def spell_id(cell: str) -> str:
-    if re.fullmatch(r"\d([.,]\d+)?E\+\d\d", cell):
-        raise BadCell("is an id that a spreadsheet rounded; export that column as text")
-    return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell
+class Ids:
+    """pandas writes a column of whole numbers as 7.0 if one of them is missing."""
+
+    def __init__(self, sample: Iterable[str]) -> None:
+        given = [cell for cell in sample if cell and not _ROUNDED.fullmatch(cell)]
+        self._suffix = ".0" if all(re.fullmatch(r"\d+\.0", cell) for cell in given) else ""
+
+    def __call__(self, cell: str) -> str:
+        if _ROUNDED.fullmatch(cell):
+            raise BadCell("is an id that a spreadsheet rounded; export that column as text")
+        return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell.removesuffix(self._suffix)
+
+
+def decimal_example(sample: Iterable[str]) -> str | None:
+    """A number whose last mark cannot be a separator of thousands."""
+    marked = (bare for cell in sample if re.search(r"[.,]\d", bare := _DECORATION.sub("", cell)))
+    return next((cell for cell in marked if not re.fullmatch(r"-?[1-9]\d{0,2}([.,])(\d{2,3}\1)*\d{3}", cell)), None)
 
 
 class Counts:
@@ -65,11 +79,8 @@ class Counts:
 class Decimals:
     """Amounts, perhaps with a currency sign. The column as a whole tells a decimal comma from a decimal point."""
 
-    def __init__(self, name: str, sample: Iterable[str], delimiter: str) -> None:
-        marked = [bare for cell in sample if re.search(r"[.,]\d", bare := _DECORATION.sub("", cell))]
-        telling = next(
-            (cell for cell in marked if not re.fullmatch(r"-?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*", cell)), None
-        )
+    def __init__(self, name: str, sample: Sequence[str], delimiter: str) -> None:
+        marked, telling = [cell for cell in sample if re.search(r"[.,]\d", cell)], decimal_example(sample)
         if not telling and marked and (delimiter == ";" or any("," in cell for cell in marked)):
             raise UserError(
                 f"{marked[0]!r} in column {name!r} may have decimals or thousands; export without separators"
@@ -117,6 +128,8 @@ class Times:
             raise BadCell("looks like a spreadsheet's day number; format that column as dates and export again")
         if cell.isdigit() and cell.startswith("20") and len(cell) in _DIGIT_DATES and not 2e9 <= number < time.time():
             return datetime.strptime(cell, _DIGIT_DATES[len(cell)]).isoformat()
+        if 0 < number < 3e8:
+            raise ValueError(cell)
         return repr(number)
 
     def _date(self, cell: str) -> str:
@@ -132,8 +145,10 @@ class Times:
         # dateutil would read GMT+9 as nine hours behind, and knows neither 2026. 12. 31. nor the CJK date marks.
         cell = re.sub(r"(UTC|GMT)(?=[-+])", "", cell)
         cell = re.sub(r"^(\d{4})[.년年] ?(\d\d?)[.월月] ?(\d\d?)[.일日]?", r"\1-\2-\3", cell)
-        moment = parser.parse(cell, default=datetime(1, 1, 1), tzinfos=_zone)
-        if moment.year == 1:
+        cell = re.sub(r"오([전후]) ?([\d:]+)", lambda half: f"{half[2]} {'AM' if half[1] == '전' else 'PM'}", cell)
+        # It would also fill in a missing year or day, and make one date out of a range.
+        moment, other = (parser.parse(cell, default=datetime(each, 1, each), tzinfos=_zone) for each in (1, 2))
+        if moment != other or len(re.findall(r"\b(?:19|20)\d\d\b", cell)) > 1:
             raise ValueError(cell)
         return moment.isoformat()
 

@@ -12,9 +12,9 @@ from betastream.events.documents import parse_json
 from betastream.events.interpret import RawEvents
 from betastream.events.reasons import Unreadable
 from betastream.events.rules import Rules
-from betastream.files.names import find_roles, mapping_with, stated_roles
+from betastream.files.names import find_roles, mapping_with, measure_roles, stated_roles
 from betastream.files.request import Chunk, FileRequest
-from betastream.settings import Mapping, Settings
+from betastream.settings import Settings
 
 _SLICE_ROWS = 4096
 _CHUNK_ROWS = 16 * _SLICE_ROWS
@@ -54,29 +54,45 @@ def parquet_rows(request: FileRequest) -> Iterator[tuple[int, bytes]]:
         raise UserError(f"cannot read {request.path} as Parquet: {str(error).splitlines()[0]}") from None
 
 
-def _mapping(start: list[tuple[int, bytes]], request: FileRequest, mapping: Mapping) -> Mapping:
+def _rules(start: list[tuple[int, bytes]], request: FileRequest, settings: Settings) -> Rules:
     """Obvious names are looked for among the first documents' keys; a stated field may be any path."""
-    sample = []
+    sample, mapping = [], settings.mapping
     for _, value in start:
         with suppress(Unreadable):
-            sample += [document] if isinstance(document := parse_json(value), dict) else []
+            document = parse_json(value)
+            sample += [
+                each for each in (document if isinstance(document, list) else [document]) if isinstance(each, dict)
+            ]
     keys = list(dict.fromkeys(key for document in sample for key in document))
     roles = find_roles(keys, request, mapping, lambda key: (document.get(key) for document in sample))
     stated = stated_roles(request, mapping)
     roles |= {role: path for role, path in stated.items() if role not in roles or "." in path or "|" in path}
     if "impressions" not in roles and "type" not in roles and "clicks" in roles:
         roles["click"] = roles.pop("clicks")
-    # One field cannot be both a flag and a count.
-    return mapping_with(
-        mapping, roles | ({"clicks": "no clicks field"} if roles.get("click") == mapping.clicks else {})
-    )
+    if roles.get("click") == mapping.clicks:
+        # One field cannot be both a flag and a count.
+        roles["clicks"] = "no clicks field"
+    measures = dict(settings.measures)
+    for role, key in measure_roles(keys, measures).items():
+        part, name = role.replace("measure:", "field:", 1).split(":")
+        if "|" not in getattr(measures[name], part):
+            measures[name] = measures[name].model_copy(update={part: key})
+    return Rules(mapping_with(mapping, roles), "all" if settings.join.enabled else "off", measures)
+
+
+def _require_fields(request: FileRequest, rules: Rules, seen: set[str]) -> None:
+    """A document may leave a field out, so only the whole file shows that a name is wrong."""
+    counts_clicks = seen & {"click", "clicks"}
+    for role, name in request.columns.items():
+        if role in rules.fields() and role not in seen and not (role == "clicks" and counts_clicks):
+            raise UserError(f"no row of {request.path} has the field {name!r}")
+    if "impressions" in seen and not (counts_clicks or "type" in seen):
+        raise UserError(f"name the field of {request.path} that holds the clicks, with --clicks")
 
 
 def document_chunks(rows: Iterator[tuple[int, bytes]], request: FileRequest, settings: Settings) -> Iterator[Chunk]:
     start = list(islice(rows, 1000))
-    decoder = Decoder(
-        Rules(_mapping(start, request, settings.mapping), "all" if settings.join.enabled else "off", settings.measures)
-    )
+    decoder, seen = Decoder(_rules(start, request, settings)), set[str]()
     rows = chain(start, rows)
     while True:
         lines: list[int] = []
@@ -88,6 +104,7 @@ def document_chunks(rows: Iterator[tuple[int, bytes]], request: FileRequest, set
             if (size := size + len(value)) > _CHUNK_BYTES or len(values) == _CHUNK_ROWS:
                 break
         if not values:
-            return
+            return _require_fields(request, decoder.rules, seen)
         decoder.read(values, 0, raw)
+        seen |= raw.roles
         yield Chunk(raw, lines, values, {})

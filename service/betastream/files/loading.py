@@ -113,15 +113,19 @@ class Load:
                 checks.append(
                     ("what the stream has yet to read", status.first_event_ms, np.inf, 0 * first, first + np.inf)
                 )
+        overlaps, remaining = [], self.remaining() & (self._last_ms > 0)
         for name, since, until, ad_first, ad_last in checks:
             begin, end = np.maximum(ad_first, since), np.minimum(ad_last, until)
             both = np.maximum(begin, self.counts.first_ms) <= np.minimum(end, self._last_ms)
-            if (both := both & (self._last_ms > 0) & (end > 0) & self.remaining()).any():
-                after = f" or --after {iso(until)}" if until < np.inf else ""
-                raise UserError(
-                    f"the file overlaps {name} for {both.sum()} ads, such as {self.counts.ids[both][0]!r}, and would "
-                    f"count events twice; keep only its rows --before {iso(since)}{after}, {_ADD}"
-                )
+            if (both := both & remaining & (end > 0)).any():
+                overlaps.append((name, since, until, self.counts.ids[both][0]))
+        if overlaps:
+            names, sinces, untils, ads = zip(*overlaps, strict=True)
+            after = f" or --after {iso(max(untils))}" if max(untils) < np.inf else ""
+            raise UserError(
+                f"the file overlaps {' or '.join(names[-3:])} for ads such as {ads[-1]!r}, and would count events "
+                f"twice; keep only its rows --before {iso(min(sinces))}{after}, {_ADD}"
+            )
 
     def run(self, advance: Callable[[int], None] = lambda done: None) -> None:
         store, counts, size = self._store, self.counts, len(self.counts)

@@ -63,6 +63,10 @@ def find_roles(
     return found
 
 
+def period_end(header: list[str]) -> str | None:
+    return _find(header, ["reportingends"])
+
+
 def measure_roles(header: list[str], measures: dict[str, Measure]) -> dict[str, str]:
     found = {role: _find(header, [field, *alternatives(field)]) for role, field in measure_fields(measures).items()}
     return {role: name for role, name in found.items() if name}

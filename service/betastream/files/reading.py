@@ -25,6 +25,8 @@ _EXPLANATIONS = {
     Reason.no_type: "it is not an impression, a click or totals (--impressions and --clicks choose the columns)",
     Reason.bad_count: "a count is not a whole number, or a click is not 0 or 1 (--impressions names totals)",
     Reason.bad_time: "its time cannot be read (--time-format states the pattern)",
+    Reason.bad_measure: "a measure's value or exposure is not a finite number",
+    Reason.too_many_items: "it holds over 1,000 events; write one JSON object a line",
     Reason.not_json: "it is not JSON; each line must hold one whole document, in UTF-8",
 }
 
@@ -35,6 +37,7 @@ class Reading:
     skipped: Counter[str] = field(default_factory=Counter)
     faults: dict[int, str] = field(default_factory=dict)
     """The first few, by line."""
+    totals_lines: list[int] = field(default_factory=list)
     untimed_ads: set[str] = field(default_factory=set)
     _parts: list[AdCounts] = field(default_factory=list)
 
@@ -60,6 +63,7 @@ class Reading:
             cause = _EXPLANATIONS.get(reason, reason.name.replace("_", " "))
             faults[chunk.lines[events.record[row]]] = f"{cause}: {shown!r:.200}"
         self.faults = dict(sorted((self.faults | faults).items())[:_FAULTS_SHOWN])
+        self.totals_lines += chunk.totals
         self.skipped["bad"] += len(chunk.faults) + len(bad)
         for reason in Reason:
             if not reason.is_rejection:
@@ -79,12 +83,14 @@ def _chunks(request: FileRequest, settings: Settings) -> Iterator[Chunk]:
 def _read(request: FileRequest, settings: Settings, advance: Callable[[int], None]) -> Reading:
     reading = Reading(settings.measures)
 
-    def add_within_range(events: Events) -> None:
+    def add_within_range(events: Events, periods: bool = False) -> None:
         if request.after_ms or request.before_ms < float("inf"):
             if (events.time_ms == 0).any():
                 raise UserError(f"--before and --after need a time in every row of {request.path}")
             within = (events.time_ms > request.after_ms) & (events.time_ms < request.before_ms)
-            reading.skipped["out_of_range"] += int((~within).sum())
+            if periods:
+                within = ~np.isin(events.record, events.record[~within])
+            reading.skipped["out_of_range"] += int((~within).sum()) // (1 + periods)
             events = events[within]
         reading.add(events)
 
@@ -96,7 +102,7 @@ def _read(request: FileRequest, settings: Settings, advance: Callable[[int], Non
                 listed = "\n".join(f"  line {line}: {fault}" for line, fault in reading.faults.items())
                 raise UserError(f"{request.path} has bad rows; mend them, or leave them out with --skip-bad\n{listed}")
             events = events[events.reason == 0]
-            add_within_range(events[~events.joinable])
+            add_within_range(events[~events.joinable], chunk.periods)
             if events.joinable.any():
                 join.add(events[events.joinable])
             advance(len(chunk.lines))

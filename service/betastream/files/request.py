@@ -39,3 +39,7 @@ class Chunk(NamedTuple):
     rows: Sequence[Any]
     faults: dict[int, str]
     """What is wrong with the lines that were left out."""
+    totals: Sequence[int] = ()
+    """The lines that were left out as totals."""
+    periods: bool = False
+    """Whether each row gave two events, for the start and the end of its period."""

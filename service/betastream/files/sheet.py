@@ -2,88 +2,61 @@
 
 import csv
 from collections.abc import Callable, Iterator
-from functools import partial
 from itertools import islice
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from betastream.errors import UserError
+from betastream.events.documents import is_id
 from betastream.events.interpret import RawEvents
 from betastream.events.rules import Rules, read_count, read_flag
-from betastream.files.cells import BLANKS, Counts, Decimals, Times, respell, spell_id
-from betastream.files.names import find_roles, mapping_with, measure_roles, require_roles
+from betastream.files.cells import BLANKS, Counts, Decimals, Ids, Times, decimal_example, respell
+from betastream.files.header import find_header
+from betastream.files.names import mapping_with, measure_roles, period_end
 from betastream.files.request import Chunk, FileRequest
 from betastream.files.totals_rows import TotalsRows
 from betastream.settings import Settings
 
-_HEADER_WITHIN_LINES = 100
-_SAMPLE_ROWS = 2000
 _CHUNK_CELLS = 100_000
-
-
-class _Header(NamedTuple):
-    delimiter: str
-    position: int
-    names: list[str]
-    roles: dict[str, str]
-    sample: list[list[str]]
-
-
-def _column(names: list[str], rows: list[list[str]], name: str) -> list[str]:
-    index = names.index(name)
-    return [row[index].strip() for row in rows if len(row) > index]
-
-
-def _find_header(request: FileRequest, settings: Settings) -> _Header:
-    """The separator and the row that together give the most roles a column."""
-    with request.open("rt", encoding=request.encoding, newline="") as file:
-        start = list(islice(file, _SAMPLE_ROWS))
-    candidates = []
-    for delimiter in ",;\t|":
-        rows = list(csv.reader(start, delimiter=delimiter, skipinitialspace=True))
-        for position, row in enumerate(rows[:_HEADER_WITHIN_LINES]):
-            if any(names := [cell.strip() for cell in row]):
-                sample = rows[position + 1 :]
-                roles = find_roles(names, request, settings.mapping, partial(_column, names, sample))
-                candidates.append(_Header(delimiter, position, names, roles, sample))
-    if not candidates:
-        raise UserError(f"{request.path} is empty")
-    header = max(candidates, key=lambda each: (len(each.roles) * (len(each.names) > 1), sum(map(bool, each.names))))
-    require_roles(header.names, header.roles, request, settings.mapping)
-    return header
 
 
 class Sheet:
     def __init__(self, request: FileRequest, settings: Settings) -> None:
-        self._request, self._header = request, _find_header(request, settings)
-        delimiter, _, names, roles, sample = self._header
+        self._request, self._header = request, find_header(request, settings)
+        _, _, names, roles, sample = self._header
         self._rules = Rules(
             mapping_with(settings.mapping, roles), "all" if settings.join.enabled else "off", settings.measures
         )
-        roles = roles | (measured := measure_roles(names, settings.measures))
+        roles = roles | measure_roles(names, settings.measures)
         self._indexes = {role: names.index(roles[role]) for role in self._rules.fields() if role in roles}
         # Some programs end each row, or only the header, with a separator.
         widths = {len(row) for row in sample if any(row) and not any(row[len(names) :])}
         self._width = widths.pop() if len(widths) == 1 and not any(names[min(widths) :]) else len(names)
         self._counted = [role for role in ("impressions", "clicks", "click") if role in self._indexes]
-        blank = "" if "type" in roles or ("click" in roles and "impressions" in roles) else "0"
-        self._spellers: dict[str, Callable[[str], str]] = {
-            role: Counts(roles[role], _column(names, sample, roles[role]), delimiter, blank) for role in self._counted
-        } | {
-            role: spell_id for role in self._indexes if role.startswith("ad:") or role in ("campaign", "impression_id")
-        }
-        for role, name in measured.items():
-            cells, whole = (
-                _column(names, sample, name),
-                role.startswith("measure:") and settings.measures[role[8:]].kind == "count",
-            )
-            self._spellers[role] = Counts(name, cells, delimiter, "") if whole else Decimals(name, cells, delimiter)
-        if "time" in roles and settings.mapping.time_format == "auto":
-            self._spellers["time"] = Times(self._times)
+        self._spellers = {role: self._speller(role, roles[role], settings) for role in self._indexes}
+        # A row of a report covers a period, and its ad's last time must be the end of that.
+        if "time" in roles and "impressions" in roles and (until := period_end(names)):
+            self._indexes["until"], self._spellers["until"] = names.index(until), self._spellers["time"]
         self._totals = TotalsRows(len(self._counted), blank_ads_count="impression_id" in self._indexes)
         self._rows_read = 0
+
+    def _speller(self, role: str, name: str, settings: Settings) -> Callable[[str], str] | None:
+        cells, delimiter, roles = self._header.cells(name), self._header.delimiter, self._header.roles
+        if is_id(role):
+            return Ids(cells)
+        if role in self._counted:
+            blank_is_missing = "type" in roles or ("click" in roles and "impressions" in roles)
+            return Counts(name, cells, delimiter, "" if blank_is_missing else "0")
+        if role.startswith(("measure:", "exposure:")):
+            whole = role.startswith("measure:") and settings.measures[role.partition(":")[2]].kind == "count"
+            return (
+                Counts(name, cells, delimiter, "")
+                if whole and not decimal_example(cells)
+                else Decimals(name, cells, delimiter)
+            )
+        return Times(self._times) if role == "time" and settings.mapping.time_format == "auto" else None
 
     def chunks(self) -> Iterator[Chunk]:
         rows = self._rows()
@@ -129,8 +102,8 @@ class Sheet:
         bad: dict[int, str] = {}
         for role, index in self._indexes.items():
             columns[role] = list(map(str.strip, map(itemgetter(index), rows)))
-            if role in self._spellers and not (role == "time" and Times.are_clean(columns[role])):
-                columns[role], wrong = respell(columns[role], self._spellers[role])
+            if (spell := self._spellers[role]) and not (role == "time" and Times.are_clean(columns[role])):
+                columns[role], wrong = respell(columns[role], spell)
                 bad |= wrong
         if "type" not in columns and {"impressions", "clicks"} <= columns.keys():
             for row, (cells, clicks) in enumerate(zip(rows, columns["clicks"], strict=True)):
@@ -139,18 +112,23 @@ class Sheet:
         if "ad:0" not in columns:
             columns["ad:0"] = [str(self._rows_read + number) for number in range(1, len(rows) + 1)]
         self._rows_read += len(rows)
-        totals = set(self._find_totals(columns, rows, lines))
+        totals = self._find_totals(columns, rows, lines)
         faults |= {lines[row]: fault for row, fault in bad.items() if row not in totals}
         kept = np.delete(np.arange(len(rows)), list(totals | bad.keys()))
         if len(kept) < len(rows):
             columns = {role: [cells[row] for row in kept] for role, cells in columns.items()}
         raw = RawEvents(self._rules)
+        until = columns.pop("until", None)
         raw.add(kept, columns)
-        return Chunk(raw, lines, rows, faults)
+        if until:
+            named = {role: cells for role, cells in columns.items() if is_id(role) or role.startswith("drop:")}
+            ends = [end or start for start, end in zip(columns["time"], until, strict=True)]
+            raw.add(kept, {**named, "time": ends, "impressions": ["0"] * len(kept)})
+        return Chunk(raw, lines, rows, faults, sorted(lines[row] for row in totals), periods=bool(until))
 
-    def _find_totals(self, columns: dict[str, list[str]], rows: list[list[str]], lines: list[int]) -> list[int]:
+    def _find_totals(self, columns: dict[str, list[str]], rows: list[list[str]], lines: list[int]) -> set[int]:
         if not (self._counted and self._request.totals_rows):
-            return []
+            return set()
         counts = np.zeros((len(rows), len(self._counted)))
         for position, role in enumerate(self._counted):
             numbers = {

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
 import numpy as np
 
@@ -10,11 +11,22 @@ from betastream.errors import UserError
 from betastream.files.cells import BLANKS
 
 _WORD = (
-    r"(grand |sub-?)?totals?|sum|summe|gesamt(summe|ergebnis)?|totale|totaal|total g[eé]n[eé]ral|합계|총계|合計|总计"
+    r"(grand |sub-?)?totals?|sum|summe|gesamt(summe|ergebnis)?|ergebnis|totale|totaal|total g[eé]n[eé]ral"
+    r"|합계|총계|요약|合計|总计"
 )
-_BARE = re.compile(rf"({_WORD}):?", re.IGNORECASE)
-_QUALIFIED = re.compile(rf"({_WORD})(:| -| \u2013| \u2014| of \d| \() ?.+", re.IGNORECASE)
-_SUBTOTAL = re.compile(rf".+ ({_WORD})", re.IGNORECASE)
+_ALL = ("All", "Alle", "Tous", "Todos", "전체")
+_BARE = re.compile(rf"({_WORD}|{'|'.join(_ALL)})\s?:?|({_WORD})( - | \u2013 | \u2014 | \().+", re.IGNORECASE)
+_QUALIFIED = re.compile(rf"({_WORD})(\s?:| of \d).+", re.IGNORECASE)
+_SUBTOTAL = re.compile(rf"(.+) ({_WORD})", re.IGNORECASE)
+
+
+def _sums_a_run(ads: Sequence[str], counts: Floats, row: int, ad: str) -> bool:
+    """Whether the row is the sum of the rows of `ad` just before it, or just after."""
+    for neighbours in (range(row - 1, -1, -1), range(row + 1, len(ads))):
+        run = list(takewhile(lambda other: ads[other] == ad, neighbours))
+        if run and counts[row].any() and (counts[run].sum(0) == counts[row]).all():
+            return True
+    return False
 
 
 class TotalsRows:
@@ -26,11 +38,29 @@ class TotalsRows:
         self._rows = 0
         self._doubtful: dict[int, Floats] = {}
         self._outermost: dict[int, Floats] = {}
+        self._subtotal_marks: set[str | int] = set()
 
-    def find(self, ads: Sequence[str], rows: Sequence[list[str]], lines: Sequence[int], counts: Floats) -> list[int]:
+    def _subtotals(self, ads: Sequence[str], rows: Sequence[list[str]], counts: Floats) -> set[int]:
+        """Excel's "A Total", and a pivot's "All" in some other column. One that adds up vouches for its like."""
+        if counts.shape[1] < 2:
+            return set()
+        named = {ad: found for ad in set(ads) if " " in ad and (found := _SUBTOTAL.fullmatch(ad))}
+        marks: list[tuple[int, str, str | int]] = [
+            (row, named[ad][1], named[ad][2]) for row, ad in enumerate(ads if named else ()) if ad in named
+        ]
+        for row in [row for row, cells in enumerate(rows) if not set(_ALL).isdisjoint(cells)]:
+            marks += [(row, ads[row], column) for column, cell in enumerate(rows[row]) if cell in _ALL]
+        for row, ad, mark in marks:
+            # A column that says All in its neighbours too is no breakdown.
+            varies = isinstance(mark, str) or any(cells[mark] not in _ALL for cells in rows[max(row - 1, 0) : row + 2])
+            if mark not in self._subtotal_marks and varies and _sums_a_run(ads, counts, row, ad):
+                self._subtotal_marks.add(mark)
+        return {row for row, _, mark in marks if mark in self._subtotal_marks}
+
+    def find(self, ads: Sequence[str], rows: Sequence[list[str]], lines: Sequence[int], counts: Floats) -> set[int]:
         """The positions of the totals among these rows."""
         odd = {ad for ad in set(ads) if ad in BLANKS or _BARE.fullmatch(ad) or _QUALIFIED.fullmatch(ad)}
-        found = []
+        found = self._subtotals(ads, rows, counts)
         for row in [row for row, ad in enumerate(ads) if ad in odd] if odd else ():
             cells, blank = [cell.strip() for cell in rows[row]], ads[row] in BLANKS
             labels = (_BARE, _QUALIFIED, _SUBTOTAL) if blank else (_QUALIFIED,)
@@ -38,8 +68,8 @@ class TotalsRows:
                 if blank and self._blank_ads_count:
                     continue
                 self._doubtful[lines[row]] = counts[row]
-            found.append(row)
-        kept = np.delete(np.arange(len(ads)), found)
+            found.add(row)
+        kept = np.delete(np.arange(len(ads)), list(found))
         if len(kept):
             first = min(self._outermost, default=lines[kept[0]])
             self._outermost = {first: self._outermost.get(first, counts[kept[0]]), lines[kept[-1]]: counts[kept[-1]]}
