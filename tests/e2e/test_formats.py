@@ -14,7 +14,7 @@ from betastream.events.interpret import RawEvents
 from betastream.events.reasons import SchemaUnavailable
 from betastream.settings import Settings
 from betastream.store.status import read_status
-from tests.servers.process import free_port
+from tests.servers.process import free_port, until
 from tests.servers.product import command
 from tests.servers.registry import Registry
 from tests.support import NOW, await_tally, find_store, stored
@@ -128,7 +128,9 @@ def test_a_backlog_on_one_topic_orphans_nothing(kafka, start, redis):
     kafka.send(clicked, [{"bid_id": bid, "ts": times[bid] + 900} for bid in range(0, size, 100)])
     start("ingest", mappings={shown: "bid-impressions", clicked: "bid-clicks"})
     status = await_tally(redis.url, dict.fromkeys("012", (size // 3, size // 300)))
-    assert status.group("skipped") == {} and status.open_impression_ids < size // 3
+    assert status.group("skipped") == {}
+    # Two hours of events stay, and the rest expires a few thousand ids at a time.
+    until(lambda: read_status(find_store(redis.url)).open_impression_ids < 7400, 90)
 
 
 def test_check_shows_the_newest_records_and_writes_nothing(kafka, redis):
