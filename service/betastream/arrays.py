@@ -1,5 +1,6 @@
 """Names for the NumPy arrays that pass between packages."""
 
+from collections.abc import Collection
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,3 +20,7 @@ def floats(values: Any) -> Floats:
 
 def objects(values: list[Any]) -> Objects:
     return np.fromiter(values, dtype=object, count=len(values))
+
+
+def among(names: Objects, wanted: Collection[str]) -> Bools:
+    return np.fromiter(map(wanted.__contains__, names), bool, len(names)) if wanted else np.zeros(len(names), bool)

@@ -71,6 +71,10 @@ class Events:
         """Which events tell some measure something."""
         return sum((table[:, 1] for table in self.observed.values()), np.zeros(len(self))) > 0
 
+    @property
+    def reason_or_flaw(self) -> Ints:
+        return np.where(self.reason, self.reason, self.flaw)
+
     def compacted(self) -> Self:
         """Without the ads that no row names."""
         used, ad = np.unique(np.append(self.ad, NO_AD), return_inverse=True)

@@ -1,15 +1,15 @@
 """A file's counts into the store, once. The file is a source like a partition, whose offset counts its ads."""
 
 import hashlib
-import math
 import time
 from collections.abc import Callable
 from datetime import datetime, tzinfo
+from typing import Any, cast
 
 import numpy as np
 
 from betastream import limits
-from betastream.arrays import Bools, Floats, Ints
+from betastream.arrays import Bools, Floats, Ints, among
 from betastream.errors import UserError
 from betastream.events.counts import LAST, AdCounts
 from betastream.events.times import iso
@@ -30,9 +30,7 @@ _ADD = "or pass --add if the file's events are other ones"
 def _source(request: FileRequest, counts: AdCounts) -> str:
     """From the content and what the mapping made of it, so that two spellings of one mapping agree."""
     with request.open("rb") as file:
-        digest = hashlib.sha256()
-        for block in iter(lambda: file.read(1 << 20), b""):
-            digest.update(block)
+        digest = hashlib.file_digest(cast(Any, file), "sha256")
     digest.update("\0".join(counts.ids).encode())
     digest.update(counts.numbers[:, : LAST + 1].astype("<f8").tobytes())
     return f"file/{digest.hexdigest()[:32]}"
@@ -81,7 +79,7 @@ class Load:
         self._refuse_overflow(np.bincount(self._shard[rows], 1 - known[rows], len(self._store.shards)))
         if add:
             return
-        untimed = np.fromiter(map(self._untimed.__contains__, self.counts.ids), bool, len(self.counts))
+        untimed = among(self.counts.ids, self._untimed)
         if (unknown := (shown > 0) & (untimed | (last == 0))).any():
             raise UserError(
                 f"{unknown.sum()} of the file's ads, such as {self.counts.ids[unknown][0]!r}, already have counts, "
@@ -90,7 +88,7 @@ class Load:
         self._refuse_overlap(first, last)
 
     def _refuse_overflow(self, new_ads: Ints) -> None:
-        room = math.ceil(self._settings.store.max_ads / len(self._store.shards))
+        room = self._settings.store.ads_per_shard(len(self._store.shards))
         for shard in self._store.shards:
             if self._store.client.hlen(shard.key("ads")) + new_ads[shard.number] > room:
                 raise UserError("the file's ads would take the store past store.max_ads; raise that, or prune")

@@ -55,7 +55,7 @@ class Reading:
 
     def note(self, chunk: Chunk, events: Events) -> None:
         """Tallies the rows that do not count."""
-        why = np.where(events.reason, events.reason, events.flaw)
+        why = events.reason_or_flaw
         faults, bad = dict(chunk.faults), np.flatnonzero(why > Reason.dropped)
         for row in bad[:_FAULTS_SHOWN]:
             reason, cells = Reason(why[row]), chunk.rows[events.record[row]]

@@ -96,7 +96,7 @@ class TopicBatch:
     def _set_aside(self, events: Events, rows: Bools, progress: Progress) -> None:
         if not rows.any():
             return
-        totals, why = Counter(progress.totals), np.where(events.reason, events.reason, events.flaw)
+        totals, why = Counter(progress.totals), events.reason_or_flaw
         for code, count in zip(*np.unique(why[rows], return_counts=True), strict=True):
             reason = Reason(code)
             totals[f"{'rejected' if reason.is_rejection else 'skipped'}:{reason.name}"] += int(count)

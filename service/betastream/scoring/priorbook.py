@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from betastream.arrays import Floats, Ints, Objects, objects
+from betastream.arrays import Floats, Ints, Objects, among, objects
 from betastream.events.counts import AdCounts
 from betastream.settings import Settings
 from betastream.stats.beta import Beta
@@ -78,6 +78,4 @@ class PriorBook:
 
 
 def rows_among(counts: AdCounts, ids: Collection[str]) -> Ints:
-    if not ids:
-        return np.zeros(0, dtype=np.intp)
-    return np.flatnonzero(np.fromiter(map(ids.__contains__, counts.ids), bool, len(counts)))
+    return np.flatnonzero(among(counts.ids, ids))

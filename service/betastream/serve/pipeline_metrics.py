@@ -1,6 +1,5 @@
 """The series about the pipeline, read afresh at each scrape."""
 
-import math
 from collections.abc import Iterator
 
 from prometheus_client.core import Metric
@@ -28,7 +27,7 @@ def store_families(status: Status, settings: Settings, shards: int) -> Iterator[
     totals, workers = status.totals, status.workers.values()
     accepted, skipped, rejected = (status.group(name) for name in ("accepted_from", "skipped", "rejected"))
     yield single("ads", "Ads in the store.", status.ads)
-    fullness = status.fullest_shard_ads / math.ceil(settings.store.max_ads / shards)
+    fullness = status.fullest_shard_ads / settings.store.ads_per_shard(shards)
     yield single("store_fullness_ratio", "The fullest shard's ads over its share of store.max_ads.", fullness)
     yield single("impressions", "Impressions of all ads. Falls when ads are reset or removed.", totals["impressions"])
     yield single("clicks", "Clicks of all ads. Falls when ads are reset or removed.", totals["clicks"])

@@ -4,15 +4,11 @@ from collections.abc import Collection
 
 import numpy as np
 
-from betastream.arrays import Bools, Floats, Ints, Objects
+from betastream.arrays import Bools, Floats, Ints, Objects, among
 from betastream.scoring.ordering import first_rows
 
 _FLAG_MEMORY_MS = 600_000
 _QUIET_TRAFFIC = 10
-
-
-def _among(names: Objects, wanted: Collection[str]) -> Bools:
-    return np.fromiter(map(wanted.__contains__, names), bool, len(names)) if wanted else np.zeros(len(names), bool)
 
 
 class Selection:
@@ -28,7 +24,7 @@ class Selection:
 
     def choose(self, names: Objects, traffic: Floats, urgency: Ints, now_ms: float) -> Ints:
         """`urgency` is 2 for an alert, 1 for any other flag, else 0."""
-        seated, claim = _among(names, self._claims), urgency.copy()
+        seated, claim = among(names, self._claims), urgency.copy()
         for row in np.flatnonzero(seated):
             had, since_ms = self._claims[names[row]]
             claim[row] = max(claim[row], had if now_ms - since_ms < _FLAG_MEMORY_MS else 0)
@@ -38,7 +34,7 @@ class Selection:
             if (free := up_to - int(chosen.sum())) > 0:
                 chosen[first_rows(key, names, np.flatnonzero(candidates & ~chosen), free)] = True
 
-        seat(_among(names, self._pinned), self._places)
+        seat(among(names, self._pinned), self._places)
         flagged_up_to = (self._places + int(chosen.sum()) + 1) // 2
         seat(claim == 2, flagged_up_to)
         seat(claim == 1, flagged_up_to)

@@ -1,5 +1,6 @@
 """The settings and their defaults. config/betastream.yaml explains each one."""
 
+import math
 import re
 from dataclasses import fields
 from typing import Annotated, Any, Literal, Self
@@ -73,6 +74,9 @@ class StoreSettings(Section):
     ca_file: FilePath | None = None
     cert_file: FilePath | None = None
     key_file: FilePath | None = None
+
+    def ads_per_shard(self, shards: int) -> int:
+        return math.ceil(self.max_ads / shards)
 
 
 class Join(Section):

@@ -1,6 +1,5 @@
 """A batch as the steps that lua/apply.lua understands: a MessagePack header, then packed numbers."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -46,7 +45,7 @@ class StepWriter:
         self.lateness_ms = join.lateness_ms
         self._shared = {
             "limits": {
-                "ads": math.ceil(settings.store.max_ads / shards),
+                "ads": settings.store.ads_per_shard(shards),
                 "campaigns": settings.store.max_campaigns,
                 "rejects": limits.REJECTS_KEPT,
                 "sightings": limits.SIGHTINGS_PER_ID,
