@@ -47,9 +47,11 @@ def test_aborted_and_open_transactions(kafka, topic, redis, start):
         kept += traffic(200, seed=turn * 2 + turn % 2)
         if turn < 4:
             producers[1 - turn % 2].abort_transaction()
-    await_tally(redis.url, tally(kept[:800]))
-    producers[1].abort_transaction()
+    # The last committed records lie before the open transaction's, so they count while it is open.
     await_tally(redis.url, tally(kept))
+    producers[1].abort_transaction()
+    kafka.send(topic, after := traffic(200, seed=99))
+    await_tally(redis.url, tally(kept + after))
 
 
 def test_gaps_left_by_compaction(kafka, redis, start):
