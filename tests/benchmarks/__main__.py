@@ -13,6 +13,7 @@ BENCHMARKS = {
     "memory": "inputs.memory",
     "analyze": "inputs.analyze",
     "coverage": "estimates.coverage",
+    "stores": "estimates.stores",
     "public-data": "estimates.public_data",
     "watching": "estimates.watching",
     "statistics": "estimates.speed",

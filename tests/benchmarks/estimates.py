@@ -12,6 +12,7 @@ from betastream.stats.predictive import Predictive
 from tests.servers.process import ROOT
 from tests.simulations import public_data as public
 from tests.simulations.campaigns import MISFITS, ROWS, bot_harm, simulate
+from tests.simulations.stores import every_store
 from tests.simulations.watching import TROUBLES, false_alarms, minutes_to_notice
 
 
@@ -28,6 +29,18 @@ def coverage(campaigns=1000):
         label = f"{scenario.ads} ads, {scenario.median_impressions} impressions, {scenario.mean:.2%}"
         label += f", {scenario.shape}, x{scenario.fold}"
         print(f"{label:<52}{' | '.join(cells)}", flush=True)
+
+
+def stores():
+    for spread in (0, 0.4, 0.8):
+        # Small stores vary most from draw to draw, and cost least.
+        found = {
+            store: store.coverage(draws=300 if store.impressions <= 1000 or store.ads <= 30 else 12)
+            for store in every_store(spread)
+        }
+        print(f"spread {spread}: {len(found)} kinds of store, median coverage {np.median(list(found.values())):.1%}")
+        for store in sorted(found, key=found.get)[:6]:
+            print(f"  {found[store]:.1%} {store}", flush=True)
 
 
 def public_data():

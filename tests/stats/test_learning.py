@@ -7,6 +7,7 @@ from betastream.stats.learning import learn_priors
 from tests.simulations import public_data
 from tests.simulations.campaigns import MISFITS, ROWS, bot_harm, simulate
 from tests.simulations.public_data import by_default
+from tests.simulations.stores import SimulatedStore, every_store
 
 
 def among(*ads, campaigns=None):
@@ -24,6 +25,40 @@ def test_intervals_hold(scenario):
 @pytest.mark.parametrize("scenario", MISFITS, ids=lambda row: f"{row.ads} ads {row.shape} x{row.fold}")
 def test_intervals_hold_where_the_model_is_wrong(scenario):
     assert simulate(scenario, 80, together=True).coverage >= 0.9
+
+
+def test_a_long_tail_of_ads_without_clicks_does_not_collapse_the_prior():
+    impressions = np.repeat([10, 10_000], [5000, 20])
+    scores = by_default(np.random.default_rng(1).binomial(impressions, 0.005), impressions)
+    assert scores.prior.mean[0] == pytest.approx(0.005, rel=0.1)
+    assert ((scores.lower < 0.005) & (scores.upper > 0.005)).mean() >= 0.9
+
+
+@pytest.mark.parametrize("store", list(every_store(spread=0.4))[::11], ids=str)
+def test_intervals_hold_in_stores_of_any_size_and_traffic(store):
+    assert store.coverage(draws=4 if store.impressions * store.ctr > 1000 and store.ads > 30 else 40) >= 0.9
+
+
+@pytest.mark.parametrize(
+    "store",
+    [
+        pytest.param(SimulatedStore(100, "even", 0.0002, 10, 300), id="no click yet"),
+        pytest.param(SimulatedStore(100, "even", 0.03, 1, 30), id="a few clicks"),
+        pytest.param(SimulatedStore(100_000, "even", 0.005, 1000, 5000), id="hardly an ad with two clicks"),
+        pytest.param(SimulatedStore(100_000, "giants", 0.3, 1000, 5000), id="a thousand tiny campaigns"),
+    ],
+)
+def test_intervals_hold_where_the_spread_among_ads_is_hard_to_see(store):
+    assert store.coverage(draws=200 if store.impressions == 100 else 12) >= 0.9
+
+
+def test_a_botted_ad_is_found_in_a_long_tail():
+    impressions = np.repeat([10, 10_000], [5000, 20])
+    clicks = np.random.default_rng(1).binomial(impressions, 0.005)
+    clicks[-1] = 5000
+    scores = by_default(clicks, impressions)
+    assert np.flatnonzero(scores.source == "outlier").tolist() == [5019]
+    assert scores.prior.mean[0] == pytest.approx(0.005, rel=0.1)
 
 
 @pytest.mark.parametrize("together", [True, False])

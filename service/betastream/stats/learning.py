@@ -14,6 +14,9 @@ from betastream.stats.priors import JEFFREYS, MIN_SHAPE
 MIN_ADS, MIN_CLICKS = 10, 16
 _MIN_EXPECTED_CLICKS = 4
 _OUTLIER_FACTOR = 10
+# Where clicks are rare, one or two are far above the usual CTR by luck alone, and such ads hold nearly all clicks.
+# Leaving them out would select on the outcome, and the prior would collapse towards 0.
+_MIN_SUSPECT_CLICKS = 3
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ def learn_priors(
 
     >>> learned = learn_priors([2], [5])
     >>> learned.cautious, round(learned.default.update(2, 5).mean.item(), 3)
-    (True, 0.075)
+    (True, 0.092)
     """
     clicks, impressions = floats(clicks), floats(impressions)
     campaign = np.zeros(len(clicks), dtype=np.intp) if campaign is None else campaign
@@ -65,7 +68,7 @@ def learn_priors(
     solid = (total_clicks >= MIN_CLICKS) | (total_shown * overall >= _MIN_EXPECTED_CLICKS)
     fitted = solid & (np.bincount(campaign, minlength=campaigns) > 1) & (not cautious)
     if cautious:
-        default = Beta(1, max(1 / overall - 1, MIN_SHAPE))
+        default = _cautious_prior(overall, clicks.sum(), impressions.sum())
     else:
         default = fit_groups(np.zeros_like(campaign), clicks, impressions, 1)[0]
     alpha, beta = np.full(campaigns, default.alpha), np.full(campaigns, default.beta)
@@ -79,23 +82,34 @@ def learn_priors(
     return Learned(default, bool(cautious), Beta(alpha, beta), fitted, pooled, float(min(raw, overall)), outliers)
 
 
+def _cautious_prior(mean: float, clicks: float, impressions: float) -> Beta:
+    """A wide prior around `mean`, which is the store's CTR shrunk towards 1%. The constants come from simulation."""
+    # A rare event's Beta has a relative variance of about 1 / alpha. It covers the spread among ads, and the error of
+    # a mean that rests on few clicks. In the first few impressions the mean is still the 1%, and not the store's own.
+    spread_among_ads = 1.25
+    error_of_mean = 4 / (clicks + 1) * impressions / (impressions + 30)
+    alpha = 1 / (spread_among_ads + error_of_mean)
+    return Beta(alpha, max(alpha / mean - alpha, MIN_SHAPE))
+
+
 def _far_above(campaign: Ints, clicks: Floats, impressions: Floats, campaigns: int) -> Bools:
     """Ads, such as those that bots click, whose lower bound is over ten times their campaign's usual CTR."""
     lower = wilson(clicks, impressions)[0]
     overall = _usual_ctr(np.zeros_like(campaign), clicks, impressions, lower, 1, fallback=0.01)
-    return (
-        lower > _OUTLIER_FACTOR * _usual_ctr(campaign, clicks, impressions, lower, campaigns, overall.item())[campaign]
-    )
+    usual = _usual_ctr(campaign, clicks, impressions, lower, campaigns, overall.item())
+    return (clicks >= _MIN_SUSPECT_CLICKS) & (lower > _OUTLIER_FACTOR * usual[campaign])
 
 
 def _usual_ctr(group: Ints, clicks: Floats, impressions: Floats, lower: Floats, groups: int, fallback: float) -> Floats:
-    """The median CTR or, as that is 0 where clicks are rare, the pooled CTR without the top tenth of the ads."""
+    """The median CTR or, as that is 0 where clicks are rare, the pooled CTR without the suspects in the top tenth."""
     size = np.bincount(group, minlength=groups)
     start = np.cumsum(size) - size
     order = np.lexsort((lower, group))
-    rest = order[np.arange(len(order)) - start[group[order]] < np.floor(size * 0.9)[group[order]]]
-    pooled = (np.bincount(group[rest], clicks[rest], groups) + 1) / (
-        np.bincount(group[rest], impressions[rest], groups) + 1 / fallback
-    )
+    rank = np.arange(len(order)) - start[group[order]]
+    in_top_tenth = rank >= np.floor(size * 0.9)[group[order]]
+    rest = order[~in_top_tenth | (clicks[order] < _MIN_SUSPECT_CLICKS)]
+    rest_clicks = np.bincount(group[rest], clicks[rest], groups)
+    rest_impressions = np.bincount(group[rest], impressions[rest], groups)
+    pooled = (rest_clicks + 1) / (rest_impressions + 1 / fallback)
     middle = order[np.clip(start + (size - 1) // 2, 0, len(order) - 1)]
     return floats(np.maximum(pooled, np.where(size > 1, clicks[middle] / impressions[middle], 0)))
