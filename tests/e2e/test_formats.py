@@ -93,6 +93,36 @@ def framed(registry, record_format):
     return [serialize(event, context) for event in events]
 
 
+def test_unset_protobuf_fields_are_no_values(kafka, topic, start, redis, registry):
+    file = descriptor_pb2.FileDescriptorProto(name="wide.proto", package="wide", syntax="proto3")
+    kinds, slot = descriptor_pb2.FieldDescriptorProto, file.message_type.add(name="Slot")
+    slot.field.add(name="number", number=1, type=kinds.TYPE_INT32)
+    event = file.message_type.add(name="Event")
+    fields = {"ad_id": "STRING", "banner": "STRING", "type": "STRING", "click": "BOOL"}
+    for number, (name, kind) in enumerate((fields | {"impressions": "INT64", "clicks": "INT32"}).items(), 1):
+        event.field.add(name=name, number=number, type=getattr(kinds, f"TYPE_{kind}"))
+    event.field.add(name="slot", number=9, type=kinds.TYPE_MESSAGE, type_name=".wide.Slot")
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    message = message_factory.GetMessageClass(pool.FindMessageTypeByName("wide.Event"))
+    client = SchemaRegistryClient({"url": registry.url})
+    serialize = ProtobufSerializer(message, client, {"subject.name.strategy": lambda *_: "t-value"})
+    events = [
+        {"ad_id": "flag", "click": True},
+        {"ad_id": "flag"},
+        {"banner": "typed", "type": "impression", "slot": {}},
+        {"banner": "typed", "type": "click"},
+        {"ad_id": "totals", "impressions": 500},
+        {"ad_id": "totals", "impressions": 100, "clicks": 7},
+        {"slot": {}, "type": "impression"},
+    ]
+    kafka.send(topic, [serialize(message(**event), SerializationContext("t", "value")) for event in events])
+    start(
+        "ingest", mapping={"format": "protobuf", "ad": "slot.number | ad_id | banner"}, registry={"url": registry.url}
+    )
+    await_tally(redis.url, {"flag": (2, 1), "typed": (1, 1), "totals": (600, 7), "0": (1, 0)})
+
+
 def test_registry_formats_wait_out_an_outage(kafka, start, redis, registry):
     formats = {kafka.create_topic(1): each for each in ("avro", "protobuf", "json-schema")}
     for topic, record_format in formats.items():

@@ -20,6 +20,27 @@ def test_the_four_shapes():
     assert events.time_ms.tolist() == [NOW - 5, 1_798_696_802_000, NOW, NOW, NOW]
 
 
+@pytest.mark.parametrize(
+    ("fields", "counted"),
+    [
+        ({"type": "impression", "impressions": 500}, (500, 0)),
+        ({"type": "impression", "impressions": 500, "clicks": 7}, (500, 7)),
+        ({"type": "impression", "clicks": 1}, (1, 1)),
+        ({"type": "impression", "impressions": [{"slot": 1}]}, (1, 0)),
+        ({"type": "click", "clicks": 7}, (0, 7)),
+        ({"type": "click", "clicks": 0}, (0, 0)),
+        ({"type": "click", "impressions": 100}, (0, 1)),
+        ({"click": True, "impressions": 0, "clicks": 0}, (1, 1)),
+        ({"click": False, "impressions": 0, "clicks": 0}, (1, 0)),
+        ({"click": True, "impressions": 10}, (10, 1)),
+        ({"click": "https://shop.example", "impressions": 0, "clicks": 0}, (0, 0)),
+    ],
+    ids=str,
+)
+def test_counts_beside_a_type_or_a_flag(fields, counted):
+    assert outcomes(decode([{"ad_id": "a"} | fields])) == [("a", *counted)]
+
+
 def test_ids_are_text():
     ids = [7, "7", 7.0, 0, "007", 12345678901234567890123]
     events = decode([{"type": "Impression", "ad_id": each} for each in ids])
@@ -52,6 +73,9 @@ def test_ids_are_text():
         ({"ad_id": "a"}, "no_type"),
         ({"type": "purchase"}, "other_type"),
         ({"ad_id": "a", "impressions": -1}, "negative_count"),
+        ({"ad_id": "a", "type": "click", "clicks": -1}, "negative_count"),
+        ({"ad_id": "a", "type": "impression", "impressions": 2.5}, "bad_count"),
+        ({"ad_id": "a", "impressions": 500, "click": 7}, "bad_count"),
         ({"ad_id": "a", "impressions": 1.5}, "bad_count"),
         ({"ad_id": "a", "impressions": "many"}, "bad_count"),
         ({"ad_id": "a", "impressions": float("nan")}, "bad_count"),

@@ -26,6 +26,22 @@ def test_nested_paths_a_key_of_several_fields_and_drop_rules():
     ]
 
 
+def test_a_sample_weight():
+    records = [{"type": "impression", "w": 100}, {"type": "click", "w": 10}, {"click": 1, "w": 3}, {"type": "click"}]
+    records = [{"ad_id": "a"} | record for record in [*records, {"w": 5}, {"type": "click", "w": -1}]]
+    assert outcomes(decode(records, impressions="w", clicks="w")) == [
+        *[("a", 100, 0), ("a", 0, 10), ("a", 3, 3), ("a", 0, 1)],
+        *["no_type", "negative_count"],
+    ]
+    assert outcomes(decode(records[:2], impressions="w")) == [("a", 100, 0), ("a", 0, 1)]
+    assert outcomes(decode([{"ad_id": "a", "w": 50}], every_record_is="impression", impressions="w")) == [("a", 50, 0)]
+
+
+def test_empty_text_gives_way_to_the_next_path():
+    records = [{"a": "", "b": "x", "click": 0}, {"a": 0, "b": "x", "click": 0}, {"a": "", "b": "", "click": 0}]
+    assert outcomes(decode(records, ad="a | b")) == [("x", 1, 0), ("0", 1, 0), "no_ad_id"]
+
+
 def test_arrays_items_envelopes_and_long_ids():
     click = {"type": "click", "ad_id": 12345678901234567891}
     envelope = {"schema": {"type": "struct"}, "payload": click}

@@ -14,9 +14,12 @@ from betastream.events.scanning import factorize, joined
 
 
 class Odd(Enum):
-    """Stands in for a value of a kind that its field cannot hold, such as a list for an id."""
+    """Stands in for what is not a plain value."""
 
     VALUE = "odd"
+    """Of a kind that its field cannot hold, such as a list for an id."""
+    UNSET_COUNT = "unset"
+    """A Protobuf count at its default: 0 in a row of totals, and no count on a single event."""
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import numpy as np
 
 from betastream import limits
 from betastream.arrays import Ints
-from betastream.events.documents import DocumentReader, Parse, is_id, may_be_too_deep, parse_json
+from betastream.events.documents import DocumentReader, Parse, first_given, is_id, may_be_too_deep, parse_json
 from betastream.events.interpret import RawEvents
 from betastream.events.packed import Packed
 from betastream.events.rules import Rules
@@ -126,12 +126,8 @@ class _Shape:
         for role, options in self._paths.items():
             for path in filter(self.getters.__contains__, options):
                 values = map(self.getters[path], structs)
-                columns[role] = map(_first_given, columns[role], values) if role in columns else values
+                columns[role] = map(first_given, columns[role], values) if role in columns else values
         return columns
-
-
-def _first_given(one: Any, other: Any) -> Any:
-    return other if one is None else one
 
 
 def _struct(tree: dict[str, Any]) -> type[msgspec.Struct]:

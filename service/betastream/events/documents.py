@@ -1,7 +1,9 @@
 """The plain way to read a record: parse it whole, then walk to each field. It handles every shape."""
 
 import json
+import math
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,22 @@ from betastream.events.rules import Rules
 from betastream.settings.mapping import alternatives
 
 Parse = Callable[[bytes], Any]
+
+
+@dataclass(frozen=True)
+class Unset:
+    """A Protobuf field that was not sent. Its default counts only if no other path of the same role has a value."""
+
+    default: Any
+
+
+def first_given(one: Any, other: Any) -> Any:
+    """`a | b` in a mapping. Empty text is no value, since many producers write that for a missing field."""
+    if one is None or one == "":
+        return one if other is None else other
+    if type(one) is Unset and other is not None and other != "" and type(other) is not Unset:
+        return other
+    return one
 
 
 def is_id(role: str) -> bool:
@@ -115,24 +133,27 @@ class DocumentReader:
         return pairs
 
     def _column(self, role: str, pairs: list[tuple[Any, Any]]) -> list[Any]:
-        column: list[Any] = [None] * len(pairs)
-        for in_item, steps in self._options[role]:
-            column = [
-                _walk(pair[in_item], steps) if value is None else value
-                for value, pair in zip(column, pairs, strict=True)
-            ]
+        options = [[_walk(pair[in_item], steps) for pair in pairs] for in_item, steps in self._options[role]]
+        column = options[0]
+        for option in options[1:]:
+            column = list(map(first_given, column, option))
         return usable(role, column)
 
 
 def usable(role: str, values: list[Any]) -> list[Any]:
-    allowed = {str, int, type(None)} if is_id(role) else {str, int, type(None), float, bool}
+    allowed = {str, int, type(None), Odd} | (set() if is_id(role) else {float, bool})
     if set(map(type, values)) <= allowed:
         return values
+    if role in ("impressions", "clicks"):
+        values = [Odd.UNSET_COUNT if type(value) is Unset else value for value in values]
+    values = [value.default if type(value) is Unset else value for value in values]
     return [value if type(value) in allowed else _coerce(value) for value in values]
 
 
 def _coerce(value: Any) -> Any:
     if type(value) is float:
+        if math.isnan(value):
+            return None
         # Beyond 2^53 a float has already lost some of the id's digits.
         return int(value) if value.is_integer() and abs(value) < 2**53 else Odd.VALUE
     # Avro's logical types arrive as datetimes, decimals and UUIDs, whose text is their value.

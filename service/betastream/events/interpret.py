@@ -11,12 +11,14 @@ import numpy as np
 
 from betastream import limits
 from betastream.arrays import Bools, Floats, Ints, Objects, objects
+from betastream.events import amounts
+from betastream.events.amounts import Amounts
 from betastream.events.batch import NO_AD, Events
-from betastream.events.columns import Column
+from betastream.events.columns import Column, Odd
 from betastream.events.ids import join_key, read_ids
 from betastream.events.observations import observations
 from betastream.events.reasons import Reason
-from betastream.events.rules import UNUSABLE, Kind, Rules, matches, read_count, read_flag, read_number
+from betastream.events.rules import Kind, Rules, matches, read_count, read_flag, read_number
 from betastream.events.times import TimeReader
 
 
@@ -69,7 +71,7 @@ class RawEvents:
         reason[list(self._unreadable)] = list(self._unreadable.values())
         for path, patterns in self.rules.mapping.drop.items():
             _note(reason, self._read(f"drop:{path}", partial(matches, patterns)), Reason.dropped)
-        impressions, clicks, single = self._counts(reason)
+        impressions, clicks, single, _ = self._amounts(reason)
         joinable, impression_id = self._join_ids(single & (impressions + clicks > 0), reason)
         ads, ad = self._ads(reason)
         if (nameless := ad == NO_AD).any():
@@ -114,30 +116,26 @@ class RawEvents:
             _note(flaw, why > 0, why)
         return found
 
-    def _counts(self, reason: Ints) -> tuple[Floats, Floats, Bools]:
-        """Impressions, clicks, and whether the row is a single event and not totals."""
+    def _amounts(self, reason: Ints) -> Amounts:
         kind = self._read("type", self.rules.kind)
         _note(reason, kind == Kind.OTHER, Reason.other_type)
-        impressions, clicks = (kind == Kind.IMPRESSION) * 1.0, (kind == Kind.CLICK) * 1.0
-        single = kind != Kind.MISSING
-        totals = np.zeros(self.size, dtype=bool)
-        for role, target in (("impressions", impressions), ("clicks", clicks)):
-            if not self._columns[role].is_empty:
-                count = self._read(role, read_count)
-                given = ~single & ~np.isnan(count)
-                _note(reason, given & (count == UNUSABLE), Reason.bad_count)
-                _note(reason, given & (count < 0), Reason.negative_count)
-                _note(reason, given & (count > limits.COUNT_PER_EVENT), Reason.count_too_large)
-                target[given] = count[given]
-                totals |= given
-        if not self._columns["click"].is_empty:
+        if all(self._columns[role].is_empty for role in ("impressions", "clicks", "click")):
+            found = amounts.by_type_alone(kind)
+        else:
             flag = self._read("click", read_flag)
-            given = ~np.isnan(flag) & ~totals & (kind <= Kind.IMPRESSION)
-            _note(reason, given & (flag == UNUSABLE), Reason.bad_count)
-            impressions[given], clicks[given] = 1, flag[given]
-            single |= given
-        _note(reason, ~single & ~totals, Reason.no_type)
-        return impressions, clicks, single
+            is_event = (kind != Kind.MISSING) | ~np.isnan(flag)
+            impressions = self._stated_count("impressions", is_event)
+            if self.rules.mapping.impressions == self.rules.mapping.clicks:
+                found = amounts.with_weight(kind, impressions, flag)
+            else:
+                found = amounts.with_counts(kind, impressions, self._stated_count("clicks", is_event), flag)
+        _note(reason, np.True_, found.reason)
+        return found
+
+    def _stated_count(self, role: str, is_event: Bools) -> Floats:
+        """On a single event, a field that is unset, or that holds a list or an object, is no count."""
+        odd = self._read(role, lambda value: isinstance(value, Odd))
+        return np.where(odd & is_event, np.nan, self._read(role, read_count))
 
     def _join_ids(self, single: Bools, reason: Ints) -> tuple[Bools, Objects]:
         if not self._impression_ids:

@@ -3,6 +3,7 @@
 import io
 import time
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import httpx
@@ -13,8 +14,9 @@ from confluent_kafka.schema_registry.error import SchemaRegistryError
 from confluent_kafka.schema_registry.json_schema import JSONDeserializer
 from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer
 from google.protobuf import empty_pb2, json_format, message_factory
+from google.protobuf.message import Message
 
-from betastream.events.documents import parse_json
+from betastream.events.documents import Unset, parse_json
 from betastream.events.reasons import Reason, SchemaUnavailable, Unreadable
 from betastream.settings.schema import Registry
 
@@ -51,10 +53,36 @@ class _Protobuf:
             file, pool = self._resolver._get_parsed_schema(schema)
             kind = self._resolver._get_message_desc(pool, pool.FindFileByName(file.name), header.message_indexes)
             self._deserializers[key] = self._deserializer(message_factory.GetMessageClass(kind))
-        # A proto3 field at its default is not sent, yet `click: false` and the id 0 are values.
-        return json_format.MessageToDict(
-            self._deserializers[key](value), always_print_fields_with_no_presence=True, preserving_proto_field_name=True
-        )
+        message = self._deserializers[key](value)
+        document = json_format.MessageToDict(message, preserving_proto_field_name=True)
+        _add_unset_fields(document, message)
+        return document
+
+
+@lru_cache(maxsize=1000)
+def _unset_fields(message_class: Any) -> dict[str, Unset]:
+    defaults = json_format.MessageToDict(
+        message_class(), always_print_fields_with_no_presence=True, preserving_proto_field_name=True
+    )
+    return {name: Unset(default) for name, default in defaults.items()}
+
+
+def _add_unset_fields(document: dict[str, Any], message: Any) -> None:
+    """A proto3 field at its default is not sent, yet `click: false` and the id 0 can be values."""
+    # These have JSON forms of their own, such as text for a Timestamp.
+    if message.DESCRIPTOR.file.package == "google.protobuf":
+        return
+    for field, value in message.ListFields():
+        if isinstance(value, Message):
+            _add_unset_fields(document[field.name], value)
+        elif field.message_type:
+            parts, items = document[field.name], value
+            if isinstance(parts, dict):
+                parts, items = parts.values(), items.values()
+            for part, item in zip(parts, items, strict=True):
+                if isinstance(item, Message):
+                    _add_unset_fields(part, item)
+    document.update(_unset_fields(type(message)) | document)
 
 
 class RegistryParser:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from betastream.events.columns import Odd
 from betastream.settings import Mapping, Measure
 from betastream.settings.measure import measure_fields
 
@@ -37,7 +38,7 @@ class Rules:
     def fields(self) -> dict[str, str]:
         unused = {"impression_id"} if self.join == "off" else set()
         if self.mapping.every_record_is:
-            unused |= {"type", "impressions", "clicks"}
+            unused.add("type")
         return {role: path for role, path in self.mapping.fields().items() if role not in unused} | measure_fields(
             self.measures
         )
@@ -88,5 +89,9 @@ def read_number(value: Any) -> float:
 
 
 def read_count(value: Any) -> float:
+    if value is Odd.UNSET_COUNT:
+        return 0
     number = read_number(value)
+    if number == UNUSABLE:
+        return read_flag(value)
     return number if number.is_integer() or math.isnan(number) else UNUSABLE

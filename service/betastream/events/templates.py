@@ -47,6 +47,7 @@ class _Template:
         except Unreadable:
             raise _NoTemplate from None
         self._positions = {role: options[0] for role, options in found.items() if options}
+        self._before_alternatives = [options[0] for options in found.values() if len(options) > 1]
         for role, position in self._positions.items():
             # An unquoted value may be null, and then the next alternative would count.
             if type(position) is not int or (len(found[role]) > 1 and not self._quoted[position]):
@@ -59,6 +60,9 @@ class _Template:
             scanner.expect(literal)
             tokens.append(scanner.token(b'"\\', 0x20) if quoted else scanner.token(b",}]", 0x21))
         scanner.expect(self._literals[-1])
+        for position in self._before_alternatives:
+            # After empty text the next alternative counts, which is left to the other readers.
+            scanner.fits &= tokens[position][0] != 0
         fitting = np.flatnonzero(scanner.fits & (scanner.at == packed.ends[rows]))
         if not len(fitting):
             raise _NoTemplate
