@@ -58,7 +58,10 @@ def test_tables_as_people_save_them(read, content):
         (HEADER, "gave no impressions"),
         ("name,shown,hits\na,1,1\n", "--ad; its columns are 'name', 'shown', 'hits'"),
         ("ad,impressions\na,1\n", "--clicks"),
-        ("ad,views,clicks\na,100,12\n", "line 2: .*--impressions"),
+        ("ad,views,clicks\na,100,12\n", "such as 'views', name it with --impressions"),
+        ("ad,clicks\na,12\n", "line 2: .*--impressions"),
+        ('day,ad,shown,clicks\n20261201,a,"4,200",1\n20261201,a,900,0\n', "such as 'shown', name it with --impr"),
+        ("date,ad,impression,click\n2026-12-01,a,420,1\n2026-12-02,a,900,0\n", "such as 'impression', name it"),
         ("ad,impressions,clicks,clicks\na,5,1,2\n", "two columns called 'clicks'"),
         (HEADER + ROWS + "c,1,234,5\n", "line 5: it has 4 cells"),
         (HEADER + ROWS + "c,12.5,5\n", "line 5: a count is not a whole number"),
@@ -128,6 +131,52 @@ def test_rows_of_single_events(read):
     assert by_ad(read("ad,clicks\na,1\na,0\n").counts) == {"a": (2, 1)}
     reading = read("event,ad\nImpression,a\nCLICK,a\nhover,a\n")
     assert (by_ad(reading.counts), reading.skipped) == ({"a": (1, 1)}, {"other_type": 1})
+
+
+def test_a_report_is_not_taken_for_a_log(read):
+    table = "banner,placement,displays,clicks\nwide,abc,420,1\nsquare,abc,900,0\n"
+    documents = '{"ad": "wide", "displays": 420, "clicks": 1}\n{"ad": "square", "displays": 900, "clicks": 0}'
+    for file in ((table, "a.csv"), (documents, "a.jsonl")):
+        with pytest.raises(UserError, match=r"'displays', name it with --impressions; .* --click 'clicks'"):
+            read(*file)
+        assert by_ad(read(*file, columns={"impressions": "displays"}).counts) == {"wide": (420, 1), "square": (900, 0)}
+        assert by_ad(read(*file, columns={"click": "clicks"}).counts) == {"wide": (1, 1), "square": (1, 0)}
+    assert by_ad(read("ad,user,label\na,17,1\na,18,0\n", columns={"clicks": "label"}).counts) == {"a": (2, 1)}
+
+
+def test_counts_beside_an_event_name(read):
+    one_column = "ad,event,count\na,impression,5000\na,click,40\na,click,0\n"
+    assert by_ad(read(one_column, columns={"impressions": "count", "clicks": "count"}).counts) == {"a": (5000, 40)}
+    assert by_ad(read("ad,event,impressions,clicks\na,impression,9,\na,click,0,4\n").counts) == {"a": (9, 4)}
+    assert by_ad(read("ad,event,clicks\na,impression,\na,impression,\na,click,2\n").counts) == {"a": (2, 2)}
+
+
+@pytest.mark.parametrize("preset", ["ga4", "segment", "snowplow", "bid-impressions", "bid-clicks"])
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "Day,Campaign name,Ad,Impressions,Clicks\n20261201,spring,a,2,1\n"),
+        ("a.jsonl", '{"date": 20261201, "campaign": "spring", "Ad": "a", "impressions": 2, "clicks": 1}'),
+    ],
+)
+def test_a_topics_mapping_does_not_hide_a_files_own_columns(read, preset, name, content):
+    counts = read(content, name, {"mapping": preset}, ad=("Ad",)).counts
+    assert (by_ad(counts), counts.campaigns[counts.campaign[0]]) == ({"a": (2, 1)}, "spring")
+    assert iso(counts.last_ms[0]) == "2026-12-01T00:00:00.000Z"
+
+
+def test_a_dump_of_a_topic_is_read_by_its_mapping(read):
+    event = {"event": "Promotion Viewed", "type": "track", "date": 20200101, "timestamp": "2026-12-01T00:00:00Z"}
+    dump = json.dumps(event | {"campaign": "other", "properties": {"promotion_id": "a", "name": "spring"}})
+    counts = read(dump, "a.jsonl", {"mapping": "segment"}).counts
+    assert (by_ad(counts), counts.campaigns[counts.campaign[0]]) == ({"a": (1, 0)}, "spring")
+    assert iso(counts.last_ms[0]) == "2026-12-01T00:00:00.000Z"
+
+
+@pytest.mark.parametrize("preset", ["segment", "bid-impressions"])
+def test_a_files_own_type_column_beats_a_topics_mapping(read, preset):
+    reading = read("type,ad\nimpression,a\nclick,a\n", settings={"mapping": preset}, ad=("ad",))
+    assert by_ad(reading.counts) == {"a": (1, 1)}
 
 
 def test_json_lines_gzip_and_parquet(read, tmp_path):

@@ -25,6 +25,7 @@ _COLUMNS = {
     "campaign": "",
     "impressions": " Without one, a row is one impression.",
     "clicks": "",
+    "click": " It says whether the row's one impression was clicked.",
     "time": "",
     "type": " It says impression or click.",
     "impression_id": "",
@@ -82,6 +83,7 @@ def _with_file(command: Command) -> Command:
             _moment("--after", given.pop("after"), mapping, 0),
             given.pop("skip_bad"),
             not given.pop("no_totals"),
+            times.get("time_format"),
         )
         command(settings.model_copy(update={"mapping": mapping}), request, **given)
 

@@ -82,7 +82,7 @@ def _add_unset_fields(document: dict[str, Any], message: Any) -> None:
             for part, item in zip(parts, items, strict=True):
                 if isinstance(item, Message):
                     _add_unset_fields(part, item)
-    document.update(_unset_fields(type(message)) | document)
+    document.update(_unset_fields(message.__class__) | document)
 
 
 class RegistryParser:

@@ -8,13 +8,14 @@ from itertools import chain, islice
 from betastream import limits
 from betastream.errors import UserError
 from betastream.events.decoder import Decoder
-from betastream.events.documents import parse_json
+from betastream.events.documents import DocumentReader, parse_json
 from betastream.events.interpret import RawEvents
 from betastream.events.reasons import Unreadable
 from betastream.events.rules import Rules
+from betastream.files.log_or_report import refuse_report_read_as_log
 from betastream.files.names import find_roles, mapping_with, measure_roles, stated_roles
 from betastream.files.request import Chunk, FileRequest
-from betastream.settings import Settings
+from betastream.settings import Mapping, Settings
 
 _SLICE_ROWS = 4096
 _CHUNK_ROWS = 16 * _SLICE_ROWS
@@ -54,6 +55,15 @@ def parquet_rows(request: FileRequest) -> Iterator[tuple[int, bytes]]:
         raise UserError(f"cannot read {request.path} as Parquet: {str(error).splitlines()[0]}") from None
 
 
+def _paths_in_use(
+    start: list[tuple[int, bytes]], stated: dict[str, str], request: FileRequest, mapping: Mapping
+) -> list[str]:
+    """Those of the stated fields that one of the first documents has."""
+    raw = RawEvents(Rules(mapping_with(mapping, stated, request)))
+    DocumentReader(raw.rules).read(start, raw)
+    return [path for role, path in stated.items() if role in raw.roles]
+
+
 def _rules(start: list[tuple[int, bytes]], request: FileRequest, settings: Settings) -> Rules:
     """Obvious names are looked for among the first documents' keys; a stated field may be any path."""
     sample, mapping = [], settings.mapping
@@ -64,10 +74,16 @@ def _rules(start: list[tuple[int, bytes]], request: FileRequest, settings: Setti
                 each for each in (document if isinstance(document, list) else [document]) if isinstance(each, dict)
             ]
     keys = list(dict.fromkeys(key for document in sample for key in document))
-    roles = find_roles(keys, request, mapping, lambda key: (document.get(key) for document in sample))
+
+    def cells(key: str) -> list[str]:
+        return [str(document[key]) for document in sample if document.get(key) is not None]
+
     stated = stated_roles(request, mapping)
-    roles |= {role: path for role, path in stated.items() if role not in roles or "." in path or "|" in path}
-    if "impressions" not in roles and "type" not in roles and "clicks" in roles:
+    roles = find_roles([*keys, *_paths_in_use(start, stated, request, mapping)], request, mapping, cells)
+    refuse_report_read_as_log(request, keys, roles | measure_roles(keys, settings.measures), cells)
+    # A document may leave a field out, so one that the first lack may still come.
+    roles = stated | roles
+    if "clicks" in roles and not roles.keys() & {"impressions", "type"} and mapping.every_record_is != "click":
         roles["click"] = roles.pop("clicks")
     if roles.get("click") == mapping.clicks:
         # One field cannot be both a flag and a count.
@@ -77,7 +93,7 @@ def _rules(start: list[tuple[int, bytes]], request: FileRequest, settings: Setti
         part, name = role.replace("measure:", "field:", 1).split(":")
         if "|" not in getattr(measures[name], part):
             measures[name] = measures[name].model_copy(update={part: key})
-    return Rules(mapping_with(mapping, roles), "all" if settings.join.enabled else "off", measures)
+    return Rules(mapping_with(mapping, roles, request), "all" if settings.join.enabled else "off", measures)
 
 
 def _require_fields(request: FileRequest, rules: Rules, seen: set[str]) -> None:

@@ -47,18 +47,26 @@ def stated_roles(request: FileRequest, mapping: Mapping) -> dict[str, str]:
 def find_roles(
     header: list[str], request: FileRequest, mapping: Mapping, values: Callable[[str], Iterable[object]]
 ) -> dict[str, str]:
-    """The column of each role that has one. `values` gives a sample of a column."""
-    roles = {
+    """The column of each role that has one. `values` gives a sample of a column.
+
+    A mapping is usually written for a topic. Where the file lacks a field that it names, the file's own column counts.
+    """
+    stated = {
         role: _find(header, [field, *alternatives(field)]) for role, field in stated_roles(request, mapping).items()
     }
-    free = [name for name in header if name not in roles.values()]
-    guessed = {role: _find(free, names.split()) for role, names in _OBVIOUS.items() if role not in roles}
+    found = {role: name for role, name in stated.items() if name is not None}
+    settled = found.keys() | request.columns.keys() | {role for role in stated if role.startswith("ad:")}
+    free = [name for name in header if name not in found.values()]
+    for role, names in _OBVIOUS.items():
+        if role not in settled and (name := _find(free, names.split())) is not None:
+            found[role] = name
     # In a report, a column called Type is more likely to say "banner" than "click".
-    kinds = mapping.impression_types + mapping.click_types
-    if (column := guessed.get("type")) and not any(matches(kinds, value) for value in values(column)):
-        del guessed["type"]
-    found = {role: name for role, name in (guessed | roles).items() if name is not None}
-    if "clicks" in found and "impressions" not in found and ("clicks" in roles or "click" not in found):
+    if "type" in found.keys() - settled:
+        own = mapping_with(mapping, found, request)
+        if not any(matches(own.impression_types + own.click_types, value) for value in values(found["type"])):
+            del found["type"]
+    rows_are_impressions = not (found.keys() & {"impressions", "type"} or mapping.every_record_is == "click")
+    if "clicks" in found and rows_are_impressions and ("clicks" in settled or "click" not in found):
         found["click"] = found.pop("clicks")
     return found
 
@@ -89,7 +97,23 @@ def require_roles(header: list[str], roles: dict[str, str], request: FileRequest
             raise UserError(f"{request.path} has two columns called {name!r}; rename one")
 
 
-def mapping_with(mapping: Mapping, roles: dict[str, str]) -> Mapping:
+def mapping_with(mapping: Mapping, roles: dict[str, str], request: FileRequest) -> Mapping:
+    """The mapping for a file whose columns have these roles."""
     ad = tuple(roles[role] for role in sorted(roles) if role.startswith("ad:"))
-    plain = {role: name for role, name in roles.items() if role in _OBVIOUS and role != "ad:0"}
-    return mapping.model_copy(update=plain | {"ad": ad or mapping.ad})
+    changes: dict[str, object] = {role: name for role, name in roles.items() if role in _OBVIOUS and role != "ad:0"}
+
+    def replaced(role: str) -> bool:
+        field = getattr(mapping, role)
+        return role in roles and field != _DEFAULTS[role] and not _find([roles[role]], [field, *alternatives(field)])
+
+    # What the mapping says about the values of its own field does not hold for another column.
+    if replaced("time"):
+        changes["time_format"] = "auto"
+    if replaced("type"):
+        changes["impression_types"] = (*mapping.impression_types, "impression")
+        changes["click_types"] = (*mapping.click_types, "click")
+    if "type" in roles and (mapping.type == _DEFAULTS["type"] or "type" in request.columns):
+        changes["every_record_is"] = None
+    if request.time_format:
+        changes["time_format"] = request.time_format
+    return mapping.model_copy(update=changes | {"ad": ad or mapping.ad})

@@ -20,6 +20,7 @@ class FileRequest:
     after_ms: float = 0
     skip_bad: bool = False
     totals_rows: bool = True
+    time_format: str | None = None
 
     @property
     def extension(self) -> str:

@@ -14,6 +14,7 @@ from betastream.events.interpret import RawEvents
 from betastream.events.rules import Rules, read_count, read_flag
 from betastream.files.cells import BLANKS, Counts, Decimals, Ids, Times, decimal_example, respell
 from betastream.files.header import find_header
+from betastream.files.log_or_report import refuse_report_read_as_log
 from betastream.files.names import mapping_with, measure_roles, period_end
 from betastream.files.request import Chunk, FileRequest
 from betastream.files.totals_rows import TotalsRows
@@ -26,10 +27,10 @@ class Sheet:
     def __init__(self, request: FileRequest, settings: Settings) -> None:
         self._request, self._header = request, find_header(request, settings)
         _, _, names, roles, sample = self._header
-        self._rules = Rules(
-            mapping_with(settings.mapping, roles), "all" if settings.join.enabled else "off", settings.measures
-        )
+        mapping = mapping_with(settings.mapping, roles, request)
+        self._rules = Rules(mapping, "all" if settings.join.enabled else "off", settings.measures)
         roles = roles | measure_roles(names, settings.measures)
+        refuse_report_read_as_log(request, names, roles, self._header.cells)
         self._indexes = {role: names.index(roles[role]) for role in self._rules.fields() if role in roles}
         # Some programs end each row, or only the header, with a separator.
         widths = {len(row) for row in sample if any(row) and not any(row[len(names) :])}
@@ -56,7 +57,7 @@ class Sheet:
                 if whole and not decimal_example(cells)
                 else Decimals(name, cells, delimiter)
             )
-        return Times(self._times) if role == "time" and settings.mapping.time_format == "auto" else None
+        return Times(self._times) if role == "time" and self._rules.mapping.time_format == "auto" else None
 
     def chunks(self) -> Iterator[Chunk]:
         rows = self._rows()
