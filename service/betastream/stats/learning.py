@@ -48,7 +48,7 @@ def learn_priors(
 
     >>> learned = learn_priors([2], [5])
     >>> learned.cautious, round(learned.default.update(2, 5).mean.item(), 3)
-    (True, 0.092)
+    (True, 0.088)
     """
     clicks, impressions = floats(clicks), floats(impressions)
     campaign = np.zeros(len(clicks), dtype=np.intp) if campaign is None else campaign
@@ -68,7 +68,7 @@ def learn_priors(
     solid = (total_clicks >= MIN_CLICKS) | (total_shown * overall >= _MIN_EXPECTED_CLICKS)
     fitted = solid & (np.bincount(campaign, minlength=campaigns) > 1) & (not cautious)
     if cautious:
-        default = _cautious_prior(overall, clicks.sum(), impressions.sum())
+        default = _cautious_prior(overall, clicks, impressions)
     else:
         default = fit_groups(np.zeros_like(campaign), clicks, impressions, 1)[0]
     alpha, beta = np.full(campaigns, default.alpha), np.full(campaigns, default.beta)
@@ -82,13 +82,16 @@ def learn_priors(
     return Learned(default, bool(cautious), Beta(alpha, beta), fitted, pooled, float(min(raw, overall)), outliers)
 
 
-def _cautious_prior(mean: float, clicks: float, impressions: float) -> Beta:
+def _cautious_prior(mean: float, clicks: Floats, impressions: Floats) -> Beta:
     """A wide prior around `mean`, which is the store's CTR shrunk towards 1%. The constants come from simulation."""
     # A rare event's Beta has a relative variance of about 1 / alpha. It covers the spread among ads, and the error of
     # a mean that rests on few clicks. In the first few impressions the mean is still the 1%, and not the store's own.
     spread_among_ads = 1.25
-    error_of_mean = 4 / (clicks + 1) * impressions / (impressions + 30)
-    alpha = 1 / (spread_among_ads + error_of_mean)
+    total = impressions.sum()
+    error_of_mean = 5 / (clicks.sum() + 1) * (total / (total + 30)) ** 2
+    # An ad with most of the traffic would get its own luck back as its prior.
+    concentration = (impressions**2).sum() / max(total, 1) ** 2
+    alpha = 1 / (spread_among_ads + error_of_mean / max(1 - concentration, 0.4))
     return Beta(alpha, max(alpha / mean - alpha, MIN_SHAPE))
 
 
