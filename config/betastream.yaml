@@ -60,8 +60,10 @@ measures: {}                   # dwell: {kind: duration, event: click, field: dw
 join:                          # of events that carry an impression id
   enabled: true
   window_seconds: 3600         # how far a click may be from its impression
-  lateness_seconds: 3600       # how far an event may trail the newest in its partition
-  idle_seconds: 30             # how long an empty partition waits before its clock follows the others
+  lateness_seconds: 3600       # how far an event may trail the others and still be checked for copies
+  idle_seconds: 30             # how far an empty partition's clock stays behind the others
+  require_impression: false    # leave out a click whose impression never comes, as a fraud filter
+  max_ids: 20000000            # open impression ids, at about 110 bytes each; past this the oldest are forgotten early
 
 metrics:
   max_ads: 1000                # ads with series of their own

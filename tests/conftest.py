@@ -15,12 +15,21 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def shared_folder(name, content):
+    folder = ROOT.parent / "shared" / name
+    if not folder.is_dir():
+        pytest.skip(f"{content} are not in ../shared/{name}")
+    return folder
+
+
 @pytest.fixture(scope="session")
 def data():
-    folder = ROOT.parent / "shared" / "data"
-    if not folder.is_dir():
-        pytest.skip("the public data sets are not in ../shared/data")
-    return folder
+    return shared_folder("data", "the public data sets")
+
+
+@pytest.fixture(scope="session")
+def cases():
+    return shared_folder("cases", "the inputs that were misread")
 
 
 @pytest.fixture(scope="session")

@@ -14,39 +14,55 @@ def runs(times, window):
     return groups
 
 
-def on_time(events, lateness):
-    """Those of one partition's events that are not late."""
+def impression_of(click_ad, click_run, impressions, window):
+    """`impressions` are pairs of ad and run."""
+    own = [
+        (max(run[0] - click_run[-1], click_run[0] - run[-1], 0), run[0], ad)
+        for ad, run in impressions
+        if click_ad in (ad, None)
+    ]
+    near = [each for each in own if each[0] <= window] or [each for each in own if each[1] > click_run[-1]]
+    return min(near)[1:] if len({ad for *_, ad in near}) == 1 else None
+
+
+def join_one_id(times, window, require_impression):
+    """`times` lists the id's events by kind and ad."""
+    seen = [(kind, ad, run) for (kind, ad), all_times in times.items() for run in runs(all_times, window)]
+    impressions = [(ad, run) for kind, ad, run in seen if kind == "impression"]
+    if any(len(run) >= 50 for _, run in impressions):
+        counted = [(ad, kind, time) for kind, ad, run in seen for time in run if ad]
+        return counted, Counter(orphan=len(times.get(("click", None), ())))
+
+    counted = [(ad, "impression", run[0]) for ad, run in impressions]
+    tallies, earned = Counter(duplicate=sum(len(run) - 1 for *_, run in seen)), defaultdict(list)
+    for _, ad, run in (each for each in seen if each[0] == "click"):
+        if impression := impression_of(ad, run, impressions, window):
+            earned[impression].append(run[0])
+        elif ad is None or require_impression:
+            tallies["orphan"] += 1
+        else:
+            tallies["unmatched"] += 1
+            counted.append((ad, "click", run[0]))
+    tallies["duplicate"] += sum(len(clicks) - 1 for clicks in earned.values())
+    return counted + [(ad, "click", min(clicks)) for (_, ad), clicks in earned.items()], tallies
+
+
+def separated(events):
+    """An impression that says it was clicked is an impression and a click."""
     return [
-        event
-        for position, event in enumerate(events)
-        if event["ts"] >= max(each["ts"] for each in events[: position + 1]) - lateness
+        event | {"type": kind}
+        for event in events
+        for kind in ([event["type"]] if "type" in event else ["impression", "click"][: 1 + event["click"]])
     ]
 
 
-def join(events, window):
-    """Each counted impression and click as (ad, kind, time), and the rest by reason."""
-    times = defaultdict(list)
-    for event in events:
-        for kind in [event["type"]] if "type" in event else ["impression", "click"][: 1 + event["click"]]:
-            times[kind, event["impression_id"], event.get("ad_id")].append(event["ts"])
-    seen = [(*key, run) for key, all_times in times.items() for run in runs(all_times, window)]
-    skipped = Counter(duplicate=sum(len(run) - 1 for *_, run in seen))
-    impressions = [each[1:] for each in seen if each[0] == "impression"]
-    earned = defaultdict(list)
-    for _, click_id, click_ad, click_run in (each for each in seen if each[0] == "click"):
-        near = [
-            (max(run[0] - click_run[-1], click_run[0] - run[-1], 0), run[0], ad)
-            for impression_id, ad, run in impressions
-            if impression_id == click_id and click_ad in (ad, None)
-        ]
-        near = [each for each in near if each[0] <= window]
-        if len({ad for *_, ad in near}) == 1:
-            earned[click_id, *min(near)[1:]].append(click_run[0])
-        else:
-            skipped["orphan"] += 1
-    skipped["duplicate"] += sum(len(clicks) - 1 for clicks in earned.values())
-    counted = [(ad, "impression", run[0]) for _, ad, run in impressions]
-    return counted + [(ad, "click", min(clicks)) for (*_, ad), clicks in earned.items()], +skipped
+def join(events, window, require_impression=False):
+    """Each counted impression and click as (ad, kind, time), and the tallies by reason."""
+    by_id = defaultdict(lambda: defaultdict(list))
+    for event in separated(events):
+        by_id[event["impression_id"]][event["type"], event.get("ad_id")].append(event["ts"])
+    results = [join_one_id(times, window, require_impression) for times in by_id.values()]
+    return [each for counted, _ in results for each in counted], sum((tallies for _, tallies in results), Counter())
 
 
 def totals(counted):

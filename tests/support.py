@@ -2,7 +2,7 @@
 
 import json
 import random
-import time
+import struct
 from collections import Counter
 
 import numpy as np
@@ -15,6 +15,7 @@ from betastream.events.rules import Rules
 from betastream.ingest.batch import TopicBatch, commits
 from betastream.ingest.clocks import Clock
 from betastream.ingest.cursor import Cursor
+from betastream.ingest.log_end import LogEnd
 from betastream.ingest.records import Partition, Records
 from betastream.settings import Mapping, Settings
 from betastream.store import ledger
@@ -97,31 +98,51 @@ def await_tally(url, expected, seconds=60, **settings):
 class Writer:
     """Counts records into a real store as a worker does, without Kafka."""
 
-    def __init__(self, url, partitions=1, **settings):
+    def __init__(self, url, partitions=1, topic="t", **settings):
         self.settings = Settings(redis=url, **settings)
         self.store = Store.open(connect(self.settings), self.settings)
-        self.partitions = partitions
-        self._decoder = decoder_for(self.settings, "t", len(self.store.shards))
+        self.topic, self.partitions, self._clocks = topic, partitions, {}
+        self._decoder = decoder_for(self.settings, topic, len(self.store.shards))
         self._steps = StepWriter(self.settings, len(self.store.shards))
 
     def position(self, partition=0):
-        return min(shard.get(f"t:{partition}", 0) for shard in ledger.offsets(self.store))
+        return min(shard.get(f"{self.topic}:{partition}", 0) for shard in ledger.offsets(self.store))
 
-    def commits(self, events, partition=0, first=None, at_end=False, timestamp=NOW):
-        """One commit for each shard, for events at the offsets from `first`."""
-        where, first = Partition("t", partition), self.position(partition) if first is None else first
+    def commits(self, events, partition=0, first=None, at_end=False, old_records=False, timestamp=NOW):
+        """One commit for each shard, for events at the offsets from `first`.
+
+        Unless `at_end`, more records are waiting; with `old_records` they were there before the worker started.
+        """
+        where, first = Partition(self.topic, partition), self.position(partition) if first is None else first
         expected, end = [shard.get(where.source) for shard in ledger.offsets(self.store)], first + len(events)
         state = read_partitions(self.store, self.store.shards[-1]).get(where.source)
-        cursor = Cursor(where, expected, end, end, end, Clock(state.newest_ms if state else 0))
-        cursor.end_seen = time.monotonic() if at_end else cursor.end_seen
-        batch = TopicBatch("t", self._decoder)
+        clock = self._clocks.setdefault(partition, Clock(state.clock_ms if state else 0))
+        log_end = LogEnd(end + 1)
+        log_end.at_opening = end + 1 if old_records else 0
+        if at_end:
+            log_end = LogEnd(end)
+        cursor = Cursor(where, expected, end, end, log_end, clock)
+        batch = TopicBatch(self.topic, self._decoder)
         if events:
             times = np.full(len(events), timestamp)
             batch.add(where, Records(list(map(encode, events)), np.arange(first, end), times, 0))
-        return commits(self.store, self._steps, {"t": self.partitions}, [cursor], [batch] if events else [])
+        return commits(self.store, self._steps, {self.topic: self.partitions}, [cursor], [batch] if events else [])
 
     def write(self, events, **options):
         ledger.commit(self.store, self.commits(events, **options))
+        return self
+
+    def pass_time(self, seconds):
+        """As if the workers had been running for that long since every moment that the store remembers."""
+        client, shift = self.store.client, seconds * 1000
+        for shard in self.store.shards:
+            for source, state in read_partitions(self.store, shard).items():
+                earlier = state._replace(
+                    complete_ms=max(state.complete_ms - shift, 0), catching_up_ms=state.catching_up_ms - shift
+                )
+                client.hset(shard.key("partitions"), source, struct.pack("<5d", *earlier))
+            for field in ("stream_time_at", "running_since"):
+                client.hincrby(shard.key("meta"), field, -shift)
         return self
 
 

@@ -5,7 +5,9 @@ NESTING = 256
 ID_CHARACTERS = 256
 EVENTS_PER_RECORD = 1_000
 COUNT_PER_EVENT = 10**12
-SIGHTINGS_PER_ID = 256
+# An impression id is a placeholder once it has this many impressions of one ad, or more than this many events.
+COPIES_PER_ID = 50
+EVENTS_PER_ID = 1_000
 MEASURE_SIZE = 1e15
 FUTURE_MS = 5 * 60_000
 REJECTS_KEPT = 1_000

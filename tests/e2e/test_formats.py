@@ -154,13 +154,13 @@ def test_no_answer_but_a_schema_costs_a_record(registry, record_format, outage):
 def test_a_backlog_on_one_topic_orphans_nothing(kafka, start, redis):
     shown, clicked, size = kafka.create_topic(2), kafka.create_topic(1), 150_000
     times = [NOW - (size - number) * 1000 for number in range(size)]
-    kafka.send(shown, [{"bid_id": bid, "ad_id": bid % 3, "ts": at} for bid, at in enumerate(times)])
-    kafka.send(clicked, [{"bid_id": bid, "ts": times[bid] + 900} for bid in range(0, size, 100)])
-    start("ingest", mappings={shown: "bid-impressions", clicked: "bid-clicks"})
+    kafka.send(shown, [{"bid_id": f"b{bid}", "ad_id": bid % 3, "ts": at} for bid, at in enumerate(times)])
+    kafka.send(clicked, [{"bid_id": f"b{bid}", "ts": times[bid] + 900} for bid in range(0, size, 100)])
+    start("ingest", mappings={shown: "bid-impressions", clicked: "bid-clicks"}, join={"idle_seconds": 2})
     status = await_tally(redis.url, dict.fromkeys("012", (size // 3, size // 300)))
     assert status.group("skipped") == {}
-    # Two hours of events stay, and the rest expires a few thousand ids at a time.
-    until(lambda: read_status(find_store(redis.url)).open_impression_ids < 7400, 90)
+    # Two hours of events stay, with a minute's slot and the 100 events by which each partition's clock trails.
+    until(lambda: read_status(find_store(redis.url)).open_impression_ids < 7200 + 60 + 2 * 100 + 50, 90)
 
 
 def test_check_shows_the_newest_records_and_writes_nothing(kafka, redis):

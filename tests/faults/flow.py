@@ -45,7 +45,7 @@ class Flow:
             kinds, tail = [b"impression", b"click"][: 1 + clicked], b""
             if joined:
                 tail, kinds = (
-                    b',"impression_id":%d' % self.sent,
+                    b',"impression_id":%d' % (self.sent + 1),
                     kinds[:: 1 if draw() < 0.5 else -1] * (1 + (draw() < 0.2)),
                 )
             for kind in kinds:

@@ -7,7 +7,7 @@ from confluent_kafka.admin import NewPartitions
 from tests.faults.flow import JOIN, Flow
 from tests.servers.kafka import Kafka
 from tests.servers.process import until
-from tests.support import await_tally, tally, traffic
+from tests.support import await_tally, find_store, stored, tally, traffic
 
 
 @pytest.mark.chaos
@@ -48,7 +48,7 @@ def test_aborted_and_open_transactions(kafka, topic, redis, start):
         if turn < 4:
             producers[1 - turn % 2].abort_transaction()
     # The last committed records lie before the open transaction's, so they count while it is open.
-    await_tally(redis.url, tally(kept))
+    until(lambda: stored(find_store(redis.url)) == tally(kept))
     producers[1].abort_transaction()
     kafka.send(topic, after := traffic(200, seed=99))
     await_tally(redis.url, tally(kept + after))

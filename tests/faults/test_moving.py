@@ -10,7 +10,7 @@ from betastream.store.status import read_status
 from tests.faults.flow import JOIN
 from tests.servers.product import command
 from tests.servers.redis_server import RedisServer
-from tests.store.test_join import clicked, shown
+from tests.store.test_join import clicked, outlast, shown
 from tests.support import Writer, stored, traffic
 
 
@@ -35,17 +35,21 @@ def test_open_impressions_move_with_their_ads(redis, tmp_path, before, after):
             shown("y", "ad-4"),
             clicked("y", None if before == 1 else "ad-4"),
             clicked("z"),
+            *[shown("constant", "many")] * 60,
         ]
     )
     export_store(old.store, tmp_path / "store.gz")
     wanted = {"store": {"shards": after, "prefix": "new"}}
     import_store(redis.client, old.settings.model_validate(wanted), tmp_path / "store.gz")
-    new = Writer(redis.url, **wanted).write(
-        [*(make("x", ad) for ad in ads for make in (shown, clicked)), clicked("y", "ad-4", 0.1)]
+    new = (
+        Writer(redis.url, **wanted)
+        .write([*(make("x", ad) for ad in ads for make in (shown, clicked)), clicked("y", "ad-4", 0.1)])
+        .write([clicked("z"), shown("constant", "many")])
     )
-    assert stored(new.store) == dict.fromkeys(ads, (1, 1)) | {"ad-4": (2, 2)}
-    status = read_status(new.write([shown("end", hours=9)]).store)
-    assert (status.open_impression_ids, status.group("skipped")) == (1, {"duplicate": 10, "orphan": 1})
+    assert stored(new.store) == dict.fromkeys(ads, (1, 1)) | {"ad-4": (2, 2), "a": (0, 1), "many": (61, 0)}
+    status = read_status(outlast(new).store)
+    assert status.open_impression_ids == 0
+    assert (status.group("skipped"), status.group("counted")) == ({"duplicate": 11}, {"unmatched": 1})
 
 
 def test_shards_that_disagree_and_damaged_files_are_refused(redis, tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 import gzip
 import json
+from collections import Counter
 
 import duckdb
 import numpy as np
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 from betastream.errors import UserError
 from betastream.events.times import iso
 from tests import join_model
-from tests.store.test_join import HOUR, events
+from tests.store.test_join import HOUR, events, logs
 from tests.support import by_ad
 
 HEADER, ROWS = "ad_id,impressions,clicks\n", "a,1234,12\nb,1000,0\n007,56,7\n"
@@ -201,15 +202,38 @@ def test_json_lines_gzip_and_parquet(read, tmp_path):
 
 
 @settings(max_examples=150)
-@given(st.lists(events(["a", "b", None]), max_size=25))
-def test_a_file_joins_within_itself_as_the_model_does(read, log):
+@given(logs(events(["a", "b", None]), 25), st.booleans())
+def test_a_file_joins_within_itself_as_the_model_does(read, log, require_impression):
     log = [*log, {"type": "impression", "ad_id": "a", "impression_id": "x", "ts": 1_795_100_000_000}]
-    reading = read("\n".join(map(json.dumps, log)), "log.jsonl")
-    counted, skipped = join_model.join(log, HOUR)
-    assert (by_ad(reading.counts), reading.skipped) == (join_model.totals(counted), skipped)
+    reading = read("\n".join(map(json.dumps, log)), "log.jsonl", {"join": {"require_impression": require_impression}})
+    counted, tallies = join_model.join(log, HOUR, require_impression)
+    assert by_ad(reading.counts) == join_model.totals(counted)
+    assert reading.skipped + Counter(unmatched=reading.unmatched_clicks) == tallies
     for ad, last, clicks in zip(reading.counts.ids, reading.counts.last_ms, reading.counts.recent(0)[0], strict=True):
         hourly = sum(0.5 ** ((last - at) / HOUR) for *what, at in counted if what == [ad, "click"])
         np.testing.assert_allclose(clicks[1], hourly)
+
+
+def test_a_file_weighs_copies_once_and_sees_through_an_id_on_every_row(read):
+    weighted = "ad,type,impression_id,n\na,impression,x,100\na,impression,x,100\na,click,x,10\n"
+    assert by_ad(read(weighted, columns={"impressions": "n", "clicks": "n"}).counts) == {"a": (100, 10)}
+    constant = "ad,type,impression_id\n" + "".join(f"{number % 100},impression,test\n" for number in range(2000))
+    assert set(by_ad(read(constant).counts).values()) == {(20, 0)}
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("placeholder-id-undefined.jsonl", {"a1": (6, 1), "a2": (1, 0)}),
+        ("sql-null-impression-id.csv", {"a1": (5, 1), "a2": (1, 0)}),
+        ("only-clicks-carry-id.jsonl", {"a1": (4, 2)}),
+        ("clicks-in-local-time.jsonl", {"a1": (3, 3)}),
+        ("slow-device-clock.jsonl", {"a1": (3, 1)}),
+        ("typed-totals.jsonl", {"a1": (500, 7)}),
+    ],
+)
+def test_files_that_were_misread(read, cases, name, expected):
+    assert by_ad(read((cases / name).read_bytes(), name).counts) == expected
 
 
 def test_names_that_only_look_like_totals_and_ids_that_pandas_made_floats(read):

@@ -17,6 +17,7 @@ from betastream.events.packed import PADDING, Packed
 from betastream.events.rules import Rules
 from betastream.events.scanning import factorize
 from betastream.ingest import cursor, wire
+from betastream.ingest.log_end import LogEnd
 from betastream.ingest.records import KafkaUnavailable, Partition
 from betastream.settings import Mapping
 from tests.events.test_properties import DOCUMENTS, SCALARS, damaged, described
@@ -32,7 +33,7 @@ def batch(base, records, codec=0):
 
 
 def read(data, start=0):
-    place = cursor.Cursor(Partition("t", 0), [0], start, start, 10**9)
+    place = cursor.Cursor(Partition("t", 0), [0], start, start, LogEnd(10**9))
     place.batches += wire.committed_batches(data, [])
     return place.next_slice()
 

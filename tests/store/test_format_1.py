@@ -1,13 +1,19 @@
 """A store written by the release that fixed format 1. Neither file in format_1/ may ever be written anew."""
 
 import json
+import struct
 from pathlib import Path
 
 import pytest
+from msgspec import msgpack
+from redis import ResponseError
 
+from betastream.events.ids import digests
 from betastream.settings import Settings
 from betastream.store import history, ledger
 from betastream.store.importing import import_store
+from betastream.store.layout import ad_reference
+from betastream.store.scripts import Script
 from betastream.store.status import read_rejects, read_status
 from tests.servers.process import until
 from tests.servers.product import command
@@ -62,6 +68,62 @@ def test_it_opens_whole_and_counting_goes_on(redis, start, tmp_path, source):
     more = [("impression", "clicked"), ("click", "clicked"), ("click", "open"), ("impression", "waiting")]
     writer.write([joined | {"type": kind, "impression_id": name} for kind, name in more])
     assert stored(writer.store)["봄"] == (3, 3)
-    writer.write([{"ad_id": "later", "click": 0, "impression_id": "z"}], timestamp=NOW + 3 * 3_600_000)
+    writer.write([{"ad_id": "later", "click": 0}] * 200, timestamp=NOW + 3 * 3_600_000)
     status = read_status(writer.store)
-    assert (status.open_impression_ids, status.group("skipped")) == (1, {"duplicate": 3})
+    assert (status.open_impression_ids, status.group("skipped")) == (0, {"duplicate": 3})
+
+
+def test_serve_reads_it_as_it_is(redis, start):
+    restore(redis.client)
+    service = start("serve", measures=MEASURES).ready()
+    assert (service.ad("ad-0")["clicks"], service.ad("ad-0")["prior"]["source"]) == (10, "learned")
+    assert redis.client.hget("betastream:{0}:meta", "format") == b"1"
+
+
+@pytest.mark.parametrize("calls", range(1, 8))
+def test_an_upgrade_that_is_killed_halfway_is_finished_by_the_next_writer(redis, monkeypatch, calls):
+    restore(redis.client)
+    run, allowed = Script.run, iter(range(calls))
+
+    def run_until_killed(*arguments):
+        if next(allowed, None) is None:
+            raise KeyboardInterrupt
+        return run(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Script, "run", run_until_killed)
+        Writer(redis.url, measures=MEASURES)
+    writer = Writer(redis.url, measures=MEASURES)
+    ledger.settle(writer.store)
+    status = read_status(writer.store)
+    assert (stored(writer.store), status.open_impression_ids) == (COUNTS, 3)
+    assert status.group("skipped") == {"duplicate": 1, "orphan": 1}
+
+
+def test_a_format_1_worker_is_stopped_and_earlier_damage_is_remembered(redis):
+    restore(redis.client)
+    redis.client.hset("betastream:{1}:meta", "failure", "ERR the store is damaged")
+    writer = Writer(redis.url, measures=MEASURES)
+    # The script of format 1 answers every write with this field.
+    assert all(
+        b"upgrade this worker" in redis.client.hget(shard.key("meta"), "failure") for shard in writer.store.shards
+    )
+    with pytest.raises(ResponseError, match="damaged"):
+        ledger.settle(writer.store)
+
+
+def test_a_queued_step_of_the_old_join_is_applied(redis):
+    restore(redis.client)
+    reference, at = ad_reference("봄"), float(NOW)
+
+    def row(impression_id, is_click):
+        return digests([impression_id]).tobytes() + (NOW * 8 + is_click).to_bytes(6, "little") + reference
+
+    header = {"kind": "join", "work": 6, "ids": ["봄"], "campaigns": [""], "events": 4, "measures": [], "join": {}}
+    header["limits"] = {"ads": 1000, "campaigns": 1000, "rejects": 1000, "sightings": 256}
+    two_impressions = struct.pack("<13d", 2, 0, at, at, 0, 2, 2, 2, 0, 0, 0, 0, 2)
+    rows = [row("new", 0), row("new", 1), row("open", 0), row("open", 1)]
+    redis.client.rpush("betastream:{0}:pending", b"".join([msgpack.encode(header), two_impressions, reference, *rows]))
+    writer = Writer(redis.url, measures=MEASURES)
+    ledger.settle(writer.store)
+    assert stored(writer.store) == COUNTS | {"봄": (3, 3)}

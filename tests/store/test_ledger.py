@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -128,11 +131,29 @@ def test_past_the_limits_new_ads_are_refused_and_new_campaigns_left_off(redis):
 
 def test_a_script_that_fails_halfway_stops_the_shard_for_good(redis):
     writer = Writer(redis.url)
-    redis.client.execute_command("ACL SETUSER default -hmget")
+    redis.client.execute_command("ACL SETUSER default -smismember")
     for _ in range(2):
         with pytest.raises(ResponseError, match="damaged and must be rebuilt"):
             writer.write(traffic(5))
-        redis.client.execute_command("ACL SETUSER default +hmget")
+        redis.client.execute_command("ACL SETUSER default +smismember")
+
+
+def test_a_step_of_an_unknown_kind_is_refused_before_anything_is_written(redis):
+    writer, unknown = Writer(redis.url), msgspec.msgpack.encode("retract") + msgspec.msgpack.encode({"work": 1})
+    (commit,) = writer.commits(traffic(10))
+    with pytest.raises(UserError, match="a kind that this release does not know"):
+        ledger.commit(writer.store, [replace(commit, steps=[*commit.steps, unknown])])
+    assert (writer.position(), stored(writer.store)) == (0, {})
+
+    pending = writer.store.home.key("pending")
+    redis.client.rpush(pending, commit.steps[0], unknown)
+    for _ in range(2):
+        with pytest.raises(UserError, match="a kind that this release does not know"):
+            ledger.settle(writer.store)
+    with pytest.raises(UserError, match="a kind that this release does not know"):
+        writer.write(traffic(10))
+    assert (writer.position(), stored(writer.store)) == (0, tally(traffic(10)))
+    assert redis.client.lrange(pending, 0, -1) == [unknown]
 
 
 def test_ads_can_be_removed_from_a_full_redis(redis):

@@ -115,6 +115,8 @@ def _read(request: FileRequest, settings: Settings) -> Reading:
         click.echo(f"Left out as totals (--no-totals keeps them): line {listed}", err=True)
     if reading.skipped:
         click.echo("Left out: " + ", ".join(f"{count:,} {why}" for why, count in reading.skipped.items()), err=True)
+    if reading.unmatched_clicks:
+        click.echo(f"Counted, though no impression has their id: {reading.unmatched_clicks:,} clicks", err=True)
     return reading
 
 

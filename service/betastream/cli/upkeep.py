@@ -65,7 +65,7 @@ def _erase_named(settings: Settings, action: str, ad_ids: tuple[str, ...]) -> No
     from betastream.store.erasing import erase
     from betastream.store.reads import read_ads
 
-    store = _store(settings)
+    store = _store(settings).upgraded(settings)
     counts = read_ads(store, ad_ids)[0]
     if missing := set(ad_ids).difference(counts.ids):
         raise UserError(f"the store has no ad {min(missing)!r}; nothing was changed")
@@ -107,7 +107,7 @@ def prune(settings: Settings, idle: str, dry_run: bool) -> None:
     if dry_run:
         click.echo("".join(f"{printable(ad_id)}\n" for ad_id in ad_ids), nl=False)
     elif ad_ids:
-        erase(store, settings, "prune", ad_ids, before_ms)
+        erase(store.upgraded(settings), settings, "prune", ad_ids, before_ms)
         forget_empty_campaigns(store)
     click.echo(f"{'Would remove' if dry_run else 'Removed'} {len(ad_ids):,} ads.")
 
@@ -133,7 +133,7 @@ def export(settings: Settings, file: Path) -> None:
     """Write the whole store, offsets included, to FILE. Workers wait meanwhile."""
     from betastream.store.archive import export_store
 
-    export_store(_store(settings), file)
+    export_store(_store(settings).upgraded(settings), file)
     click.echo(f"Exported to {file}.")
 
 

@@ -30,7 +30,7 @@ def with_weight(kind: Ints, weight: Floats, flag: Floats) -> Amounts:
     once = with_counts(kind, np.full(len(kind), np.nan), np.full(len(kind), np.nan), flag)
     weight = np.where(np.isnan(weight) | (kind == Kind.MEASURED), 1, weight)
     reason = np.where(once.reason, once.reason, _count_faults(weight))
-    weight = np.maximum(weight, 0)
+    weight = _countable(weight)
     return Amounts(once.impressions * weight, once.clicks * weight, once.single, reason)
 
 
@@ -55,7 +55,12 @@ def with_counts(kind: Ints, impressions: Floats, clicks: Floats, flag: Floats) -
     reason = np.where(reason, reason, _count_faults(clicks))
     reason[untyped & ~totals & ~flagged_event] = Reason.no_type
     clicks[has_flag & (flag == 1) & (clicks == 0)] = 1
-    return Amounts(np.maximum(impressions, 0), np.maximum(clicks, 0), ~untyped | flagged_event, reason)
+    return Amounts(_countable(impressions), _countable(clicks), ~untyped | flagged_event, reason)
+
+
+def _countable(count: Floats) -> Floats:
+    """A faulty count rejects its event. It is kept as 1, so that the event is still tallied under its kind."""
+    return np.where(count < 0, 1, count)
 
 
 def _count_faults(count: Floats) -> Ints:

@@ -30,13 +30,13 @@ class Events:
     time_ms: Floats
     impressions: Floats
     clicks: Floats
-    ahead: Bools
-    """Whether the event's own time lay too far ahead, so that `time_ms` is Kafka's."""
+    own_time: Bools
+    """False where the event had no time, or one too far ahead, so that `time_ms` is Kafka's."""
     joinable: Bools
     impression_id: Objects
     """Only meaningful where `joinable`."""
     flaw: Ints
-    """0, or the Reason that one of an accepted event's measures was left out."""
+    """0, or the Reason that an accepted event's impression id or one of its measures was left out."""
     measures: dict[str, Measure]
     observed: dict[str, Floats]
     """For each measure, rows of (stated exposure, n, value)."""
@@ -59,12 +59,14 @@ class Events:
         second = np.zeros(copies.sum(), dtype=bool)
         second[np.cumsum(copies)[copies == 2] - 1] = True
         events = self[np.repeat(np.arange(len(self)), copies)]
-        impressions = events.impressions * ~second
+        is_click = second | (events.impressions == 0)
         observed = {
-            name: table * (impressions == (self.measures[name].event.lower() != "click"))[:, None]
+            name: table * (is_click == (self.measures[name].event.lower() == "click"))[:, None]
             for name, table in events.observed.items()
         }
-        return replace(events, impressions=impressions, clicks=1 - impressions, observed=observed)
+        return replace(
+            events, impressions=events.impressions * ~is_click, clicks=events.clicks * is_click, observed=observed
+        )
 
     @property
     def observes(self) -> Bools:
@@ -85,7 +87,7 @@ def fold(events: Events) -> tuple[AdCounts, Ints]:
     """The counts of each ad among accepted events, and how many events each had.
 
     The result does not depend on the events' order. An ad's campaign is the one on its latest event
-    that names any, and the greatest name on a tie.
+    that names any, and the greatest name on a tie. A joined click only names that of an ad which has no other.
     """
     size, ad, time = len(events.ads), events.ad, events.time_ms
     columns = np.zeros((counts.WIDTH, size))
@@ -106,8 +108,9 @@ def fold(events: Events) -> tuple[AdCounts, Ints]:
     campaign = np.zeros(size, dtype=np.intp)
     if len(events.campaigns) > 1:
         named_at = columns[counts.CAMPAIGN_TIME]
-        np.maximum.at(named_at, ad, time * (events.campaign > 0))
-        latest = np.flatnonzero(time == named_at[ad])
+        naming_time = time * ~(events.joinable & (events.impressions == 0)) if events.joinable.any() else time
+        np.maximum.at(named_at, ad, naming_time * (events.campaign > 0))
+        latest = np.flatnonzero(naming_time == named_at[ad])
         np.maximum.at(campaign, ad[latest], events.campaign[latest])
 
     seen = np.bincount(ad, minlength=size)

@@ -15,7 +15,7 @@ from betastream.events import amounts
 from betastream.events.amounts import Amounts
 from betastream.events.batch import NO_AD, Events
 from betastream.events.columns import Column, Odd
-from betastream.events.ids import join_key, read_ids
+from betastream.events.ids import join_key, read_ids, read_impression_ids
 from betastream.events.observations import observations
 from betastream.events.reasons import Reason
 from betastream.events.rules import Kind, Rules, matches, read_count, read_flag, read_number
@@ -72,14 +72,14 @@ class RawEvents:
         for path, patterns in self.rules.mapping.drop.items():
             _note(reason, self._read(f"drop:{path}", partial(matches, patterns)), Reason.dropped)
         impressions, clicks, single, _ = self._amounts(reason)
-        joinable, impression_id = self._join_ids(single & (impressions + clicks > 0), reason)
+        flaw = np.zeros(self.size, dtype=np.int8)
+        joinable, impression_id = self._join_ids(single & (impressions + clicks > 0), flaw)
         ads, ad = self._ads(reason)
         if (nameless := ad == NO_AD).any():
             _note(reason, nameless & ~(joinable & (impressions == 0)), Reason.no_ad_id)
             _note(reason, nameless & (self.rules.join != "all"), Reason.click_without_ad)
         campaigns, campaign = self._campaigns(reason)
-        time, ahead = self._event_times(None if record_time_ms is None else record_time_ms[record], reason)
-        flaw = np.zeros(self.size, dtype=np.int8)
+        time, own_time = self._event_times(None if record_time_ms is None else record_time_ms[record], reason)
         observed = self._observations(impressions, clicks, single, ad, flaw)
         events = Events(
             ads,
@@ -91,7 +91,7 @@ class RawEvents:
             time,
             impressions,
             clicks,
-            ahead,
+            own_time,
             joinable,
             impression_id,
             flaw,
@@ -137,15 +137,15 @@ class RawEvents:
         odd = self._read(role, lambda value: isinstance(value, Odd))
         return np.where(odd & is_event, np.nan, self._read(role, read_count))
 
-    def _join_ids(self, single: Bools, reason: Ints) -> tuple[Bools, Objects]:
+    def _join_ids(self, single: Bools, flaw: Ints) -> tuple[Bools, Objects]:
         if not self._impression_ids:
             return np.zeros(self.size, dtype=bool), np.broadcast_to(objects([""]), self.size)
         ids = np.full(self.size, "", dtype=object)
         for start, values in self._impression_ids:
-            texts, problems = read_ids(values)
+            texts, unusable = read_impression_ids(values)
             rows = slice(start, start + len(texts))
             ids[rows] = objects(texts)
-            _note(reason[rows], single[rows], problems)
+            _note(flaw[rows], single[rows] & unusable, Reason.bad_impression_id)
         return single & ids.astype(bool), ids
 
     def _ids(self, role: str, reason: Ints) -> tuple[list[str], Ints]:
@@ -178,19 +178,22 @@ class RawEvents:
         return names.tolist(), index[codes]
 
     def _event_times(self, kafka_ms: Floats | None, reason: Ints) -> tuple[Floats, Bools]:
+        """Each event's time, and whether that is its own and not Kafka's."""
         time = np.zeros(self.size)
         for start, part in self._times:
             time[start : start + len(part)] = part
         _note(reason, np.isnan(time), Reason.bad_time)
         if kafka_ms is None:
-            return time, np.zeros(self.size, dtype=bool)
+            return time, time > 0
         # A clock that runs ahead would make every later event look old, so such a time gives way to Kafka's.
         # That often comes from the same clock; only then is this machine's clock used.
         now_ms = time_ns() // 1_000_000
         unborn = kafka_ms > now_ms + limits.FUTURE_MS
         kafka_ms = np.where(unborn, now_ms, kafka_ms) if unborn.any() else kafka_ms
-        ahead = (kafka_ms > 0) & ((time > kafka_ms + limits.FUTURE_MS) | (unborn & (time == 0)))
-        return np.where(ahead | ((time == 0) & (kafka_ms > 0)), kafka_ms, time), ahead
+        if (unstamped := kafka_ms <= 0).any():
+            kafka_ms = np.where(unstamped, np.minimum(time, now_ms), kafka_ms)
+        own_time = (time > 0) & (time <= kafka_ms + limits.FUTURE_MS)
+        return np.where(own_time, time, kafka_ms), own_time
 
 
 def _note(reason: Ints, wrong: Any, why: Reason | Ints) -> None:

@@ -11,7 +11,6 @@ class Reason(IntEnum):
     other_type = auto()
     duplicate = auto()
     orphan = auto()
-    late = auto()
     dropped = auto()
     # Rejected.
     oversized = auto()
@@ -33,14 +32,19 @@ class Reason(IntEnum):
     # Rejected by the store's scripts.
     too_many_ads = auto()
     too_many_campaigns = auto()
-    impression_id_overused = auto()
-    # The event counts; only the measure's value is rejected.
+    # The event counts; only this one value is rejected.
     bad_measure = auto()
     negative_measure = auto()
+    bad_impression_id = auto()
 
     @property
     def is_rejection(self) -> bool:
         return self > Reason.dropped
+
+    @property
+    def spares_event(self) -> bool:
+        """Whether the event counts all the same, without the value that was at fault."""
+        return self >= Reason.too_many_campaigns
 
 
 class Unreadable(Exception):

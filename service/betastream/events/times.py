@@ -39,10 +39,10 @@ class TimeReader:
             # Subtracting the epoch refuses a time without a zone, which the slower way below reads.
             with suppress(TypeError, ValueError):
                 seconds = [(moment - _EPOCH).total_seconds() for moment in map(datetime.fromisoformat, values)]
-                return _whole(floats(seconds) * 1000)
+                return _from_dates(floats(seconds) * 1000)
         index = {value: position for position, value in enumerate(dict.fromkeys(values))}
         number, parsed = floats([self._one(value) for value in index]).reshape(-1, 2).T
-        distinct = np.where(parsed, _whole(number), self._from_numbers(number))
+        distinct = np.where(parsed, _from_dates(number), self._from_numbers(number))
         return floats(distinct[list(map(index.__getitem__, values))])
 
     def _one(self, value: Any) -> tuple[float, bool]:
@@ -74,6 +74,11 @@ class TimeReader:
                 number[number == digits] = day.timestamp() * 1000
         per_ms = np.select([number >= 1e17, number >= 1e14, (number >= 3e8) & (number < 1e11)], [1e6, 1e3, 1e-3], 1)
         return _whole(np.minimum(number, 1e30) / per_ms)
+
+
+def _from_dates(milliseconds: Floats) -> Floats:
+    """A date such as 0001-01-01 or 9999-12-31 is how many programs write that there is none."""
+    return _whole(np.where((milliseconds < 0) | (milliseconds >= _YEAR_3000_MS), 0, milliseconds))
 
 
 def _whole(milliseconds: Floats) -> Floats:

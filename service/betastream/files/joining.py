@@ -5,30 +5,66 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import count
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from betastream.arrays import Ints, Objects, objects
+from betastream import limits
+from betastream.arrays import Bools, Ints, Objects, objects
 from betastream.events.batch import NO_AD, Events
 from betastream.events.ids import digests
-from betastream.settings import Measure
+from betastream.settings import Join, Measure
 
 _BUCKETS = 32
-_ROW = [("high", "u8"), ("low", "u4"), ("ad", "i4"), ("campaign", "i4"), ("time", "f8"), ("click", "?")]
+_ROW = [
+    ("high", "u8"),
+    ("low", "u4"),
+    ("ad", "i4"),
+    ("campaign", "i4"),
+    ("time", "f8"),
+    ("click", "?"),
+    ("weight", "f8"),
+]
+
+
+class _Run(NamedTuple):
+    """An event and its copies: the same id, ad and kind, each within the window of the one before."""
+
+    ad: int
+    first_ms: float
+    last_ms: float
+
+    def gap_ms(self, other: "_Run") -> float:
+        """An event without a time is near every other."""
+        if not (self.first_ms and other.first_ms):
+            return 0
+        return max(self.first_ms - other.last_ms, other.first_ms - self.last_ms, 0)
+
+
+def _find_impression(click: _Run, impressions: list[_Run], window_ms: float) -> _Run | None:
+    """A click cannot really come before its impression. If it seems to, by however much, its clock is wrong."""
+    own = [each for each in impressions if click.ad in (each.ad, NO_AD)]
+    within_window = [each for each in own if click.gap_ms(each) <= window_ms]
+    candidates = within_window or [each for each in own if each.first_ms > click.last_ms]
+    return min(candidates, key=click.gap_ms) if len({each.ad for each in candidates}) == 1 else None
+
+
+def _changes(column: Any) -> Bools:
+    return np.append(True, column[1:] != column[:-1])
 
 
 class FileJoin(ExitStack):
     """Events wait on disk, sorted into buckets by id, so that only one bucket need fit in memory."""
 
-    def __init__(self, window_ms: float, measures: dict[str, Measure]) -> None:
+    def __init__(self, settings: Join, measures: dict[str, Measure]) -> None:
         super().__init__()
-        self._window_ms, self._measures = window_ms, measures
+        self._settings, self._measures = settings, measures
         self._row = np.dtype([*_ROW, ("observed", "f8", (len(measures), 3))])
         self._buckets: dict[int, IO[bytes]] = {}
         self._ads: defaultdict[str, int] = defaultdict(count().__next__)
         self._campaigns: defaultdict[str, int] = defaultdict(count(1).__next__, {"": 0})
         self.skipped: Counter[str] = Counter()
+        self.unmatched_clicks = 0
 
     def add(self, events: Events) -> None:
         events = events.separated().compacted()
@@ -36,7 +72,8 @@ class FileJoin(ExitStack):
         rows["high"], rows["low"] = digest[:, :8].copy().view("u8")[:, 0], digest[:, 8:].copy().view("u4")[:, 0]
         rows["ad"] = np.array([*map(self._ads.__getitem__, events.ads), NO_AD])[events.ad]
         rows["campaign"] = np.array(list(map(self._campaigns.__getitem__, events.campaigns)))[events.campaign]
-        rows["time"], rows["click"] = events.time_ms, events.clicks
+        rows["time"], rows["click"] = events.time_ms, events.clicks > 0
+        rows["weight"] = events.impressions + events.clicks
         for index, table in enumerate(events.observed.values()):
             rows["observed"][:, index] = table
         bucket = rows["low"] % _BUCKETS
@@ -54,57 +91,90 @@ class FileJoin(ExitStack):
             yield self._join(np.frombuffer(file.read(), self._row), ads, campaigns.tolist(), rank)
 
     def _join(self, rows: Any, ads: Objects, campaigns: list[str], rank: Ints) -> Events:
-        rows = rows[np.lexsort([rows[name] for name in ("time", "ad", "click", "low", "high")])]
+        rows = rows[np.lexsort([-rows["weight"], *(rows[name] for name in ("time", "ad", "click", "low", "high"))])]
+        starts_id = _changes(rows["high"]) | _changes(rows["low"])
+        after_pause = np.append(True, np.diff(rows["time"]) > self._settings.window_ms)
+        starts_run = starts_id | _changes(rows["click"]) | _changes(rows["ad"]) | after_pause
+        id_number = np.cumsum(starts_id) - 1
+        without_id = self._placeholders(rows, id_number, starts_run)[id_number]
+        is_first = starts_run | without_id
+        self.skipped["duplicate"] += int((~is_first).sum())
 
-        def changes(name: str) -> Any:
-            return np.append(True, rows[name][1:] != rows[name][:-1])
-
-        new_id = changes("high") | changes("low")
-        starts = new_id | changes("click") | changes("ad") | np.append(True, np.diff(rows["time"]) > self._window_ms)
-        first, sighting = np.flatnonzero(starts), np.cumsum(starts) - 1
-        self.skipped["duplicate"] += len(rows) - len(first)
-        seen = rows[first]
-        owner = self._owners(seen, rows["time"][np.append(first[1:], len(rows)) - 1], np.cumsum(new_id)[first])
-        counted, observed = owner[sighting] != NO_AD, rows["observed"] * starts[:, None, None]
-        ad, kept = np.where(counted, owner[sighting], rows["ad"]), counted | observed.any((1, 2))
-        rows, counts, nothing = rows[kept], (starts & counted)[kept] * 1.0, np.zeros(kept.sum(), dtype=bool)
+        owner = self._owners(rows, id_number, is_first, without_id)
+        counted = owner != NO_AD
+        observed = rows["observed"] * is_first[:, None, None]
+        may_count_alone = ~rows["click"] | observed.any((1, 2)) | (not self._settings.require_impression)
+        kept = counted | (may_count_alone & (rows["ad"] != NO_AD))
+        ad, weight = np.where(counted, owner, rows["ad"])[kept], (rows["weight"] * counted)[kept]
+        rows, nothing = rows[kept], np.zeros(kept.sum(), dtype=np.intp)
         events = Events(
             ads,
             campaigns,
-            record=nothing * 0,
-            reason=nothing * 0,
-            ad=ad[kept],
-            campaign=rank[rows["campaign"] * ~rows["click"]],
+            record=nothing,
+            reason=nothing,
+            ad=ad,
+            campaign=rank[rows["campaign"] * (rows["ad"] != NO_AD)],
             time_ms=rows["time"],
-            impressions=counts * ~rows["click"],
-            clicks=counts * rows["click"],
-            ahead=nothing,
-            joinable=nothing,
+            impressions=weight * ~rows["click"],
+            clicks=weight * rows["click"],
+            own_time=rows["time"] > 0,
+            joinable=rows["click"],
             impression_id=nothing.astype(object),
-            flaw=nothing * 0,
+            flaw=nothing,
             measures=self._measures,
             observed={name: observed[kept, index] for index, name in enumerate(self._measures)},
         )
         return events.compacted()
 
-    def _owners(self, seen: Any, until: Any, id_number: Ints) -> Ints:
-        """The ad that each sighting counts for, or NO_AD."""
-        owner = np.where(seen["click"], NO_AD, seen["ad"])
-        earned: dict[int, int] = {}
-        clicks = np.flatnonzero(seen["click"])
-        clicks = clicks[np.argsort(seen["time"][clicks], kind="stable")]
-        ad, since, is_click, last = seen["ad"].tolist(), seen["time"].tolist(), seen["click"].tolist(), until.tolist()
-        for click, row in zip(clicks.tolist(), np.searchsorted(id_number, id_number[clicks]).tolist(), strict=True):
-            near = []
-            while not is_click[row]:
-                gap = max(since[row] - last[click], since[click] - last[row], 0) if since[row] and since[click] else 0
-                if gap <= self._window_ms and ad[click] in (ad[row], NO_AD):
-                    near.append((gap, since[row], row))
-                row += 1
-            if len({ad[each] for *_, each in near}) != 1:
-                self.skipped["orphan"] += 1
-            elif earned.setdefault(impression := min(near)[2], click) != click:
-                self.skipped["duplicate"] += 1
+    def _placeholders(self, rows: Any, id_number: Ints, starts_run: Bools) -> Bools:
+        """By id: whether it has more impressions of one ad than retries explain, or more events than a page has."""
+        row = np.arange(len(rows))
+        place_in_run = row - np.maximum.accumulate(row * starts_run)
+        found = np.zeros(id_number[-1] + 1, dtype=bool)
+        found[id_number[~rows["click"] & (place_in_run + 1 >= limits.COPIES_PER_ID)]] = True
+
+        most, reach_ms = limits.EVENTS_PER_ID, self._settings.window_ms + self._settings.lateness_ms
+        crowded = (np.bincount(id_number)[id_number] > most) & (place_in_run < limits.COPIES_PER_ID)
+        order = np.lexsort([rows["time"][crowded], id_number[crowded]])
+        ids, times = id_number[crowded][order], rows["time"][crowded][order]
+        too_dense = (ids[most:] == ids[:-most]) & (times[most:] - times[:-most] <= reach_ms)
+        found[ids[most:][too_dense]] = True
+        return found
+
+    def _owners(self, rows: Any, id_number: Ints, is_first: Bools, without_id: Bools) -> Ints:
+        """The ad that each row counts for, or NO_AD. Within an id the impressions come first."""
+        needs_verdict = rows["click"] & ~without_id
+        owner = np.where(is_first & ~needs_verdict, rows["ad"], NO_AD)
+        self.skipped["orphan"] += int((without_id & (rows["ad"] == NO_AD)).sum())
+
+        firsts = np.flatnonzero(is_first)
+        lasts = np.append(firsts[1:], len(rows)) - 1
+        relevant = np.isin(id_number[firsts], id_number[needs_verdict])
+        firsts, lasts = firsts[relevant], lasts[relevant]
+        by_time = np.argsort(rows["time"][firsts], kind="stable")
+        firsts, lasts = firsts[by_time], lasts[by_time]
+        runs = map(_Run, rows["ad"][firsts].tolist(), rows["time"][firsts].tolist(), rows["time"][lasts].tolist())
+        impressions: defaultdict[int, list[_Run]] = defaultdict(list)
+        clicks = []
+        for row, number, is_click, run in zip(
+            firsts.tolist(), id_number[firsts].tolist(), rows["click"][firsts].tolist(), runs, strict=True
+        ):
+            if is_click:
+                clicks.append((row, number, run))
             else:
-                owner[click] = ad[impression]
+                impressions[number].append(run)
+
+        clicked = set()
+        for row, number, click in clicks:
+            impression = _find_impression(click, impressions.get(number, []), self._settings.window_ms)
+            if (number, impression) in clicked:
+                self.skipped["duplicate"] += 1
+            elif impression:
+                clicked.add((number, impression))
+                owner[row] = impression.ad
+            elif click.ad == NO_AD or self._settings.require_impression:
+                self.skipped["orphan"] += 1
+            else:
+                self.unmatched_clicks += 1
+                owner[row] = click.ad
         return owner

@@ -26,6 +26,7 @@ _EXPLANATIONS = {
     Reason.bad_count: "a count is not a whole number, or a click is not 0 or 1 (--impressions names totals)",
     Reason.bad_time: "its time cannot be read (--time-format states the pattern)",
     Reason.bad_measure: "a measure's value or exposure is not a finite number",
+    Reason.bad_impression_id: "its impression id is neither text nor a whole number",
     Reason.too_many_items: "it holds over 1,000 events; write one JSON object a line",
     Reason.not_json: "it is not JSON; each line must hold one whole document, in UTF-8",
 }
@@ -35,6 +36,7 @@ _EXPLANATIONS = {
 class Reading:
     measures: dict[str, Measure]
     skipped: Counter[str] = field(default_factory=Counter)
+    unmatched_clicks: int = 0
     faults: dict[int, str] = field(default_factory=dict)
     """The first few, by line."""
     totals_lines: list[int] = field(default_factory=list)
@@ -94,7 +96,7 @@ def _read(request: FileRequest, settings: Settings, advance: Callable[[int], Non
             events = events[within]
         reading.add(events)
 
-    with FileJoin(settings.join.window_ms, settings.measures) as join:
+    with FileJoin(settings.join, settings.measures) as join:
         for chunk in _chunks(request, settings):
             events = chunk.raw.interpret()
             reading.note(chunk, events)
@@ -109,6 +111,7 @@ def _read(request: FileRequest, settings: Settings, advance: Callable[[int], Non
         for events in join.results():
             add_within_range(events)
     reading.skipped += join.skipped
+    reading.unmatched_clicks = join.unmatched_clicks
     # A file that says nothing of conversions must not add its clicks to their exposure.
     for name in [name for name, table in reading.counts.samples.items() if not table[:, 1].any()]:
         del reading.counts.samples[name]

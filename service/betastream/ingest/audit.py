@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from betastream.ingest.clocks import Clock
 from betastream.ingest.cluster import Cluster, Topic
 from betastream.ingest.cursor import Cursor
+from betastream.ingest.log_end import LogEnd
 from betastream.ingest.records import Partition
 from betastream.store import ledger
 from betastream.store.ledger import TopicEntry
@@ -68,5 +69,6 @@ def audit(
             gaps.append(Gap(partition, stored, start, False, start - lowest, message))
         else:
             state = states[known.index(lowest)].get(partition.source)
-            cursors.append(Cursor(partition, stored, lowest, lowest, end, Clock(state.newest_ms if state else 0)))
+            clock = Clock(state.clock_ms if state else 0)
+            cursors.append(Cursor(partition, stored, lowest, lowest, LogEnd(end), clock))
     return cursors, gaps

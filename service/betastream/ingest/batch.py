@@ -2,10 +2,10 @@
 
 import json
 from bisect import bisect_right
-from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import pairwise
+from typing import SupportsInt
 
 import numpy as np
 
@@ -15,14 +15,15 @@ from betastream.events.batch import NO_AD, Events
 from betastream.events.decoder import Decoder
 from betastream.events.interpret import RawEvents
 from betastream.events.reasons import Reason
+from betastream.ingest.clocks import SAMPLE_EVENTS
 from betastream.ingest.cursor import Cursor
 from betastream.ingest.records import Partition, Records
 from betastream.store.layout import shard_numbers
 from betastream.store.ledger import Commit
-from betastream.store.steps import Progress, StepWriter
+from betastream.store.steps import PartitionReport, Progress, StepWriter
 from betastream.store.store import Store
 
-_MOST_EVENTS, _MOST_JOINED_EVENTS = 450_000, 40_000
+_MOST_EVENTS, _MOST_JOINED_EVENTS = 450_000, 100_000
 _MOST_BYTES, _MOST_DISTINCT_BYTES = 44 << 20, 10 << 20
 
 
@@ -59,9 +60,8 @@ class TopicBatch:
     def distribute(self, cursors: dict[int, Cursor], writer: StepWriter, shards: list["ShardBatch"]) -> None:
         """Give each shard the events that are its own and that lie past its stored offsets."""
         events = self.raw.interpret(np.concatenate([each.times_ms for _, each in self._slices], dtype=np.float64))
-        if self.raw.joins:
-            self._mark_late(events, cursors, writer.lateness_ms)
         accepted = events.reason == 0
+        self._advance_clocks(events, accepted, cursors)
         set_aside, owner = ~accepted | (events.flaw > 0), np.zeros(len(events), dtype=np.uint8)
         if len(shards) > 1:
             # What belongs to no ad goes to shard 0.
@@ -70,39 +70,43 @@ class TopicBatch:
         for number, shard in enumerate(shards):
             unseen = [each.offsets >= (cursors[partition].stored[number] or 0) for partition, each in self._slices]
             mine = (owner == number) & np.concatenate(unseen)[events.record]
-            self._set_aside(events, mine & set_aside, shard.progress)
+            shard.tally("read:impression", np.count_nonzero(mine & (events.impressions > 0)))
+            shard.tally("read:click", np.count_nonzero(mine & (events.clicks > 0)))
+            self._set_aside(events, mine & set_aside, shard)
             counted.append(np.packbits(mine & accepted))
         # The records were only kept to show the rejected ones.
         self._slices, self.raw = [], RawEvents(self.decoder.rules)
         for shard, rows in zip(shards, counted, strict=True):
             self._count(events[np.unpackbits(rows, count=len(events)).view(bool)], writer, shard)
 
-    def _mark_late(self, events: Events, cursors: dict[int, Cursor], lateness_ms: float) -> None:
-        partition = np.repeat([number for number, _ in self._slices], np.diff(self._firsts))[events.record]
-        for number, cursor in cursors.items():
-            if len(rows := np.flatnonzero(events.joinable & (events.reason == 0) & (partition == number))):
-                late = cursor.clock.advance(events.time_ms[rows], events.ahead[rows], lateness_ms)
-                events.reason[rows[late]] = Reason.late
+    def _advance_clocks(self, events: Events, accepted: Bools, cursors: dict[int, Cursor]) -> None:
+        bounds = pairwise(np.searchsorted(events.record, self._firsts))
+        for (partition, _), (start, end) in zip(self._slices, bounds, strict=True):
+            rows = start + np.flatnonzero(accepted[start:end])[-SAMPLE_EVENTS:]
+            joined = np.count_nonzero(events.joinable[start:end] & accepted[start:end])
+            cursors[partition].clock.advance(events.time_ms[rows], events.own_time[rows], int(joined))
 
     def _count(self, events: Events, writer: StepWriter, shard: "ShardBatch") -> None:
         if not len(events):
             return
         progress = shard.progress
-        progress.totals[f"accepted_from:{self.topic}"] = len(events)
+        shard.tally(f"accepted_from:{self.topic}", len(events))
         progress.first_ms = min(progress.first_ms or np.inf, float(events.time_ms.min()))
         progress.last_ms = max(progress.last_ms, float(events.time_ms.max()))
         shard.steps += writer.events(events)
 
-    def _set_aside(self, events: Events, rows: Bools, progress: Progress) -> None:
+    def _set_aside(self, events: Events, rows: Bools, shard: "ShardBatch") -> None:
         if not rows.any():
             return
-        totals, why = Counter(progress.totals), events.reason_or_flaw
-        for code, count in zip(*np.unique(why[rows], return_counts=True), strict=True):
-            reason = Reason(code)
-            totals[f"{'rejected' if reason.is_rejection else 'skipped'}:{reason.name}"] += int(count)
-            if reason.is_rejection and reason < Reason.bad_measure:
-                totals[f"rejected_from:{self.topic}"] += int(count)
-        progress.totals = dict(totals)
+        why, is_click = events.reason_or_flaw, events.clicks > 0
+        is_impression = ~is_click & (events.impressions > 0)
+        kinds = {":click": is_click, ":impression": is_impression, "": ~is_click & ~is_impression}
+        for kind, of_kind in kinds.items():
+            for code, count in zip(*np.unique(why[rows & of_kind], return_counts=True), strict=True):
+                reason = Reason(code)
+                shard.tally(f"{'rejected' if reason.is_rejection else 'skipped'}:{reason.name}{kind}", count)
+                if reason.is_rejection and not reason.spares_event:
+                    shard.tally(f"rejected_from:{self.topic}", count)
         for row in np.flatnonzero(rows & (why > Reason.dropped))[-limits.REJECTS_KEPT :]:
             index = bisect_right(self._firsts, events.record[row]) - 1
             (partition, records), position = self._slices[index], int(events.record[row]) - self._firsts[index]
@@ -113,7 +117,7 @@ class TopicBatch:
                 "offset": int(records.offsets[position]),
                 "sample": (records.values[position] or b"")[: limits.REJECT_SAMPLE_BYTES].decode(errors="replace"),
             }
-            progress.rejects.append(json.dumps(entry))
+            shard.progress.rejects.append(json.dumps(entry))
 
 
 @dataclass
@@ -121,22 +125,20 @@ class ShardBatch:
     progress: Progress
     steps: list[bytes] = field(default_factory=list)
 
+    def tally(self, name: str, amount: SupportsInt) -> None:
+        self.progress.totals[name] = self.progress.totals.get(name, 0) + int(amount)
+
 
 def commits(
     store: Store, writer: StepWriter, topics: dict[str, int], cursors: Collection[Cursor], batches: Iterable[TopicBatch]
 ) -> list[Commit]:
     """Every shard gets a commit, even with nothing to add: it also proves that the offsets still stand."""
-    reports: dict[str, dict[str, Any]] = {}
+    reports: dict[str, PartitionReport] = {}
     shards = [ShardBatch(Progress(topics, reports)) for _ in store.shards]
     for batch in batches:
         own = {cursor.partition.number: cursor for cursor in cursors if cursor.partition.topic == batch.topic}
         batch.distribute(own, writer, shards)
-    for cursor in cursors:
-        reports[cursor.partition.source] = {
-            "newest": cursor.clock.newest_ms,
-            "at_end": cursor.at_end,
-            "end": cursor.end_offset,
-        }
+    reports.update({cursor.partition.source: cursor.report() for cursor in cursors})
     result = []
     for shard, content in zip(store.shards, shards, strict=True):
         moves = {}

@@ -10,13 +10,15 @@ import numpy as np
 from betastream.ingest import wire
 from betastream.ingest.clocks import Clock
 from betastream.ingest.faust_app import decompressed, each_record
+from betastream.ingest.log_end import LogEnd
 from betastream.ingest.records import Partition, RecordBatch, Records
+from betastream.store.steps import PartitionReport
 
 _SLICE_BYTES = 1_500_000
 _FEWEST_PACKED = 400
 _OBJECT_BYTES = 64
 _BACKLOG_RECORDS = 30_000
-_END_TRUSTED_SECONDS = 2
+_UNSERVED_SECONDS = 10
 
 
 @dataclass(eq=False)
@@ -27,21 +29,34 @@ class Cursor:
     position: int
     """The next offset to decode."""
     fetch_offset: int
-    end_offset: int
+    end: LogEnd
     clock: Clock = field(default_factory=Clock)
-    end_seen: float = -float("inf")
+    served_at: float = field(default_factory=time.monotonic)
+    """When a fetch last brought records, or showed that there are none to get."""
     paused: bool = False
     batches: deque[RecordBatch] = field(default_factory=deque)
     buffered_bytes: int = 0
     _misses: int = 0
 
     @property
-    def at_end(self) -> bool:
-        return self.position >= self.end_offset and time.monotonic() - self.end_seen < _END_TRUSTED_SECONDS
+    def has_readable(self) -> bool:
+        return self.position < self.end.readable
 
     @property
     def has_backlog(self) -> bool:
-        return self.end_offset - self.position > _BACKLOG_RECORDS
+        return self.end.readable - self.position > _BACKLOG_RECORDS
+
+    def report(self) -> PartitionReport:
+        """Called once for each batch."""
+        within_reach = self.has_readable and time.monotonic() - self.served_at < _UNSERVED_SECONDS
+        return {
+            "clock": self.clock.time_ms,
+            "events": self.clock.take_weight(),
+            "end_offset": self.end.high_watermark,
+            "complete_ago": self.end.complete_ago_ms(self.position),
+            "catching_up": bool(self.batches) or within_reach,
+            "reads_old_records": self.position < self.end.at_opening,
+        }
 
     def next_slice(self) -> Records:
         taken, headers, bodies, size, start = [], [], [], 0, self.position

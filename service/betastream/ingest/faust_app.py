@@ -141,15 +141,17 @@ class BatchConsumer(driver.Consumer):
         try:
             response = await client.send(leader, request)
             for topic, partitions in response.topics:
-                for number, code, _, stable_offset, *rest in partitions:
+                for number, code, high_watermark, stable_offset, *rest in partitions:
                     error = errors.for_code(code)
                     if error is errors.NoError:
                         aborted = rest[-3 if response.API_VERSION >= 11 else -2] or ()
                         fetched[Partition(topic, number)] = Fetched(
-                            committed_batches(rest[-1] or b"", aborted), stable_offset
+                            committed_batches(rest[-1] or b"", aborted), high_watermark, stable_offset
                         )
                     elif error is errors.OffsetOutOfRangeError:
-                        fetched[Partition(topic, number)] = Fetched([], stable_offset, out_of_range=True)
+                        fetched[Partition(topic, number)] = Fetched(
+                            [], high_watermark, stable_offset, out_of_range=True
+                        )
                     elif error.retriable or error.invalid_metadata:
                         await client.force_metadata_update()
                     else:

@@ -29,21 +29,17 @@ class Feed:
 
     @property
     def behind(self) -> bool:
-        return any(not cursor.paused and cursor.position < cursor.end_offset for cursor in self.cursors)
+        return any(not cursor.paused and cursor.has_readable for cursor in self.cursors)
 
     def hold_back(self, backlog: dict[str, float], window_ms: float) -> None:
         """Pause partitions that are over a window ahead of one with a backlog, which would only fill the join."""
         own = {cursor.partition.source: cursor for cursor in self.cursors}
         clocks = [clock for source, clock in backlog.items() if source not in own]
-        clocks += [
-            max(cursor.clock.newest_ms, backlog.get(source, 0))
-            for source, cursor in own.items()
-            if source in backlog and not cursor.at_end
-        ]
+        clocks += [cursor.clock.time_ms for source, cursor in own.items() if source in backlog and cursor.has_readable]
         limit = min(clocks, default=float("inf")) + window_ms
         for cursor in self.cursors:
             # A partition at its end is still asked for more, so that it is known to be at its end.
-            cursor.paused = cursor.clock.newest_ms > limit and cursor.position < cursor.end_offset
+            cursor.paused = cursor.clock.has_joined and cursor.clock.time_ms > limit and cursor.has_readable
 
     def take(self, poll: bool) -> tuple[Partition, Records] | None:
         """The next records. `poll` starts a batch, and also asks for records not yet known of."""
@@ -87,11 +83,11 @@ class Feed:
         hungry = [
             cursor for cursor in self.cursors if not cursor.paused and cursor.buffered_bytes <= self._allowance(cursor)
         ]
-        if not poll and all(cursor.fetch_offset >= cursor.end_offset for cursor in hungry):
+        if not poll and all(cursor.fetch_offset >= cursor.end.readable for cursor in hungry):
             return
         by_leader: dict[int, dict[Cursor, int]] = {}
         # The broker fills a reply in the order asked, so those that have waited longest go first.
-        for cursor in sorted(hungry, key=attrgetter("end_seen")):
+        for cursor in sorted(hungry, key=attrgetter("served_at")):
             by_leader.setdefault(self._consumer.leader(cursor.partition), {})[cursor] = cursor.fetch_offset
         total_bytes = max(1 << 20, _FETCH_BYTES // max(1, len(by_leader)))
         for leader, offsets in by_leader.items():
@@ -112,10 +108,12 @@ class Feed:
                     continue
                 if fetched.out_of_range:
                     raise OutOfRange(cursor.partition)
-                # Compaction can leave offsets without records at the end of a log; an empty reply shows that.
-                cursor.end_offset = min(offset, fetched.end_offset) if empty else fetched.end_offset
-                if fetched.batches or offset >= cursor.end_offset:
-                    cursor.end_seen = time.monotonic()
+                # A reply can be empty although records exist, as while tiered storage fetches them.
+                # They still count as lag, but waiting for them would hold up the batch.
+                readable = min(offset, fetched.last_stable_offset) if empty else fetched.last_stable_offset
+                cursor.end.note(fetched.high_watermark, readable)
+                if fetched.batches or offset >= readable:
+                    cursor.served_at = time.monotonic()
                 if fetched.batches:
                     cursor.batches += fetched.batches
                     cursor.buffered_bytes += sum(len(batch.data) for batch in fetched.batches)

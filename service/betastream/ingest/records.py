@@ -44,6 +44,8 @@ class RecordBatch(NamedTuple):
 @dataclass
 class Fetched:
     batches: list[RecordBatch]
-    end_offset: int
-    """Just past the last committed record."""
+    high_watermark: int
+    """Just past the last record."""
+    last_stable_offset: int
+    """Where the earliest open transaction begins, or else the high watermark."""
     out_of_range: bool = False

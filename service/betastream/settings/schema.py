@@ -84,6 +84,8 @@ class Join(Section):
     window_seconds: int = Field(3600, ge=1, le=30 * 86_400)
     lateness_seconds: int = Field(3600, ge=0, le=365 * 86_400)
     idle_seconds: float = Field(30, gt=0)
+    require_impression: bool = False
+    max_ids: int = Field(20_000_000, ge=1)
 
     @property
     def window_ms(self) -> int:
@@ -92,6 +94,14 @@ class Join(Section):
     @property
     def lateness_ms(self) -> int:
         return self.lateness_seconds * 1000
+
+    @property
+    def slot_ms(self) -> int:
+        """Ids whose events fall into one slot are forgotten together."""
+        return math.ceil((self.window_ms + self.lateness_ms) / 120)
+
+    def ids_per_shard(self, shards: int) -> int:
+        return math.ceil(self.max_ids / shards)
 
 
 class Override(Section):

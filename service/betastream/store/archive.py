@@ -14,7 +14,7 @@ from betastream.store.layout import FORMAT
 from betastream.store.store import Store
 
 _SAME_IN_EACH_SHARD = ("offsets", "partitions", "history")
-_OWN_TO_EACH_SHARD = ("meta", "totals", "priors", "ads", "measures", "join", "join_ads")
+_OWN_TO_EACH_SHARD = ("meta", "totals", "priors", "learned", "ads", "measures", "open_ids", "join_ads")
 
 
 class Header(msgspec.Struct):

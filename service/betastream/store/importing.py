@@ -4,60 +4,27 @@ import secrets
 import zlib
 from collections import Counter, defaultdict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import redis
 
 from betastream import limits
 from betastream.errors import UserError
-from betastream.settings import Settings
+from betastream.settings import Join, Settings
+from betastream.store import scripts, upgrade
 from betastream.store.archive import Page, read_archive
 from betastream.store.connection import refuse_eviction
 from betastream.store.layout import FORMAT, IMPORTING, RECORD_BYTES, Shard
+from betastream.store.sightings import NO_AD_REFERENCE, split_entry
 from betastream.store.store import Store
-
-_NO_AD = bytes(8)
-_DIGESTS_PER_MEMBER = 250
-
-
-class _Sighting(NamedTuple):
-    """See lua/sightings.lua."""
-
-    packed: bytes
-    ad: bytes
-    is_click: bool
-    first_ms: int
-    last_ms: int
-
-
-def _sightings(entry: bytes) -> list[_Sighting]:
-    found = []
-    while entry:
-        head = int.from_bytes(entry[:6], "little")
-        size = 20 if head & 2 else 14
-        span = int.from_bytes(entry[14:size], "little")
-        found.append(_Sighting(entry[:size], entry[6:14], bool(head & 1), head >> 3, (head >> 3) + span))
-        entry = entry[size:]
-    return found
-
-
-def _ad_for_shard(sighting: _Sighting, among: list[_Sighting]) -> bytes:
-    """A click that names no ad stays with its nearest impression."""
-    if sighting.ad != _NO_AD:
-        return sighting.ad
-    gaps = [
-        (max(each.first_ms - sighting.last_ms, sighting.first_ms - each.last_ms), each.ad)
-        for each in among
-        if not each.is_click
-    ]
-    return min(gaps, default=(0, _NO_AD))[1]
 
 
 class _Import:
-    def __init__(self, client: redis.Redis, shards: list[Shard], window_ms: int) -> None:
-        self._client, self._shards, self._slot_ms = client, shards, -(-window_ms // 60)
+    def __init__(self, client: redis.Redis, shards: list[Shard], join: Join) -> None:
+        self._client, self._shards, self._join = client, shards, join
         self._meta: dict[bytes, bytes] = {}
         self._totals: Counter[bytes] = Counter()
+        self._forgotten_ms = 0
 
     def add(self, page: Page) -> None:
         if not page.fields:
@@ -68,8 +35,10 @@ class _Import:
             self._add_totals(page)
         elif page.key == "rejects":
             self._client.rpush(self._shards[0].key("rejects"), *(entry for _, entry in page.fields))
+        elif page.key == "open_ids":
+            self._add_open_ids(page.fields)
         elif page.key == "join":
-            self._add_join(page)
+            self._add_format_1_ids(page)
         elif page.key in ("ads", "measures", "join_ads"):
             self._add_by_ad(page)
         else:
@@ -78,11 +47,12 @@ class _Import:
 
     def finish(self) -> None:
         """Shard 0 gets its id last, since that is what makes the store exist."""
-        if self._totals:
-            self._write(self._shards[0], "totals", self._totals)
+        if totals := {field: total for field, total in self._totals.items() if total}:
+            self._write(self._shards[0], "totals", totals)
         self._client.ltrim(self._shards[0].key("rejects"), 0, limits.REJECTS_KEPT - 1)
         # A new id, or the old store and this one would share a consumer group and each get half of the partitions.
         identity = {b"id": secrets.token_hex(8), b"format": FORMAT, b"shards": len(self._shards)}
+        identity[b"forgotten"] = self._forgotten_ms
         for shard in reversed(self._shards):
             self._write(shard, "meta", {**self._meta, **identity})
 
@@ -90,8 +60,11 @@ class _Import:
         self._client.hset(shard.key(key), mapping=fields)
 
     def _add_meta(self, page: Page) -> None:
-        for field, value in page.fields:
-            self._meta[field] = max(self._meta.get(field, value), value, key=int) if field == b"horizon" else value
+        meta = dict(page.fields)
+        forgotten_ms = int(meta.get(b"forgotten", upgrade.forgotten_ms(meta.get(b"horizon"), self._join)))
+        self._forgotten_ms = max(self._forgotten_ms, forgotten_ms)
+        # The watermark's own fields are worked out afresh.
+        self._meta |= {field: value for field, value in meta.items() if field.startswith((b"topic:", b"measure:"))}
 
     def _add_totals(self, page: Page) -> None:
         for field, text in page.fields:
@@ -110,27 +83,31 @@ class _Import:
             if page.key == "ads" and (campaigns := {record[RECORD_BYTES:] for record in fields.values()} - {b""}):
                 self._client.sadd(shard.key("campaigns"), *campaigns)
 
-    def _add_join(self, page: Page) -> None:
-        parts: defaultdict[Shard, defaultdict[bytes, set[_Sighting]]] = defaultdict(lambda: defaultdict(set))
-        for digest, entry in page.fields:
-            for sighting in (sightings := _sightings(entry)):
-                checksum = int.from_bytes(_ad_for_shard(sighting, sightings)[:4], "little")
-                parts[self._shards[checksum % len(self._shards)]][digest].add(sighting)
-        for shard, entries in parts.items():
-            slots = defaultdict(list)
-            held: Any = self._client.hmget(shard.key("join"), list(entries))
-            for (digest, own), earlier in zip(entries.items(), held, strict=True):
-                own.update(_sightings(earlier or b""))
-                slots[max(each.last_ms for each in own) // self._slot_ms + 1].append(digest)
-            self._write(
-                shard, "join", {digest: b"".join(each.packed for each in own) for digest, own in entries.items()}
-            )
-            members = {
-                bytes([len(part := due[at : at + _DIGESTS_PER_MEMBER])]) + b"".join(part): slot * self._slot_ms
-                for slot, due in slots.items()
-                for at in range(0, len(due), _DIGESTS_PER_MEMBER)
-            }
-            self._client.zadd(shard.key("join_due"), members, gt=True)
+    def _add_format_1_ids(self, page: Page) -> None:
+        digests, old_entries = zip(*page.fields, strict=True)
+        entries, orphans, repeated_clicks = zip(*upgrade.upgraded_entries(list(old_entries), self._join), strict=True)
+        self._totals.update({b"skipped:orphan:click": sum(orphans), b"skipped:duplicate:click": sum(repeated_clicks)})
+        self._add_open_ids(list(zip(digests, entries, strict=True)))
+
+    def _add_open_ids(self, entries: list[tuple[bytes, bytes]]) -> None:
+        arguments: defaultdict[Shard, list[bytes]] = defaultdict(list)
+        for digest, entry in entries:
+            for shard, part in self._entry_by_shard(entry).items():
+                arguments[shard] += [digest, part]
+        for shard, own in arguments.items():
+            scripts.IMPORT_IDS.run(self._client, shard, self._join.slot_ms, *own)
+
+    def _entry_by_shard(self, entry: bytes) -> dict[Shard, bytes]:
+        """A sighting goes to its ad's shard, and a click without an ad to that of the first sighting with one."""
+        if not (sightings := split_entry(entry)):
+            return dict.fromkeys(self._shards, entry)
+        named = next((each for each in sightings if not each.startswith(NO_AD_REFERENCE)), NO_AD_REFERENCE)
+        parts: defaultdict[Shard, bytes] = defaultdict(bytes)
+        for sighting in sightings:
+            reference = named if sighting.startswith(NO_AD_REFERENCE) else sighting
+            checksum = int.from_bytes(reference[:4], "little")
+            parts[self._shards[checksum % len(self._shards)]] += sighting
+        return parts
 
 
 def import_store(client: redis.Redis, settings: Settings, path: Path) -> Store:
@@ -149,10 +126,8 @@ def import_store(client: redis.Redis, settings: Settings, path: Path) -> Store:
     client.set(hold, IMPORTING)
     for shard in every:
         client.unlink(*(key for key in shard.keys() if key != hold))  # noqa: SIM118
-    job, pages = (
-        _Import(client, every[: settings.store.shards or exported_shards], settings.join.window_ms),
-        read_archive(path),
-    )
+    job = _Import(client, every[: settings.store.shards or exported_shards], settings.join)
+    pages = read_archive(path)
     next(pages)
     for page in pages:
         job.add(page)

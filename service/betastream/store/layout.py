@@ -11,7 +11,7 @@ import numpy as np
 from betastream.arrays import Ints, objects
 from betastream.events.counts import WIDTH, AdCounts
 
-FORMAT = 1
+FORMAT = 2
 # What the key `hold` says during an import.
 IMPORTING = b"import"
 RECORD_BYTES = 8 * WIDTH
@@ -26,12 +26,14 @@ KEY_NAMES = (
     "rejects",
     "partitions",
     "priors",
+    "learned",
     "measures",
-    "join",
-    "join_due",
+    "open_ids",
+    "open_ids_due",
     "join_ads",
     "history",
     "workers",
+    "replicas",
     "hold",
     "lease",
 )

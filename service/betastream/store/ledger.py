@@ -20,13 +20,14 @@ class Held(Conflict):
 
 
 class Vanished(Conflict):
-    """The shard is gone, or belongs to another store."""
+    """The shard is gone, belongs to another store, or has another format."""
 
 
 _REFUSALS = {
     b"offset": (Conflict, "another writer moved the offset"),
     b"hold": (Held, "an export or import holds the store; try again when it has finished"),
     b"store": (Vanished, "the store vanished from Redis meanwhile"),
+    b"kind": (UserError, "a step is of a kind that this release does not know, so nothing was written; upgrade it"),
 }
 
 

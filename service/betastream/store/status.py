@@ -20,10 +20,15 @@ _WRONG_MAPPING_REJECTS = 1000
 
 class PartitionState(NamedTuple):
     clock_ms: float
-    newest_ms: float
+    """The event time that it has been read up to."""
+    events: float
+    """Its recent events in the join, which weigh its clock against the others."""
     end_offset: float
-    last_at_end_ms: float
-    moved_ms: float
+    """Its high watermark."""
+    complete_ms: float
+    """By Redis's clock, the last moment at which it held no record that is still unread."""
+    catching_up_ms: float
+    """By Redis's clock, when it last had unread records within reach."""
 
 
 class WorkerReport(msgspec.Struct):
@@ -44,15 +49,19 @@ class Status:
     first_event_ms: float = 0
     last_event_ms: float = 0
     open_impression_ids: int = 0
+    fullest_shard_ids: int = 0
     partitions: dict[str, PartitionState] = field(default_factory=dict)
     lag: dict[str, int] = field(default_factory=dict)
     workers: dict[str, WorkerReport] = field(default_factory=dict)
 
-    def group(self, name: str) -> dict[str, int]:
-        """The totals `name:x`, by x."""
-        return {
-            key.partition(":")[2]: total for key, total in sorted(self.totals.items()) if key.startswith(f"{name}:")
-        }
+    def group(self, name: str, kind: str | None = None) -> dict[str, int]:
+        """The totals `name:x` by x. Those named `name:x:kind` are added up over the kinds, unless one is asked for."""
+        found: Counter[str] = Counter()
+        for key, total in sorted(self.totals.items()):
+            group, member, its_kind, *_ = f"{key}::".split(":")
+            if group == name and kind in (None, its_kind):
+                found[member] += total
+        return dict(+found)
 
     @property
     def caught_up(self) -> bool:
@@ -68,7 +77,7 @@ class Status:
 
 
 def _caught_up(partitions: dict[str, PartitionState], now_ms: float) -> bool:
-    return all(now_ms - state.last_at_end_ms < _BEHIND_MS for state in partitions.values())
+    return all(now_ms - state.complete_ms < _BEHIND_MS for state in partitions.values())
 
 
 def read_caught_up(store: Store | None) -> bool:
@@ -84,7 +93,9 @@ def read_status(store: Store) -> Status:
         status.last_event_ms = max(status.last_event_ms, totals.pop("last_event", 0))
         firsts = filter(None, (status.first_event_ms, totals.pop("first_event", 0)))
         status.first_event_ms = min(firsts, default=0)
-        status.open_impression_ids += store.client.hlen(shard.key("join"))
+        ids = store.client.hlen(shard.key("open_ids"))
+        status.open_impression_ids += ids
+        status.fullest_shard_ids = max(status.fullest_shard_ids, ids)
         status.totals.update(totals)
     offsets = ledger.offsets(store)
     for source, state in status.partitions.items():

@@ -12,6 +12,7 @@ from betastream.settings import Settings
 from betastream.store import scripts
 from betastream.store.connection import refuse_eviction
 from betastream.store.layout import FORMAT, IMPORTING, Shard
+from betastream.store.upgrade import upgrade_shard
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,13 @@ class Store:
             raise UserError(f"Redis holds no store under the prefix {settings.store.prefix!r}")
         return store
 
+    def upgraded(self, settings: Settings) -> Self:
+        """For writers. Migrates the shards that have an older format; shard 0 comes last, as it speaks for all."""
+        for shard in reversed(self.shards):
+            if self.client.hget(shard.key("meta"), "format") == b"1":
+                upgrade_shard(self.client, shard, settings, len(self.shards))
+        return self
+
     @classmethod
     def open(cls, client: redis.Redis, settings: Settings) -> Self:
         """For writers. Creates the store, or any shard of it that Redis has lost."""
@@ -65,7 +73,7 @@ class Store:
         for name, measure in settings.measures.items():
             for shard in store.shards:
                 client.hsetnx(shard.key("meta"), f"measure:{name}", measure.stored_as)
-        return store
+        return store.upgraded(settings)
 
     @property
     def home(self) -> Shard:

@@ -5,6 +5,13 @@ local RECORD = '<ddddddddddd'
 local NAMED_RECORD = RECORD .. 'c0'
 -- A change is a record followed by its campaign's index, from 0, and its number of events.
 local CHANGE, CHANGE_BYTES = '<ddddddddddddd', RECORD_BYTES + 16
+-- Lua's unpack takes fewer than 8,000 values, and each ad needs two.
+local MOST_ADS_AT_ONCE = 3000
+
+-- The change that adds one event's impressions and clicks, or takes them back if they are negative.
+local function pack_correction(time, n, k)
+  return struct.pack(CHANGE, n, k, time, time, 0, n, n, n, k, k, k, 0, 0)
+end
 
 -- Lua's own > follows the server's locale.
 local function bytewise_after(one, other)
@@ -31,7 +38,8 @@ local function admit_campaigns(names, limits)
   return refused
 end
 
--- `changes` holds one change for each of `ids`, from byte `at`. Returns the set of ids that there was no room for.
+-- `changes` holds one change for each of `ids`, from byte `at`. Only corrections may repeat an id.
+-- Returns the set of ids that there was no room for.
 local function add_counts(ids, campaigns, changes, at, step)
   local read, write, sub, max = struct.unpack, struct.pack, string.sub, math.max
   local limits, turned_away = step.limits, {}
@@ -39,10 +47,12 @@ local function add_counts(ids, campaigns, changes, at, step)
   local room = limits.ads - redis.call('HLEN', ADS)
   local records = redis.call('HMGET', ADS, unpack(ids))
   local updates, count, impressions, clicks = {}, 0, 0, 0
+  local corrected = {}
 
   for i = 1, #ids do
     local n, k, first, last, named, n1, n2, n3, k1, k2, k3, index, events = read(CHANGE, changes, at)
-    local campaign, old = campaigns[index + 1], records[i]
+    local place = events == 0 and corrected[ids[i]]
+    local campaign, old = campaigns[index + 1], place and updates[place] or records[i]
     at = at + CHANGE_BYTES
     if not old and room <= 0 then
       refuse('too_many_ads', events, ids[i], limits)
@@ -78,9 +88,13 @@ local function add_counts(ids, campaigns, changes, at, step)
         if k < 0 then clicks, k = clicks - k, 0 end
         n1, n2, n3, k1, k2, k3 = max(n1, 0), max(n2, 0), max(n3, 0), max(k1, 0), max(k2, 0), max(k3, 0)
       end
-      updates[count + 1] = ids[i]
-      updates[count + 2] = write(NAMED_RECORD, n, k, first, last, named, n1, n2, n3, k1, k2, k3, campaign)
-      count = count + 2
+      if not place then
+        updates[count + 1] = ids[i]
+        count = count + 2
+        place = count
+        if events == 0 then corrected[ids[i]] = place end
+      end
+      updates[place] = write(NAMED_RECORD, n, k, first, last, named, n1, n2, n3, k1, k2, k3, campaign)
     end
   end
 

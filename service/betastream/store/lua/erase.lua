@@ -1,6 +1,6 @@
 -- Resets or removes ads. With `idle_before`, an ad that has had an event since then is spared.
-local function erase_ads(step, references)
-  local measures = {}
+local function erase_ads(step, packed, at)
+  local references, measures = packed:sub(at), {}
   for _, field in ipairs(redis.call('HKEYS', META)) do measures[#measures + 1] = field:match('^measure:(.*)') end
   for i, record in ipairs(redis.call('HMGET', ADS, unpack(step.ids))) do
     if record then

@@ -1,71 +1,63 @@
--- When the join may forget an impression id. JOIN_DUE lists ids by the end of the time slot they were seen in,
--- many to a member, since a member for each would cost more than the sighting itself.
+-- Forgets impression ids. OPEN_IDS_DUE lists each open id once, in a group that is scored by the end of a time slot.
+-- When the watermark is a window and the lateness past a slot, its groups are deleted in bulk.
+-- Needs tally.lua and sightings.lua.
 
-local DIGEST_BYTES, DIGESTS_PER_MEMBER = 12, 250
-
--- No event older than this takes part in the join.
-local function read_horizon()
-  return tonumber(redis.call('HGET', META, 'horizon') or 0)
+local function read_time(field)
+  return tonumber(redis.call('HGET', META, field) or 0)
 end
 
--- A member starts with its number of ids, so the first in a slot is the emptiest.
-local function schedule(slot_end, digests)
-  local score = whole(slot_end)
-  for first = 1, #digests, DIGESTS_PER_MEMBER do
-    local last = math.min(first + DIGESTS_PER_MEMBER - 1, #digests)
-    local count, packed = last - first + 1, table.concat(digests, '', first, last)
-    local emptiest = count < DIGESTS_PER_MEMBER and redis.call('ZRANGEBYSCORE', JOIN_DUE, score, score, 'LIMIT', 0, 1)[1]
-    if emptiest and emptiest:byte() + count <= DIGESTS_PER_MEMBER then
-      redis.call('ZREM', JOIN_DUE, emptiest)
-      count, packed = count + emptiest:byte(), emptiest:sub(2) .. packed
-    end
-    redis.call('ZADD', JOIN_DUE, 'GT', score, string.char(count) .. packed)
-  end
+local function slot_end(time, join)
+  return math.ceil(time / join.slot) * join.slot
 end
 
-local function forget_if_past(digests, cutoff, window)
-  local past, seen = {}, {}
-  for i, entry in ipairs(redis.call('HMGET', JOIN, unpack(digests))) do
-    if entry and not seen[digests[i]] then
-      seen[digests[i]] = true
-      local lone = #entry == SIGHTING_BYTES and entry:byte() % 8 == 0
-      local sightings, latest = not lone and read_sightings(entry), lone and struct.unpack(SPAN, entry) / 8 or 0
-      if sightings then
-        for _, each in ipairs(sightings) do latest = math.max(latest, each.to) end
-      end
-      -- Otherwise a later slot lists the id too.
-      if latest < cutoff then
-        past[#past + 1] = digests[i]
-        if sightings then
-          local _, orphans, repeats = match_clicks(sightings, window)
-          tally('skipped:orphan', orphans)
-          tally('skipped:duplicate', repeats)
-        end
-      end
+local function list_group(due, digests)
+  if #digests > 0 then redis.call('ZADD', OPEN_IDS_DUE, whole(due), cmsgpack.pack(digests)) end
+end
+
+-- `groups` holds lists of digests by the end of their slot.
+local function add_to_group(groups, due, digest)
+  local group = groups[due] or {}
+  groups[due], group[#group + 1] = group, digest
+end
+
+local function list_groups(groups)
+  for due, digests in pairs(groups) do list_group(due, digests) end
+end
+
+-- Deletes the ids that have had no event since `cutoff`, and lists the others anew. Returns how many it deleted.
+local function forget_group(digests, cutoff, join)
+  local entries = redis.call('HMGET', OPEN_IDS, unpack(digests))
+  local past, count, still_open = {}, 0, {}
+  for i = 1, #digests do
+    local entry = entries[i]
+    -- An id with a single event was listed for that event's time.
+    local newest = entry and #entry ~= SIGHTING_BYTES and newest_time(entry)
+    if newest and newest > cutoff then
+      add_to_group(still_open, slot_end(newest, join), digests[i])
+    else
+      count = count + 1
+      past[count] = digests[i]
     end
   end
-  if #past > 0 then redis.call('HDEL', JOIN, unpack(past)) end
+  list_groups(still_open)
+  return count > 0 and redis.call('HDEL', OPEN_IDS, unpack(past)) or 0
 end
 
--- Forgets about `budget` ids that no event can reach any more.
-local function expire(horizon, window, budget)
-  local cutoff = horizon - window
+-- Looks at about `budget` ids. Past the limit of open ids, the oldest go before their time.
+local function expire(join, budget)
+  local cutoff = read_time('watermark') - join.window - join.lateness
+  local excess = redis.call('HLEN', OPEN_IDS) - join.max_ids
+  local forgotten = 0
   while budget > 0 do
-    local member = redis.call('ZRANGEBYSCORE', JOIN_DUE, '-inf', whole(cutoff), 'LIMIT', 0, 1)[1]
-    if not member then return end
-    redis.call('ZREM', JOIN_DUE, member)
-    local digests = {}
-    for i = 1, member:byte() do digests[i] = member:sub((i - 1) * DIGEST_BYTES + 2, i * DIGEST_BYTES + 1) end
-    forget_if_past(digests, cutoff, window)
+    local group, score = unpack(redis.call('ZRANGE', OPEN_IDS_DUE, 0, 0, 'WITHSCORES'))
+    local due = tonumber(score or 0)
+    if not group or (due > cutoff and excess <= 0) then break end
+    redis.call('ZREMRANGEBYRANK', OPEN_IDS_DUE, 0, 0)
+    local digests = cmsgpack.unpack(group)
+    local deleted = forget_group(digests, due, join)
+    if deleted > 0 then forgotten = due end
+    excess = excess - deleted
     budget = budget - #digests - 5
   end
-end
-
-local function advance_horizon(slowest_clock, join)
-  local horizon = read_horizon()
-  if slowest_clock < math.huge and slowest_clock - join.lateness > horizon then
-    horizon = slowest_clock - join.lateness
-    redis.call('HSET', META, 'horizon', whole(horizon))
-  end
-  expire(horizon, join.window, 5000)
+  if forgotten > 0 and forgotten > read_time('forgotten') then redis.call('HSET', META, 'forgotten', whole(forgotten)) end
 end

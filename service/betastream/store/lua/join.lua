@@ -1,84 +1,23 @@
--- Counts events that carry an impression id.
+-- Counts events that carry an impression id. store/steps.py describes the step.
 --
--- Nearly every impression is new, so the worker folds them all in. This adds the clicks that find their impression
--- and takes back the impressions that were copies, by comparing what an id counts for before and after.
+-- Nearly every impression is new, so the worker has folded them all into the step's counts, and an impression whose id
+-- is unknown only needs storing. Every other event is judged with all that is known of its id, and the counts are
+-- corrected wherever a verdict differs from the stored one.
+-- Needs tally.lua, ads.lua, measures.lua, sightings.lua, verdicts.lua and expiry.lua.
 
--- Notes that an event counts `amount` more times. Amounts that cancel leave no trace.
-local function note(notes, ad, event, amount)
-  local key = ad .. (event.click and event.to or '') .. ':' .. event.from
-  notes[key] = notes[key] or {ad = ad, click = event.click, from = event.from, to = event.to, amount = 0}
-  notes[key].amount = notes[key].amount + amount
-end
+local ROW, ROW_BYTES = 'c' .. DIGEST_BYTES .. 'c' .. SIGHTING_BYTES, DIGEST_BYTES + SIGHTING_BYTES
+local COUNTS = {[COUNTED] = true, [UNMATCHED] = true, [UNCHECKED] = true}
+local TALLIES = {
+  [UNMATCHED] = 'counted:unmatched',
+  [UNCHECKED] = 'counted:unchecked',
+  [DUPLICATE] = 'skipped:duplicate',
+  [ORPHAN] = 'skipped:orphan',
+}
 
-local function note_counted(notes, sightings, window, amount)
-  for _, each in ipairs(sightings) do
-    if not each.click then note(notes, each.ad, each, amount) end
-  end
-  for impression, click in pairs((match_clicks(sightings, window))) do note(notes, impression.ad, click, amount) end
-end
-
-local function pack_correction(notes)
-  local first, last, n, k = math.huge, 0, {0, 0, 0, 0}, {0, 0, 0, 0}
-  for _, each in ipairs(notes) do first, last = math.min(first, each.from), math.max(last, each.to) end
-  for _, each in ipairs(notes) do
-    local sums = each.click and k or n
-    for i, half_life in ipairs({math.huge, H1, H2, H3}) do
-      sums[i] = sums[i] + each.amount * 0.5 ^ ((last - each.from) / half_life)
-    end
-  end
-  return struct.pack(CHANGE, n[1], k[1], first, last, 0, n[2], n[3], n[4], k[2], k[3], k[4], 0, 0)
-end
-
-local function apply_corrections(by_ad, step)
-  local ids, changes = {}, {}
-  for ad, notes in pairs(by_ad) do
-    -- An ad that was removed has no name here any more.
-    local id = redis.call('HGET', JOIN_ADS, ad)
-    if id then
-      ids[#ids + 1], changes[#changes + 1] = id, pack_correction(notes)
-      local impressions, clicks = struct.unpack('<dd', changes[#changes])
-      for _, measure in ipairs(step.measures) do
-        if measure.per then add_sample(measure, id, measure.per == 'click' and clicks or impressions, 0, 0, 0) end
-      end
-    end
-    if #ids == 3000 then
-      add_counts(ids, {''}, table.concat(changes), 1, step)
-      ids, changes = {}, {}
-    end
-  end
-  if #ids > 0 then add_counts(ids, {''}, table.concat(changes), 1, step) end
-end
-
--- Returns the id's new entry, and for each arrival whether it was the first of its copies.
-local function update_entry(entry, arrivals, horizon, step, corrections)
-  local window, firsts, notes, sightings = step.join.window, {}, {}, read_sightings(entry)
-  note_counted(notes, sightings, window, -1)
-  for _, new in ipairs(read_sightings(arrivals)) do
-    if not new.click then note(notes, new.ad, new, -1) end
-    local copies = new.from >= horizon and add_sighting(sightings, new, window, step.limits.sightings)
-    firsts[#firsts + 1] = copies == 0
-    if copies then
-      tally('skipped:duplicate', copies)
-    elseif copies == false then
-      tally('skipped:late', 1)
-    else
-      refuse('impression_id_overused', 1, redis.call('HGET', JOIN_ADS, new.ad) or '', step.limits)
-    end
-  end
-  note_counted(notes, sightings, window, 1)
-  for _, each in pairs(notes) do
-    if each.amount ~= 0 then
-      corrections[each.ad] = corrections[each.ad] or {}
-      table.insert(corrections[each.ad], each)
-    end
-  end
-  return pack_sightings(sightings), firsts
-end
-
--- Folds the impressions in, and returns the references of the ads that there was no room for.
-local function add_impressions(step, packed, at)
-  local refused, names = {}, {}
-  if #step.ids == 0 then return refused end
+-- Adds the step's counts. Returns the ads' ids by reference, and the references of the ads that found no room.
+local function add_folded(step, packed, at)
+  local names, refused, fields = {}, {}, {}
+  if #step.ids == 0 then return names, refused end
   local turned_away = add_counts(step.ids, step.campaigns, packed, at, step)
   add_samples(step, turned_away)
   at = at + #step.ids * CHANGE_BYTES
@@ -88,56 +27,208 @@ local function add_impressions(step, packed, at)
     if turned_away[id] then
       refused[reference] = true
     else
-      names[#names + 1] = reference
-      names[#names + 1] = id
+      names[reference] = id
+      fields[#fields + 1] = reference
+      fields[#fields + 1] = id
     end
   end
-  if #names > 0 then redis.call('HSET', JOIN_ADS, unpack(names)) end
-  return refused
+  if #fields > 0 then redis.call('HSET', JOIN_ADS, unpack(fields)) end
+  return names, refused
 end
 
--- Each of a measure's `values` is an event's position, from 0, and its stated exposure, n and value.
-local function add_values(step, places, firsts)
-  for _, measure in ipairs(step.measures) do
+-- False for an ad that was removed, or that the join has never counted for.
+local function ad_id(job, reference)
+  if job.names[reference] == nil then job.names[reference] = redis.call('HGET', JOIN_ADS, reference) end
+  return job.names[reference]
+end
+
+-- Sets an event aside to be judged.
+local function arrive(job, digest, packed_sighting, row)
+  local sighting = read_sighting(packed_sighting, 1)
+  if job.refused[sighting.ad] then
+    job.feeds_nothing[row] = true
+    return
+  end
+  sighting.row = row
+  if not job.arrivals[digest] then
+    job.arrivals[digest] = {}
+    job.digests[#job.digests + 1] = digest
+  end
+  table.insert(job.arrivals[digest], sighting)
+end
+
+local function row_at(job, row)
+  return job.first_row_at + (row - 1) * ROW_BYTES
+end
+
+local function arrive_rows(job, first_row, last_row)
+  for row = first_row, last_row do
+    local digest, sighting = struct.unpack(ROW, job.packed, row_at(job, row))
+    arrive(job, digest, sighting, row)
+  end
+end
+
+-- An id whose events are older than the watermark is kept as if they were on time, so that copies are still noticed.
+local function first_due(job, time)
+  return slot_end(math.max(time, job.watermark), job.step.join)
+end
+
+-- The fast way, for impressions of one time slot that no other event of the step shares an id with.
+local function store_lone_impressions(job, first_row, count, time)
+  local read, packed, at = struct.unpack, job.packed, row_at(job, first_row)
+  local digests, sightings = {}, {}
+  for i = 1, count do digests[i], sightings[i], at = read(ROW, packed, at) end
+
+  local entries = redis.call('HMGET', OPEN_IDS, unpack(digests))
+  local fields, opened, size = {}, {}, 0
+  for i = 1, count do
+    if entries[i] then
+      arrive(job, digests[i], sightings[i], first_row + i - 1)
+    else
+      size = size + 1
+      opened[size] = digests[i]
+      fields[2 * size - 1] = digests[i]
+      fields[2 * size] = sightings[i]
+    end
+  end
+  if size > 0 then redis.call('HSET', OPEN_IDS, unpack(fields)) end
+  list_group(first_due(job, time), opened)
+end
+
+local function correct(job, sighting, sign)
+  local id = ad_id(job, sighting.ad)
+  if id then
+    table.insert(sign > 0 and job.additions or job.removals, {id, sighting.click, sighting.time, sign * sighting.weight})
+  end
+end
+
+local function tally_outcome(sighting, sign)
+  local field = TALLIES[sighting.outcome]
+  if field then tally(field .. (sighting.click and ':click' or ':impression'), sign * sighting.events) end
+end
+
+-- Gives a sighting its verdict, undoing the one that it had.
+local function pronounce(job, sighting, outcome, ad)
+  local did_count = COUNTS[sighting.outcome]
+  if sighting.click and COUNTS[outcome] and not did_count and not ad_id(job, ad) then outcome = ORPHAN end
+  if sighting.outcome == outcome and sighting.ad == ad then return end
+  local counts_change = did_count ~= COUNTS[outcome] or sighting.ad ~= ad
+
+  tally_outcome(sighting, -1)
+  if counts_change and did_count then correct(job, sighting, -1) end
+  sighting.outcome, sighting.ad = outcome, ad
+  tally_outcome(sighting, 1)
+  if counts_change and COUNTS[outcome] then correct(job, sighting, 1) end
+end
+
+-- Of an event and its copies, only the one that arrived first feeds the measures.
+local function note_copies(job, runs)
+  for _, run in ipairs(runs) do
+    local known_before = false
+    for _, each in ipairs(run) do known_before = known_before or not each.row end
+    for i, each in ipairs(run) do
+      if each.row and (i > 1 or known_before) then job.feeds_nothing[each.row] = true end
+    end
+  end
+end
+
+-- Judges an id's new events together with its stored entry. Returns the new entry, and the time of the newest event.
+local function update_entry(job, entry, arrivals)
+  local join, limits = job.step.join, job.step.limits
+  local newest = newest_time(entry)
+  for _, each in ipairs(arrivals) do newest = math.max(newest, each.time) end
+  if #entry == PLACEHOLDER_BYTES then
+    judge_without_id(arrivals, job.pronounce)
+    return struct.pack(PLACEHOLDER, newest), newest
+  end
+
+  local sightings = read_entry(entry)
+  for _, each in ipairs(arrivals) do
+    each.late = newest < job.late_before
+    sightings[#sightings + 1] = each
+  end
+  local runs, reach = find_runs(sightings), join.window + join.lateness
+  local crowded = #sightings >= limits.copies
+  if crowded and is_placeholder(runs, reach, limits) then
+    judge_without_id(sightings, job.pronounce)
+    return struct.pack(PLACEHOLDER, newest), newest
+  end
+  judge(runs, job.pronounce)
+  if #job.step.measures > 0 then note_copies(job, runs) end
+  return pack_entry(crowded and worth_keeping(runs, newest - reach, limits) or sightings), newest
+end
+
+local function judge_arrivals(job)
+  if #job.digests == 0 then return end
+  local fields, opened = {}, {}
+  for i, old in ipairs(redis.call('HMGET', OPEN_IDS, unpack(job.digests))) do
+    local digest = job.digests[i]
+    local entry, newest = update_entry(job, old or '', job.arrivals[digest])
+    fields[2 * i - 1] = digest
+    fields[2 * i] = entry
+    if not old then add_to_group(opened, first_due(job, newest), digest) end
+  end
+  redis.call('HSET', OPEN_IDS, unpack(fields))
+  list_groups(opened)
+end
+
+-- Each correction is an ad's id, whether it is about clicks, a time, and the amount to add.
+local function apply_corrections(corrections, step)
+  for first = 1, #corrections, MOST_ADS_AT_ONCE do
+    local ids, changes = {}, {}
+    for i = first, math.min(first + MOST_ADS_AT_ONCE - 1, #corrections) do
+      local id, click, time, amount = unpack(corrections[i])
+      ids[#ids + 1] = id
+      changes[#changes + 1] = pack_correction(time, click and 0 or amount, click and amount or 0)
+      for _, measure in ipairs(step.measures) do
+        if measure.per == (click and 'click' or 'impression') then add_sample(measure, id, amount, 0, 0, 0) end
+      end
+    end
+    add_counts(ids, {''}, table.concat(changes), 1, step)
+  end
+end
+
+-- Each of a measure's `values` is an event's row, from 0, and its stated exposure, n and value.
+local function add_values(job)
+  for _, measure in ipairs(job.step.measures) do
     for _, value in ipairs(measure.values) do
-      local digest, turn, ad = unpack(places[value[1] + 1] or {})
-      if digest and (not firsts[digest] or firsts[digest][turn]) then
-        add_sample(measure, redis.call('HGET', JOIN_ADS, ad), value[2], value[3], value[4], 0)
+      local row = value[1] + 1
+      if not job.feeds_nothing[row] then
+        local reference = struct.unpack(SIGHTING, job.packed, row_at(job, row) + DIGEST_BYTES)
+        add_sample(measure, job.names[reference], value[2], value[3], value[4], 0)
       end
     end
   end
 end
 
 local function join_events(step, packed, at)
-  local refused, horizon = add_impressions(step, packed, at), read_horizon()
-  local any_refused, slot_ms = next(refused), math.ceil(step.join.window / 60)
-  local digests, arrivals, slots, places, measured = {}, {}, {}, {}, #step.measures > 0
-  at = at + #step.ids * (CHANGE_BYTES + 8)
-  for row = 1, step.events do
-    local digest, sighting
-    digest, sighting, at = struct.unpack('c12c14', packed, at)
-    if not (any_refused and refused[sighting:sub(7)]) then
-      if not arrivals[digest] then digests[#digests + 1] = digest end
-      arrivals[digest] = (arrivals[digest] or '') .. sighting
-      if measured then places[row] = {digest, #arrivals[digest] / SIGHTING_BYTES, sighting:sub(7)} end
-      local slot = math.floor(struct.unpack(SPAN, sighting) / 8 / slot_ms)
-      local due = slots[slot] or {}
-      slots[slot], due[#due + 1] = due, digest
-    end
-  end
-  if #digests == 0 then return end
+  local names, refused = add_folded(step, packed, at)
+  local forgotten = read_time('forgotten')
+  local job = {
+    step = step, packed = packed, first_row_at = at + #step.ids * (CHANGE_BYTES + 8),
+    names = names, refused = refused,
+    watermark = read_time('watermark'),
+    -- An event from before this time may be a copy of one that is forgotten.
+    late_before = forgotten > 0 and forgotten + step.join.window or 0,
+    digests = {}, arrivals = {}, additions = {}, removals = {}, feeds_nothing = {},
+  }
+  job.pronounce = function(sighting, outcome, ad) pronounce(job, sighting, outcome, ad) end
 
-  local updates, corrections, firsts = {}, {}, {}
-  for i, old in ipairs(redis.call('HMGET', JOIN, unpack(digests))) do
-    local entry = arrivals[digests[i]]
-    if old or #entry > SIGHTING_BYTES or struct.unpack(SPAN, entry) / 8 < horizon then
-      entry, firsts[digests[i]] = update_entry(old or '', entry, horizon, step, corrections)
+  local row = 1
+  for _, group in ipairs(step.lone_impressions) do
+    local earliest, count = unpack(group)
+    if earliest < job.late_before or next(refused) then
+      arrive_rows(job, row, row + count - 1)
+    else
+      store_lone_impressions(job, row, count, earliest)
     end
-    updates[2 * i - 1], updates[2 * i] = digests[i], entry
+    row = row + count
   end
-  redis.call('HSET', JOIN, unpack(updates))
-  for slot, due in pairs(slots) do schedule((slot + 1) * slot_ms, due) end
-  apply_corrections(corrections, step)
-  add_values(step, places, firsts)
-  expire(horizon, step.join.window, 2 * step.events)
+  arrive_rows(job, row, step.events)
+  judge_arrivals(job)
+  -- Additions go first, since a count that was reset meanwhile stops at 0.
+  apply_corrections(job.additions, step)
+  apply_corrections(job.removals, step)
+  add_values(job)
+  expire(step.join, 2 * step.events)
 end

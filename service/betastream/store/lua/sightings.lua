@@ -1,85 +1,50 @@
--- What is known of one impression id: its sightings, and which of them count. docs/events.md has the rules.
+-- The join's state. OPEN_IDS holds one entry for each impression id: every event seen with it, and what became of each.
+-- Needs SIGHTING, SIGHTING_BYTES, the flags and the outcomes from store/sightings.py, which explains the fields.
 
--- A sighting is an impression or a click with all its copies: (first time * 8 + flags) and the ad's reference,
--- then, if the copies differ in time, how much later the last one is.
-local SIGHTING, SIGHTING_BYTES, SPAN = '<I6c8', 14, '<I6'
-local IS_CLICK, HAS_SPAN = 1, 2
 local NO_AD = string.rep('\0', 8)
+local DIGEST_BYTES = 12
+-- The entry of an id that has proved to be a placeholder holds only the time of its newest event.
+local PLACEHOLDER, PLACEHOLDER_BYTES = '<I6', 6
 
-local function read_sightings(packed)
-  local sightings, at = {}, 1
-  while at <= #packed do
-    local head, ad, span
-    head, ad, at = struct.unpack(SIGHTING, packed, at)
-    local flags = head % 8
-    if flags >= HAS_SPAN then span, at = struct.unpack(SPAN, packed, at) end
-    local from = (head - flags) / 8
-    sightings[#sightings + 1] = {ad = ad, click = flags % 2 == IS_CLICK, from = from, to = from + (span or 0)}
-  end
+local function read_sighting(packed, at)
+  local ad, time, flags, outcome, window_seconds, weight, events = struct.unpack(SIGHTING, packed, at)
+  return {
+    ad = ad, time = time, outcome = outcome, window = window_seconds * 1000, weight = weight, events = events,
+    click = bit.band(flags, CLICK) > 0,
+    nameless = bit.band(flags, NAMELESS) > 0,
+    needs_impression = bit.band(flags, NEEDS_IMPRESSION) > 0,
+    late = bit.band(flags, LATE) > 0,
+    copy = bit.band(flags, COPY) > 0,
+  }
+end
+
+local function pack_sighting(each)
+  local flags = (each.click and CLICK or 0)
+    + (each.nameless and NAMELESS or 0)
+    + (each.needs_impression and NEEDS_IMPRESSION or 0)
+    + (each.late and LATE or 0)
+    + (each.copy and COPY or 0)
+  return struct.pack(SIGHTING, each.ad, each.time, flags, each.outcome, each.window / 1000, each.weight, each.events)
+end
+
+local function read_entry(entry)
+  local sightings = {}
+  for at = 1, #entry, SIGHTING_BYTES do sightings[#sightings + 1] = read_sighting(entry, at) end
   return sightings
 end
 
-local function pack_sightings(sightings)
+local function pack_entry(sightings)
   local parts = {}
-  for i, each in ipairs(sightings) do
-    local head, span = each.from * 8 + (each.click and IS_CLICK or 0), each.to - each.from
-    parts[i] = span == 0 and struct.pack(SIGHTING, head, each.ad)
-      or struct.pack(SIGHTING, head + HAS_SPAN, each.ad) .. struct.pack(SPAN, span)
-  end
+  for i, each in ipairs(sightings) do parts[i] = pack_sighting(each) end
   return table.concat(parts)
 end
 
-local function gap(one, other)
-  return math.max(one.from - other.to, other.from - one.to, 0)
-end
-
--- Adds `new`, merged with its copies. Returns how many sightings it swallowed, or nil if there is no room.
-local function add_sighting(sightings, new, window, most)
-  local copies = 0
-  for i = #sightings, 1, -1 do
-    local old = sightings[i]
-    if old.ad == new.ad and old.click == new.click and gap(old, new) <= window then
-      new.from, new.to, copies = math.min(old.from, new.from), math.max(old.to, new.to), copies + 1
-      table.remove(sightings, i)
-    end
+local function newest_time(entry)
+  if #entry == PLACEHOLDER_BYTES then return (struct.unpack(PLACEHOLDER, entry)) end
+  local newest = 0
+  for at = 1, #entry, SIGHTING_BYTES do
+    local _, time = struct.unpack(SIGHTING, entry, at)
+    newest = math.max(newest, time)
   end
-  if #sightings >= most then return nil end
-  sightings[#sightings + 1] = new
-  return copies
-end
-
-local function nearest_impression(click, impressions, window)
-  local best, best_gap
-  for _, impression in ipairs(impressions) do
-    local distance = gap(click, impression)
-    if distance <= window then
-      if best and best.ad ~= impression.ad then return nil end
-      if not best or distance < best_gap or (distance == best_gap and impression.from < best.from) then
-        best, best_gap = impression, distance
-      end
-    end
-  end
-  return best
-end
-
--- The click that each impression earned; then the clicks without an impression, and those that came second.
-local function match_clicks(sightings, window)
-  local candidates, earned, orphans, repeats = {[NO_AD] = {}}, {}, 0, 0
-  for _, each in ipairs(sightings) do
-    if not each.click then
-      candidates[each.ad] = candidates[each.ad] or {}
-      table.insert(candidates[each.ad], each)
-      table.insert(candidates[NO_AD], each)
-    end
-  end
-  for _, click in ipairs(sightings) do
-    if click.click then
-      local impression = nearest_impression(click, candidates[click.ad] or {}, window)
-      local rival = earned[impression]
-      if not impression then orphans = orphans + 1 end
-      if rival then repeats = repeats + 1 end
-      if impression and (not rival or click.from < rival.from) then earned[impression] = click end
-    end
-  end
-  return earned, orphans, repeats
+  return newest
 end

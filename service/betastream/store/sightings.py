@@ -1,0 +1,67 @@
+"""How the join stores one event. The scripts get this format and these constants from here."""
+
+from enum import IntEnum, IntFlag
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from betastream.arrays import Ints
+
+AD_BYTES = 8
+NO_AD_REFERENCE = bytes(AD_BYTES)
+# After the ad's reference come these unsigned little-endian numbers, each with its size in bytes.
+# Up to 30 bytes in all, Redis needs no more memory for an id with one event.
+_NUMBERS = {"time_ms": 6, "flags": 1, "outcome": 1, "window_seconds": 3, "weight": 5, "events": 3}
+SIGHTING_BYTES = AD_BYTES + sum(_NUMBERS.values())
+
+
+class Flag(IntFlag):
+    CLICK = 1
+    NAMELESS = 2
+    """A click that named no ad. While it counts, its reference is that of its impression's ad."""
+    NEEDS_IMPRESSION = 4
+    """It arrived under `join.require_impression`."""
+    LATE = 8
+    """When it arrived, an earlier copy may already have been forgotten."""
+    COPY = 16
+
+
+class Outcome(IntEnum):
+    NEW = 0
+    """A click that is neither counted nor tallied yet. Never stored."""
+    COUNTED = 1
+    UNMATCHED = 2
+    UNCHECKED = 3
+    DUPLICATE = 4
+    ORPHAN = 5
+
+
+LUA_CONSTANTS: dict[str, int | str] = {
+    "SIGHTING": f"<c{AD_BYTES}" + "".join(f"I{size}" for size in _NUMBERS.values()),
+    "SIGHTING_BYTES": SIGHTING_BYTES,
+    "MOST_WEIGHT": 256 ** _NUMBERS["weight"] - 1,
+    "MOST_EVENTS": 256 ** _NUMBERS["events"] - 1,
+    **{name: int(member) for kind in (Flag, Outcome) for name, member in kind.__members__.items()},
+}
+
+
+def pack_sightings(
+    references: Ints,
+    time_ms: ArrayLike,
+    flags: ArrayLike,
+    outcome: ArrayLike,
+    window_seconds: ArrayLike,
+    weight: ArrayLike,
+) -> Ints:
+    """A row of bytes for each row of `references`. `weight` is the impressions or clicks that the event stands for."""
+    columns = [references]
+    for values, size in zip((time_ms, flags, outcome, window_seconds, weight, 1), _NUMBERS.values(), strict=True):
+        numbers = np.empty((len(references), 1), "<u8")
+        numbers[:, 0] = values
+        columns.append(numbers.view(np.uint8)[:, :size])
+    return np.hstack(columns)
+
+
+def split_entry(entry: bytes) -> list[bytes]:
+    """An id's sightings, each starting with its ad's reference. A placeholder's entry has none."""
+    return [entry[at : at + SIGHTING_BYTES] for at in range(0, len(entry) - SIGHTING_BYTES + 1, SIGHTING_BYTES)]

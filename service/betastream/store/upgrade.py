@@ -1,0 +1,155 @@
+"""The migration from store format 1, and all that is still known of that format.
+
+Only the join's open ids and the queued steps differ. The migration may be interrupted, repeated, or run by several
+processes at once. Readers need none of it.
+"""
+
+import logging
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import redis
+
+from betastream.errors import UserError
+from betastream.settings import Join, Settings
+from betastream.store import scripts
+from betastream.store.layout import Shard
+from betastream.store.sightings import AD_BYTES, NO_AD_REFERENCE, Flag, Outcome, pack_sightings
+from betastream.store.steps import StepWriter
+
+log = logging.getLogger(__name__)
+
+_STOP_MESSAGE = "ERR the store was upgraded to format 2; upgrade this worker"
+_UPGRADE = scripts.Script(
+    ("tally", "sightings", "expiry", "restore", "upgrade"), "allow-oom", further_keys=("join", "join_due")
+)
+_IS_CLICK, _HAS_SPAN = 1, 2
+_OLD_ROW_BYTES = 26
+
+
+class _Run(NamedTuple):
+    """Format 1 kept an event and its copies as one: their first and last time."""
+
+    ad: bytes
+    is_click: bool
+    first_ms: int
+    last_ms: int
+
+    def gap_ms(self, other: "_Run") -> int:
+        return max(self.first_ms - other.last_ms, other.first_ms - self.last_ms, 0)
+
+
+class UpgradedEntry(NamedTuple):
+    entry: bytes
+    orphans: int
+    """Format 1 tallied these, and the second clicks on one impression, only when their id expired."""
+    repeated_clicks: int
+
+
+def _runs(entry: bytes) -> list[_Run]:
+    runs = []
+    while entry:
+        head = int.from_bytes(entry[:6], "little")
+        size = 20 if head & _HAS_SPAN else 14
+        first_ms, span_ms = head >> 3, int.from_bytes(entry[14:size], "little")
+        runs.append(_Run(entry[6:14], bool(head & _IS_CLICK), first_ms, first_ms + span_ms))
+        entry = entry[size:]
+    return sorted(runs, key=lambda run: run.first_ms)
+
+
+def _verdicts(runs: list[_Run], window_ms: int) -> list[tuple[Outcome, bytes]]:
+    """What format 1 had counted each run as, and for which ad."""
+    verdicts, clicked = [], set()
+    for run in runs:
+        if not run.is_click:
+            verdicts.append((Outcome.COUNTED, run.ad))
+            continue
+        own = [each for each in runs if not each.is_click and run.ad in (each.ad, NO_AD_REFERENCE)]
+        near = [each for each in own if run.gap_ms(each) <= window_ms]
+        if len({each.ad for each in near}) != 1:
+            verdicts.append((Outcome.ORPHAN, run.ad))
+        elif (impression := min(near, key=run.gap_ms)) in clicked:
+            verdicts.append((Outcome.DUPLICATE, run.ad))
+        else:
+            clicked.add(impression)
+            verdicts.append((Outcome.COUNTED, impression.ad))
+    return verdicts
+
+
+def _flags(run: _Run) -> int:
+    """Format 1 counted no click without its impression."""
+    if not run.is_click:
+        return 0
+    return Flag.CLICK + Flag.NEEDS_IMPRESSION + Flag.NAMELESS * (run.ad == NO_AD_REFERENCE)
+
+
+def _packed(sightings: list[tuple[bytes, int, int, Outcome]], join: Join) -> Any:
+    ads, time_ms, flags, outcomes = zip(*sightings, strict=True)
+    references = np.frombuffer(b"".join(ads), np.uint8).reshape(-1, AD_BYTES)
+    return pack_sightings(references, time_ms, flags, outcomes, join.window_seconds, weight=1)
+
+
+def upgraded_entries(old_entries: list[bytes], join: Join) -> list[UpgradedEntry]:
+    """Format 2's entries for a page of the hash `join`."""
+    sightings: list[tuple[bytes, int, int, Outcome]] = []
+    summaries = []
+    for old in old_entries:
+        runs, start = _runs(old), len(sightings)
+        verdicts = _verdicts(runs, join.window_ms)
+        for run, (outcome, ad) in zip(runs, verdicts, strict=True):
+            sightings.append((ad, run.first_ms, _flags(run), outcome))
+            if run.last_ms > run.first_ms:
+                sightings.append((run.ad, run.last_ms, _flags(run) + Flag.COPY, Outcome.DUPLICATE))
+        outcomes = [outcome for outcome, _ in verdicts]
+        summaries.append((start, len(sightings), outcomes.count(Outcome.ORPHAN), outcomes.count(Outcome.DUPLICATE)))
+    rows = _packed(sightings, join) if sightings else np.zeros(0, np.uint8)
+    return [UpgradedEntry(rows[start:end].tobytes(), *tallies) for start, end, *tallies in summaries]
+
+
+def forgotten_ms(horizon: Any, join: Join) -> int:
+    """The time up to which a format 1 shard with this `horizon` in its meta may have forgotten ids."""
+    return max(int(horizon or 0) - join.window_ms, 0)
+
+
+def _upgraded_step(packed_header: bytes, rest: bytes, writer: StepWriter, join: Join) -> bytes:
+    header = msgspec.msgpack.decode(packed_header)
+    del header["join"]
+    kind, stated_limits = header.pop("kind"), header.pop("limits")
+    if kind == "progress":
+        header["partitions"] = {}
+    if kind == "join":
+        rows_at = len(rest) - header["events"] * _OLD_ROW_BYTES
+        rows = np.frombuffer(rest, np.uint8, offset=rows_at).reshape(-1, _OLD_ROW_BYTES)
+        runs = [_runs(row[12:].tobytes())[0] for row in rows]
+        sightings = [
+            (run.ad, run.first_ms, _flags(run), Outcome.NEW if run.is_click else Outcome.COUNTED) for run in runs
+        ]
+        rest = rest[:rows_at] + np.hstack([rows[:, :12], _packed(sightings, join)]).tobytes()
+        header["lone_impressions"] = []
+    # The process that upgrades may have been started without the workers' limits on ads and campaigns.
+    header["limits"] = writer.limits | {name: stated_limits[name] for name in ("ads", "campaigns")}
+    return writer.header(kind, **header) + rest
+
+
+def upgrade_shard(client: redis.Redis, shard: Shard, settings: Settings, shards: int) -> None:
+    """Stops format 1 writers for good. Raises UserError while an export holds the shard."""
+    join = settings.join
+    if _UPGRADE.run(client, shard, "stop_writers", _STOP_MESSAGE) == b"hold":
+        raise UserError("an export holds the store, so it cannot be upgraded; try again when that has finished")
+    log.info("upgrading shard %d to store format 2", shard.number)
+
+    cursor: int | None = None
+    while cursor != 0:
+        reply: Any = client.hscan(shard.key("join"), cursor or 0, count=1000)
+        cursor, page = reply
+        entries = upgraded_entries(list(page.values()), join)
+        arguments = [part for digest, entry in zip(page, entries, strict=True) for part in (digest, *entry)]
+        _UPGRADE.run(client, shard, "move_ids", join.slot_ms, *arguments)
+
+    writer = StepWriter(settings, shards)
+    steps = [
+        _upgraded_step(header, rest, writer, join) for header, rest in _UPGRADE.run(client, shard, "read_queue") or ()
+    ]
+    horizon = client.hget(shard.key("meta"), "horizon")
+    _UPGRADE.run(client, shard, "finish", forgotten_ms(horizon, join), *steps)
