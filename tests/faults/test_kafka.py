@@ -1,12 +1,20 @@
 import json
+import sys
+import time
 
 import pytest
 from confluent_kafka import TopicPartition
-from confluent_kafka.admin import NewPartitions
+from confluent_kafka.admin import NewPartitions, NewTopic
 
+from betastream.ingest.cluster import Cluster
+from betastream.ingest.records import KafkaUnavailable, Partition
+from betastream.settings import Settings
 from tests.faults.flow import JOIN, Flow
 from tests.servers.kafka import Kafka
 from tests.servers.process import until
+from tests.servers.product import Betastream
+from tests.store.test_join import clicked
+from tests.store.test_watermark import hours_of_impressions
 from tests.support import await_tally, find_store, stored, tally, traffic
 
 
@@ -52,6 +60,74 @@ def test_aborted_and_open_transactions(kafka, topic, redis, start):
     producers[1].abort_transaction()
     kafka.send(topic, after := traffic(200, seed=99))
     await_tally(redis.url, tally(kept + after))
+
+
+def test_records_behind_an_open_transaction_are_lag_and_count_when_it_ends(kafka, redis, start):
+    impressions, clicks = kafka.create_topic(1), kafka.create_topic(1)
+    blocker = kafka.producer(transactional_id=clicks)
+    blocker.init_transactions(60)
+    blocker.begin_transaction()
+    blocker.produce(clicks, b"{}")
+    blocker.flush()
+    kafka.send(impressions, hours_of_impressions(0, 10))
+    kafka.send(clicks, [clicked(f"id-{number}", None, number / 1000) for number in range(0, 10_000, 100)])
+    service = start(topics=[impressions, clicks], join={"idle_seconds": 0.1}).ready()
+    service.reaches(impressions=10_000, clicks=0, lag_records=101, caught_up=False)
+    time.sleep(4)
+    assert service.samples("betastream_open_impression_ids") == [({}, 10_000)]
+    blocker.abort_transaction()
+    service.reaches(impressions=10_000, clicks=100, lag_records=0, caught_up=True, skipped_by_reason={})
+
+
+WITH_EMPTY_FETCHES = """
+from pathlib import Path
+from betastream.cli import main
+from betastream.ingest import faust_app
+real = faust_app.committed_batches
+faust_app.committed_batches = lambda *reply: real(*reply) if Path("fetched").exists() else []
+main()
+"""
+
+
+def test_empty_fetches_do_not_hide_the_records_behind_them(kafka, topic, redis, launch, start):
+    """As from tiered storage, which the test's broker does not have: its real replies are emptied."""
+    kafka.send(topic, events := traffic(300))
+    program = [sys.executable, "-c", WITH_EMPTY_FETCHES]
+    settings = {"brokers": kafka.address, "topics": [topic], "redis": redis.url}
+    worker = launch(lambda folder: Betastream("ingest", folder, program, **settings)).ready()
+    service = start("serve").ready()
+    time.sleep(2)
+    service.reaches(seconds=0, impressions=0, lag_records=300, caught_up=False)
+    (worker.folder / "fetched").touch()
+    await_tally(redis.url, tally(events))
+    service.reaches(caught_up=True)
+
+
+def test_a_partition_without_a_leader_is_no_gap(launch, redis, start):
+    kafka = launch(Kafka)
+    second = launch(kafka.second_broker)
+    until(lambda: len(kafka.admin.list_topics(timeout=5).brokers) == 2)
+    kafka.admin.create_topics([NewTopic("ads", 2, replica_assignment=[[1], [2]])])["ads"].result()
+    kafka.send("ads", events := traffic(300))
+    worker = start("ingest", brokers=kafka.address, topics=["ads"])
+    await_tally(redis.url, tally(events))
+    cluster, partitions = (
+        Cluster(Settings(brokers=kafka.address, topics=["ads"])),
+        [Partition("ads", 0), Partition("ads", 1)],
+    )
+
+    second.kill()
+    # Asked again and again, since librdkafka's answer depends on the stage of the failover.
+    deadline = time.monotonic() + 10
+    while time.monotonic() < deadline:
+        with pytest.raises(KafkaUnavailable):
+            cluster.ends(partitions)
+    refused = worker.command("resume")
+    assert refused.returncode == 1 and "goes on" not in refused.stdout
+    second.start()
+    kafka.send("ads", events)
+    await_tally(redis.url, tally(events * 2), 90)
+    assert "lost" not in worker.log
 
 
 def test_gaps_left_by_compaction(kafka, redis, start):

@@ -50,22 +50,27 @@ class Kafka(Process):
             "log.cleaner.dedupe.buffer.size": 8 << 20,
             "message.max.bytes": 8 << 20,
         } | (properties or {})
-        (self.folder / "server.properties").write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
-        storage = [
-            "kafka.tools.StorageTool",
-            "format",
-            "-t",
-            "A" + secrets.token_hex(10) + "A",
-            "-c",
-            "server.properties",
-        ]
-        subprocess.run([*java, *storage], cwd=self.folder, check=True, capture_output=True)
+        self._java, self._settings, self._cluster_id = java, settings, "A" + secrets.token_hex(10) + "A"
+        self._prepare(self.folder, settings)
         self.admin = AdminClient({"bootstrap.servers": self.address} | QUIET)
 
     def start(self):
         super().start()
         until(lambda: self.admin.list_topics(timeout=1).brokers, 90)
         return self
+
+    def second_broker(self, folder):
+        """Makes a broker, with the id 2, that joins this one's cluster."""
+        address = f"127.0.0.1:{free_port()}"
+        own = {"process.roles": "broker", "node.id": 2, "listeners": f"PLAINTEXT://{address}"}
+        return self._prepare(folder, self._settings | own)
+
+    def _prepare(self, folder, settings):
+        server = Process([*self._java, "kafka.Kafka", "server.properties"], folder)
+        (server.folder / "server.properties").write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+        storage = ["kafka.tools.StorageTool", "format", "-t", self._cluster_id, "-c", "server.properties"]
+        subprocess.run([*self._java, *storage], cwd=folder, check=True, capture_output=True)
+        return server
 
     def create_topic(self, partitions=3, name=None, **config):
         name = name or f"events-{secrets.token_hex(4)}"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
-from confluent_kafka import KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka import OFFSET_END, IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from betastream.errors import UserError
@@ -81,14 +81,23 @@ class Cluster:
         return topics
 
     def starts(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
-        return self._offsets(partitions, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
+        return _all_known(self._offsets(partitions, OffsetSpec.earliest()))  # type: ignore[no-untyped-call]
 
     def ends(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
-        return self._offsets(partitions, OffsetSpec.latest())  # type: ignore[no-untyped-call]
+        """The high watermarks."""
+        return _all_known(self._offsets(partitions, OffsetSpec.latest()))  # type: ignore[no-untyped-call]
+
+    def offsets_at(self, partitions: list[Partition], time_ms: int) -> dict[Partition, int]:
+        """The first record that Kafka stamped at that time or later, or else the end."""
+        # Asked first, so that no record falls between the two answers.
+        ends = self.ends(partitions)
+        found = self._offsets(partitions, OffsetSpec.for_timestamp(time_ms))
+        return _all_known({each: ends[each] if offset == OFFSET_END else offset for each, offset in found.items()})
 
     def _offsets(self, partitions: Iterable[Partition], spec: Any) -> dict[Partition, int]:
         wanted = {TopicPartition(*partition): spec for partition in partitions}
-        asked = self._admin.list_offsets(wanted, request_timeout=_TIMEOUT_SECONDS) if wanted else {}
+        options = {"request_timeout": _TIMEOUT_SECONDS, "isolation_level": IsolationLevel.READ_UNCOMMITTED}
+        asked = self._admin.list_offsets(wanted, **options) if wanted else {}
         found = {}
         for partition, future in asked.items():
             if (answer := self._answer(future.result, f"topic {partition.topic}")) is None:
@@ -112,6 +121,14 @@ class Cluster:
         """A request only says that it timed out; the reason, such as a wrong password, arrives here."""
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
             self._cause = " ".join(error.str().split())
+
+
+def _all_known(offsets: dict[Partition, int]) -> dict[Partition, int]:
+    """While a partition has no leader, librdkafka answers with the offset -1001 and no error."""
+    for partition, offset in offsets.items():
+        if offset < 0:
+            raise KafkaUnavailable(f"topic {partition.topic}, partition {partition.number} has no leader at the moment")
+    return offsets
 
 
 def partitions_of(topics: dict[str, Topic]) -> list[Partition]:
