@@ -6,6 +6,7 @@
 
 brokers: [127.0.0.1:9092]
 # topics: [ad-events]          # if left out, the keys of `mappings`, or else ad-events
+# start: earliest              # or latest, or a time such as 2026-12-31T07:00:00Z: where a topic never read before begins
 
 # redis://, rediss:// (TLS) or unix://. Any node of a cluster will do.
 # Sentinel: redis+sentinel://HOST:PORT,HOST:PORT/NAME/DB

@@ -8,7 +8,7 @@ import socket
 import threading
 
 
-def worker_name() -> str:
+def member_name() -> str:
     return f"{socket.gethostname()}-{secrets.token_hex(3)}"
 
 

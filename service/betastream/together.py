@@ -9,7 +9,7 @@ from betastream import logs
 from betastream.errors import UserError
 from betastream.guard import refuse_open_listening
 from betastream.listening import bind
-from betastream.processes import end_with_parent, stop_on_signal, worker_name
+from betastream.processes import end_with_parent, member_name, stop_on_signal
 from betastream.settings import Settings
 
 _STOP_SECONDS = 8
@@ -34,7 +34,7 @@ def _ingest(settings: Settings, name: str, started: Connection) -> None:
 def run_together(settings: Settings, stop: threading.Event, tick: Callable[[], None] = lambda: None) -> None:
     refuse_open_listening(settings)
     bind(settings).close()
-    context, name = multiprocessing.get_context("spawn"), worker_name()
+    context, name = multiprocessing.get_context("spawn"), member_name()
     outcome, started = context.Pipe(duplex=False)
     worker = context.Process(target=_ingest, args=(settings, name, started))
     worker.start()

@@ -9,6 +9,8 @@ from tests.serve.conftest import ADS, ODD_IDS
 from tests.servers.process import ROOT, until
 from tests.support import Writer
 
+TOTALS = [{"ad_id": ad, "campaign": name, "clicks": k, "impressions": n} for ad, (name, k, n) in ADS.items()]
+
 
 def pages(service, path, **parameters):
     found = [service.get(path, **parameters)]
@@ -51,17 +53,13 @@ def test_lists_page_through_everything_in_order(served):
 
 
 def test_the_bulk_export_and_the_documented_redis_call_agree_with_the_api(served):
-    script = re.search(r"```lua\n(.*?)```", (ROOT / "docs" / "storage.md").read_text(), re.DOTALL)[1]
     exported = pages(served, "/v1/posteriors", limit=10)
     rows = [row for page in exported for row in zip(page["ad_id"], page["alpha"], page["beta"], strict=True)]
     assert [row[0] for row in rows] == sorted(ADS)
     for ad_id, *shapes in rows:
-        posterior, shard = served.ad(ad_id)["posterior"], shard_numbers([ad_id], 2)[0]
-        direct = served.redis.client.eval_ro(
-            script, 2, f"betastream:{{{shard}}}:ads", f"betastream:{{{shard}}}:priors", ad_id
-        )
+        posterior = served.ad(ad_id)["posterior"]
         assert shapes == pytest.approx([posterior["alpha"], posterior["beta"]])
-        assert shapes == pytest.approx(list(map(float, direct)))
+        assert shapes == pytest.approx(posterior_from_redis(served.redis.client, ad_id, shards=2))
 
 
 def test_a_prediction(served):
@@ -153,6 +151,11 @@ def test_what_if(served):
         ("/v1/what-if?clicks=1&impressions=2&prior=0,1", 422, "prior"),
         ("/v1/ads?flag=odd", 422, "flag"),
         ("/v1/ads?cursor=x", 422, "cursor"),
+        ("/v1/ads?flags=ctr_drop", 422, "flags: no such parameter; this route takes campaign, flag,"),
+        ("/v1/ads?flag=ctr_drop&flag=ctr_spike", 422, "flag: may be given only once"),
+        ("/v1/ads/lucky?from=2026-12-01", 422, "from: no such parameter"),
+        ("/v1/ads/lucky/predictive?impressions=9&day=1", 422, "day: no such parameter"),
+        ("/v1/summary?from=2026-12-01", 422, "from: no such parameter"),
     ],
 )
 def test_a_bad_request_names_its_cause(served, path, status, named):
@@ -162,9 +165,7 @@ def test_a_bad_request_names_its_cause(served, path, status, named):
 
 
 def test_replicas_agree_and_a_stated_prior_needs_no_replay(redis, start):
-    Writer(redis.url).write(
-        [{"ad_id": ad, "campaign": name, "clicks": k, "impressions": n} for ad, (name, k, n) in ADS.items()]
-    )
+    Writer(redis.url).write(TOTALS)
     one, other = start("serve").ready(), start("serve").ready()
     until(lambda: other.get("/v1/campaigns/spring")["prior"]["source"] == "learned")
     assert one.ad("lucky")["posterior"] == other.ad("lucky")["posterior"]
@@ -173,9 +174,44 @@ def test_replicas_agree_and_a_stated_prior_needs_no_replay(redis, start):
     assert (posterior["alpha"], posterior["beta"]) == (3, 102)
 
 
+def posterior_from_redis(client, ad_id, shards=1):
+    script = re.search(r"```lua\n(.*?)```", (ROOT / "docs" / "storage.md").read_text(), re.DOTALL)[1]
+    keys = [f"betastream:{{{shard_numbers([ad_id], shards)[0]}}}:{name}" for name in ("ads", "priors")]
+    return list(map(float, client.eval_ro(script, 2, *keys, ad_id)))
+
+
+def test_no_replica_takes_anothers_stated_priors(redis, start):
+    Writer(redis.url).write(TOTALS)
+    stated = start("serve", prior="uniform", ads={"known": {"prior": "1,49"}}).ready()
+    assert posterior_from_redis(redis.client, "lucky") == [3, 4]
+    learned = start("serve").ready()
+    assert stated.ad("lucky")["posterior"]["mean"] == pytest.approx(3 / 7)
+    assert learned.ad("lucky")["posterior"]["mean"] == pytest.approx(0.01, abs=0.003)
+    assert {ad["prior"]["source"] for ad in learned.get("/v1/ads")["ads"]}.isdisjoint({"configured"})
+    assert learned.get("/v1/what-if", impressions=5, clicks=2)["ad"]["prior"]["source"] != "configured"
+
+    until(lambda: list(learned.get("/v1/summary")["disagreeing_settings"]) == ["ads", "prior"])
+    assert ({"setting": "prior"}, 1) in stated.samples("betastream_settings_disagree")
+    until(lambda: "different settings; ads: " in stated.log)
+    posterior = learned.ad("lucky")["posterior"]
+    until(lambda: posterior_from_redis(redis.client, "lucky") == pytest.approx([posterior["alpha"], posterior["beta"]]))
+    stated.stop()
+    assert learned.get("/v1/summary")["disagreeing_settings"] == {}
+
+
+@pytest.mark.parametrize("refusal", ["CONFIG SET maxmemory 1", "ACL SETUSER default -@write"])
+def test_reading_needs_no_write(redis, start, refusal):
+    Writer(redis.url).write(TOTALS)
+    redis.client.execute_command(refusal)
+    service = start("serve").ready()
+    assert service.by_ad("betastream_ad_clicks").keys() == ADS.keys()
+    (listed,) = service.get("/v1/ads", search="lucky")["ads"]
+    assert listed["prior"] == service.ad("lucky")["prior"] and listed["prior"]["source"] == "learned"
+
+
 def test_the_shortcut_answers_as_the_routes_do_also_in_a_crowd(served):
     def both(ad_id):
-        quick, routed = served.ad(ad_id), served.ad(ad_id, unknown="parameter")
+        quick, routed = served.ad(ad_id), served.get("/v1/lookup", id=ad_id)["ads"][0]
         assert quick["ad_id"] == ad_id and quick.keys() == routed.keys()
         assert quick | {"recent": None} == routed | {"recent": None}
         asked = {"impressions": 5000, "at_least": 3}

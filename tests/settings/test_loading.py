@@ -40,6 +40,7 @@ def test_ids_in_the_file_stay_as_typed(load):
         ("port: many", "bad setting port"),
         ("prior: 0,1", "bad setting prior"),
         ("prior: nan,1", "bad setting prior"),
+        ("start: yesterday", "bad setting start: it must be earliest, latest, or a time"),
         ("brokers: kafka", "HOST:PORT"),
         ("port: 1\nport: 2", "a key appears twice"),
         ("a: [", "invalid YAML"),

@@ -13,6 +13,7 @@ _CONFIG = click.option("--config", type=click.Path(path_type=Path), metavar="FIL
 _FLAGS = {
     "brokers": click.option("--brokers", metavar="HOST:PORT", help="Kafka, comma-separated. [127.0.0.1:9092]"),
     "topics": click.option("--topic", "topics", metavar="NAME", multiple=True, help="Repeatable. [ad-events]"),
+    "start": click.option("--start", metavar="earliest|latest|TIME", help="Where a new topic begins. [earliest]"),
     "redis": click.option("--redis", metavar="URL", help="[redis://127.0.0.1:6379/0]"),
     "host": click.option("--host", help="Address to listen on. [127.0.0.1]"),
     "port": click.option("--port", metavar="N", help="Port to listen on. [8000]"),

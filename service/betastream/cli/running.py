@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from betastream.cli.options import with_settings
-from betastream.processes import stop_on_signal, worker_name
+from betastream.processes import member_name, stop_on_signal
 
 if TYPE_CHECKING:
     from betastream.settings import Settings
@@ -33,7 +33,7 @@ def ingest(settings: Settings) -> None:
     from betastream.ingest.worker import Worker
     from betastream.listening import listening
 
-    worker = Worker(settings, worker_name())
+    worker = Worker(settings, member_name())
     if "port" not in settings.model_fields_set:
         return worker.run(stop)
     refuse_open_listening(settings)

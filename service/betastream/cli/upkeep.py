@@ -27,7 +27,7 @@ def _store(settings: Settings) -> Store:
 
 
 @click.command()
-@with_settings("brokers", "topics", "redis")
+@with_settings("brokers", "topics", "start", "redis")
 @click.option("--records", type=click.IntRange(1, 1000), default=5, help="Of each partition. [5]")
 def check(settings: Settings, records: int) -> None:
     """Test the settings and connections, and show how the newest records would be read. Writes nothing."""

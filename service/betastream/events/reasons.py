@@ -11,6 +11,7 @@ class Reason(IntEnum):
     other_type = auto()
     duplicate = auto()
     orphan = auto()
+    before_start = auto()
     dropped = auto()
     # Rejected.
     oversized = auto()

@@ -32,16 +32,6 @@ class Gap:
         return stored, self.resume_at if self.rewinds else max(stored or 0, self.resume_at)
 
 
-def register_topics(store: Store, cluster: Cluster, topics: dict[str, Topic], replaying: bool) -> None:
-    """A new store starts at the earliest offsets. One that replaces a lost store owes everything from 0."""
-    for name, topic in topics.items():
-        entry = ledger.topic_entry(store, name)
-        if entry is None:
-            starts = {} if replaying else cluster.starts(Partition(name, number) for number in range(topic.partitions))
-            entry = TopicEntry(topic.id, {partition.number: start for partition, start in starts.items() if start})
-        ledger.register_topic(store, name, entry)
-
-
 def audit(
     store: Store, cluster: Cluster, topics: dict[str, Topic], partitions: Iterable[Partition]
 ) -> tuple[list[Cursor], list[Gap]]:

@@ -33,6 +33,7 @@ class TopicBatch:
 
     topic: str
     decoder: Decoder
+    start_ms: int = 0
     raw: RawEvents = field(init=False)
     _bytes: int = 0
     _slices: list[tuple[int, Records]] = field(default_factory=list)
@@ -60,8 +61,10 @@ class TopicBatch:
     def distribute(self, cursors: dict[int, Cursor], writer: StepWriter, shards: list["ShardBatch"]) -> None:
         """Give each shard the events that are its own and that lie past its stored offsets."""
         events = self.raw.interpret(np.concatenate([each.times_ms for _, each in self._slices], dtype=np.float64))
+        self._advance_clocks(events, events.reason == 0, cursors)
+        if self.start_ms:
+            events.reason[(events.reason == 0) & (events.time_ms < self.start_ms)] = Reason.before_start
         accepted = events.reason == 0
-        self._advance_clocks(events, accepted, cursors)
         set_aside, owner = ~accepted | (events.flaw > 0), np.zeros(len(events), dtype=np.uint8)
         if len(shards) > 1:
             # What belongs to no ad goes to shard 0.

@@ -1,49 +1,27 @@
 """`check`: would a worker with these settings count anything?"""
 
-import time
 from collections.abc import Callable, Iterator
 from typing import Any
-
-import numpy as np
-from confluent_kafka import Consumer, KafkaError, TopicPartition
 
 from betastream.errors import UserError
 from betastream.events.batch import NO_AD, Events
 from betastream.events.formats import decoder_for
-from betastream.events.interpret import RawEvents
 from betastream.events.reasons import Reason, SchemaUnavailable
 from betastream.events.times import iso
-from betastream.ingest.cluster import Cluster, client_config, partitions_of
-from betastream.ingest.records import KafkaUnavailable, Partition
+from betastream.ingest.cluster import Cluster, Topic, partitions_of
+from betastream.ingest.records import KafkaUnavailable
+from betastream.ingest.sampling import Sample, read_sample
+from betastream.ingest.starting import topic_entries
 from betastream.settings import Settings
 from betastream.store.connection import address, connect, refuse_eviction
 from betastream.store.store import Store
 
-_PATIENCE_SECONDS = 10
 
-
-def _newest(settings: Settings, cluster: Cluster, partitions: list[Partition], records: int) -> list[Any]:
-    """Read without joining a group or committing."""
+def _newest(settings: Settings, cluster: Cluster, name: str, topic: Topic, records: int, shards: int) -> Sample:
+    partitions = partitions_of({name: topic})
     starts, ends = cluster.starts(partitions), cluster.ends(partitions)
-    unread = {partition for partition in partitions if ends[partition] > starts[partition]}
-    own = {"group.id": settings.kafka.group or "betastream-check", "enable.auto.commit": False}
-    consumer, found = Consumer(client_config(settings) | own | {"enable.partition.eof": True}), []
-    try:
-        consumer.assign([TopicPartition(*each, max(starts[each], ends[each] - records)) for each in unread])
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while unread and time.monotonic() < deadline:
-            message: Any = consumer.poll(0.2)
-            if message is None or (partition := Partition(message.topic(), message.partition())) not in unread:
-                continue
-            if (error := message.error()) and error.code() != KafkaError._PARTITION_EOF:
-                raise KafkaUnavailable(f"topic {partition.topic}: {error.str()}")
-            if error or message.offset() >= ends[partition]:
-                unread.remove(partition)
-            else:
-                found.append(message)
-    finally:
-        consumer.close()
-    return sorted(found, key=lambda message: (message.partition(), message.offset()))
+    offsets = {partition: range(starts[partition], ends[partition])[-records:] for partition in partitions}
+    return read_sample(settings, decoder_for(settings, name, shards), offsets)
 
 
 def _described(events: Events, messages: list[Any]) -> Iterator[str]:
@@ -73,19 +51,18 @@ def check_all(settings: Settings, records: int, say: Callable[[str], None]) -> N
     shards = len(store.shards) if store else settings.store.shards or 1
     say(f"Redis at {address(settings)}: {f'store {store.id}, shards {shards}' if store else 'no store yet'}")
     cluster, misread = Cluster(settings), []
-    for name, topic in cluster.require_topics().items():
-        decoder = decoder_for(settings, name, shards)
-        raw = RawEvents(decoder.rules)
-        try:
-            messages = _newest(settings, cluster, partitions_of({name: topic}), records)
-            decoder.read([message.value() for message in messages], 0, raw)
-        except (KafkaUnavailable, SchemaUnavailable) as error:
-            raise UserError(str(error)) from None
-        events = raw.interpret(np.array([float(message.timestamp()[1]) for message in messages]))
-        say(f"Topic {name}: partitions {topic.partitions}{'' if messages else ', no records yet'}")
-        for line in _described(events, messages):
-            say(line)
-        if len(events) and events.reason.all():
-            misread.append(name)
+    topics = cluster.require_topics()
+    try:
+        for name, topic in topics.items():
+            messages, events = _newest(settings, cluster, name, topic, records, shards)
+            say(f"Topic {name}: partitions {topic.partitions}{'' if messages else ', no records yet'}")
+            for line in _described(events, messages):
+                say(line)
+            if len(events) and events.reason.all():
+                misread.append(name)
+        if store:
+            topic_entries(store, settings, cluster, topics, remembered={})
+    except (KafkaUnavailable, SchemaUnavailable) as error:
+        raise UserError(str(error)) from None
     if misread:
         raise UserError(f"none of the newest records of {', '.join(misread)} would count; check the mapping")

@@ -5,7 +5,9 @@ import time
 from dataclasses import dataclass, field
 
 from betastream.ingest.audit import Gap
-from betastream.store.status import WorkerReport
+from betastream.settings import Settings
+from betastream.settings.agreement import worker_fingerprints
+from betastream.store.members import MemberReport
 
 log = logging.getLogger(__name__)
 _STALLED_SECONDS = 15
@@ -43,6 +45,12 @@ class Health:
         stalled = time.monotonic() - self._progressed > _STALLED_SECONDS
         return self._failure or self._blocker or (f"no batch finished for {_STALLED_SECONDS} s" if stalled else None)
 
-    def report(self) -> WorkerReport:
-        lost = sum(gap.lost for gap in self.gaps)
-        return WorkerReport(0, self.problem, self.redis_errors, lost, len(self.gaps))
+    def report(self, settings: Settings) -> MemberReport:
+        return MemberReport(
+            settings=worker_fingerprints(settings),
+            topics=settings.topics,
+            problem=self.problem,
+            redis_errors=self.redis_errors,
+            unread_lost=sum(gap.lost for gap in self.gaps),
+            halted_partitions=len(self.gaps),
+        )

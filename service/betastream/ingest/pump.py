@@ -13,7 +13,7 @@ from betastream.errors import UserError
 from betastream.events.decoder import Decoder
 from betastream.events.formats import decoder_for
 from betastream.events.reasons import SchemaUnavailable
-from betastream.ingest.audit import audit, register_topics
+from betastream.ingest.audit import audit
 from betastream.ingest.batch import TopicBatch, commits
 from betastream.ingest.clocks import backlog_clocks
 from betastream.ingest.cluster import Cluster, Topic
@@ -21,10 +21,11 @@ from betastream.ingest.faust_app import BatchConsumer
 from betastream.ingest.feed import Feed, OutOfRange
 from betastream.ingest.health import Health
 from betastream.ingest.records import KafkaUnavailable, Partition
+from betastream.ingest.starting import topic_entries
 from betastream.settings import Settings
 from betastream.store import ledger
 from betastream.store.connection import REDIS_ERRORS
-from betastream.store.ledger import Commit, Conflict, Held
+from betastream.store.ledger import Commit, Conflict, Held, TopicEntry
 from betastream.store.status import read_partitions
 from betastream.store.steps import StepWriter
 from betastream.store.store import Store
@@ -39,10 +40,17 @@ _RECHECK_SECONDS = 3
 
 class Pump:
     def __init__(
-        self, settings: Settings, store: Store, cluster: Cluster, health: Health, stop: threading.Event, replaying: bool
+        self,
+        settings: Settings,
+        store: Store,
+        cluster: Cluster,
+        health: Health,
+        stop: threading.Event,
+        entries: dict[str, TopicEntry],
     ) -> None:
+        """`entries` outlives the pump and is kept up to date, in case Redis loses the store."""
         self._settings, self._store, self._cluster, self._health, self._stop = settings, store, cluster, health, stop
-        self._replaying = replaying
+        self._entries = entries
         self._steps = StepWriter(settings, len(store.shards))
         self._decoders: dict[str, Decoder] = {
             topic: decoder_for(settings, topic, len(store.shards)) for topic in settings.topics
@@ -113,7 +121,8 @@ class Pump:
     def _open_feed(self, consumer: BatchConsumer, assigned: frozenset[Partition]) -> tuple[Feed, bool]:
         """Also says whether the feed has all that this worker should read."""
         self._topics = self._cluster.topics()
-        register_topics(self._store, self._cluster, self._topics, self._replaying)
+        entries = topic_entries(self._store, self._settings, self._cluster, self._topics, self._entries)
+        self._entries.update(ledger.register_topics(self._store, entries))
         ledger.settle(self._store)
         self._notice_rollback()
         cursors, gaps = audit(self._store, self._cluster, self._topics, assigned)
@@ -131,7 +140,8 @@ class Pump:
             (partition, records), poll = taken, False
             if len(records.offsets):
                 if partition.topic not in batches:
-                    batches[partition.topic] = TopicBatch(partition.topic, self._decoders[partition.topic])
+                    topic = partition.topic
+                    batches[topic] = TopicBatch(topic, self._decoders[topic], self._entries[topic].start_ms)
                 batches[partition.topic].add(partition, records)
             if sum(batch.fullness for batch in batches.values()) >= 1 or time.monotonic() > deadline:
                 break

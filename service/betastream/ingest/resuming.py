@@ -29,5 +29,5 @@ def resume(store: Store, settings: Settings, dry_run: bool) -> list[Gap]:
     # Last, since the workers wait for it.
     for name, topic in topics.items():
         if (entry := ledger.topic_entry(store, name)) and entry.id != topic.id:
-            ledger.replace_topic(store, name, ledger.TopicEntry(topic.id), topic.partitions)
+            ledger.replace_topic(store, name, ledger.TopicEntry(topic.id, {}, entry.start_ms), topic.partitions)
     return gaps

@@ -8,21 +8,28 @@ from contextlib import suppress
 
 from betastream.errors import UserError
 from betastream.events.formats import decoder_for
+from betastream.events.reasons import SchemaUnavailable
 from betastream.ingest.cluster import Cluster
 from betastream.ingest.faust_app import consume
 from betastream.ingest.health import Health
 from betastream.ingest.pump import Pump, note_rollback
 from betastream.ingest.records import KafkaUnavailable
+from betastream.ingest.starting import topic_entries
 from betastream.settings import Settings
+from betastream.store import ledger
 from betastream.store.connection import REDIS_ERRORS, address, connect
-from betastream.store.status import misread_message, read_status, report_worker
+from betastream.store.members import report_member, sign_off
+from betastream.store.status import misread_message, read_status
 from betastream.store.store import Store
 
 log = logging.getLogger(__name__)
 
 
 class Worker:
-    """Creating one raises UserError if Kafka, Redis or a topic is missing. After that it waits out any outage."""
+    """Creating one raises UserError if Kafka, Redis or a topic is missing, or a topic may not begin at `start`.
+
+    After that it waits out any outage.
+    """
 
     def __init__(self, settings: Settings, name: str) -> None:
         self._settings, self._name = settings, name
@@ -32,11 +39,15 @@ class Worker:
             decoder_for(settings, topic, 1)
         client = connect(settings)
         self._cluster = Cluster(settings)
-        self._cluster.require_topics()
+        topics = self._cluster.require_topics()
         try:
             self._store = Store.open(client, settings)
+            entries = topic_entries(self._store, settings, self._cluster, topics, remembered={})
+            self._entries = ledger.register_topics(self._store, entries)
         except REDIS_ERRORS as error:
             raise UserError(f"cannot use Redis at {address(settings)}: {error}") from None
+        except (KafkaUnavailable, SchemaUnavailable) as error:
+            raise UserError(str(error)) from None
 
     @property
     def problem(self) -> str | None:
@@ -50,14 +61,13 @@ class Worker:
         gc.set_threshold(50_000)
         reporter = threading.Thread(target=self._keep_reporting, args=(stop,), daemon=True)
         reporter.start()
-        replaying = False
         while not stop.is_set():
             try:
                 store = Store.open(self._store.client, self._settings)
                 if store.id != self._store.id:
                     note_rollback(store, "The store has vanished from Redis")
-                    self._store, replaying = store, True
-                pump = Pump(self._settings, store, self._cluster, self._health, stop, replaying)
+                    self._store = store
+                pump = Pump(self._settings, store, self._cluster, self._health, stop, self._entries)
                 group = self._settings.kafka.group or f"betastream-{store.id}"
                 log.info("reading %s in group %s", ", ".join(self._settings.topics), group)
                 consume(self._settings, group, pump.run)
@@ -70,10 +80,10 @@ class Worker:
         """In its own thread, so that a stalled pump is reported too."""
         while not stop.wait(0.1 if self._health.problem == "starting" else 0.5):
             with suppress(*REDIS_ERRORS):
-                report_worker(self._store, self._name, self._health.report())
+                report_member(self._store, "workers", self._name, self._health.report(self._settings))
                 misread = misread_message(self._store, read_status(self._store))
                 if misread and not self._misread:
                     log.error("%s", misread)
                 self._misread = misread
         with suppress(*REDIS_ERRORS):
-            report_worker(self._store, self._name, None)
+            sign_off(self._store, "workers", self._name)

@@ -11,6 +11,12 @@ from betastream.stats.priors import JEFFREYS
 
 
 def fit_priors(counts: AdCounts, settings: Settings) -> PriorBook:
+    """The learned priors, and over them the stated ones."""
+    return learn_book(counts, settings).with_stated(settings, counts)
+
+
+def learn_book(counts: AdCounts, settings: Settings) -> PriorBook:
+    """From the counts alone, whatever priors the settings state."""
     learned = learn_priors(counts.clicks, counts.impressions, counts.campaign, len(counts.campaigns))
     borrowed = "cautious" if learned.cautious else "all_ads"
     default = PriorEntry(learned.default.alpha.item(), learned.default.beta.item(), borrowed, learned.overall_ctr)
@@ -19,12 +25,12 @@ def fit_priors(counts: AdCounts, settings: Settings) -> PriorBook:
     entries = map(PriorEntry, *(column.tolist() for column in columns))
     outliers = dict.fromkeys(counts.ids[learned.outliers], PriorEntry(*JEFFREYS, OUTLIER, 0.0))
     typical = {name: learn_typical(settings.measures[name], table) for name, table in counts.samples.items()}
-    book = PriorBook(default, dict(zip(counts.campaigns, entries, strict=False)), outliers, typical)
-    return _with_every_stated(book.with_stated(settings, counts), settings)
+    return PriorBook(default, dict(zip(counts.campaigns, entries, strict=False)), outliers, typical)
 
 
-def _with_every_stated(book: PriorBook, settings: Settings) -> PriorBook:
+def with_every_stated(book: PriorBook, settings: Settings, counts: AdCounts) -> PriorBook:
     """Ad servers that read Redis directly also need the priors of ads and campaigns without events."""
+    book = book.with_stated(settings, counts)
     unseen = [ad_id for ad_id, own in settings.ads.items() if own.prior]
     named = AdCounts.of(unseen, [""] * len(unseen), 0, 0)
     return book.with_stated(settings, AdCounts(named.ids, named.campaign, ["", *settings.campaigns], named.numbers))

@@ -37,4 +37,4 @@ def serve(
         if not stop.is_set():
             raise UserError("the survey's process died; if it ran out of memory, allow it 1 GB a million ads") from None
     finally:
-        service.surveyor.close()
+        service.close()

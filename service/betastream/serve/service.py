@@ -1,5 +1,7 @@
 """What the routes need: fresh reads of the store, and the latest survey."""
 
+import logging
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,20 +11,25 @@ from fastapi import HTTPException
 
 from betastream.errors import UserError
 from betastream.events.counts import AdCounts
+from betastream.processes import member_name
 from betastream.scoring.priorbook import STARTING_PRIOR, PriorBook
 from betastream.scoring.scores import Moment, Scores
 from betastream.serve import pipeline_metrics
 from betastream.serve.exposition import render
 from betastream.serve.surveyor import Surveyor
 from betastream.settings import Settings
+from betastream.settings.agreement import replica_fingerprints
 from betastream.settings.schema import Override
 from betastream.store.connection import REDIS_ERRORS, connect
+from betastream.store.members import MemberReport, report_member, sign_off
 from betastream.store.priors import read_campaign_prior
 from betastream.store.reads import read_ads
 from betastream.store.status import Status, misread_message, read_caught_up, read_status
 from betastream.store.store import Store
 
+log = logging.getLogger(__name__)
 T = TypeVar("T")
+_REPORT_SECONDS = 2
 _NOTHING_LEARNED = PriorBook(STARTING_PRIOR, {}, {})
 
 
@@ -33,7 +40,10 @@ class Service:
         self.settings, self._own_worker = settings, own_worker
         self._client = connect(settings)
         self._store = Store.find(self._client, settings)
-        self.surveyor = Surveyor(settings)
+        self._name, self._reported_at = member_name(), -math.inf
+        self._report = MemberReport(settings=replica_fingerprints(settings))
+        self._disputed: list[str] = []
+        self.surveyor = Surveyor(settings, self._name)
         self.redis_errors = 0
         self._caught_up = read_caught_up(self._store)
 
@@ -41,7 +51,25 @@ class Service:
         """Called several times a second."""
         self.surveyor.refresh()
         with suppress(*REDIS_ERRORS, UserError):
-            self._caught_up = read_caught_up(self._find_store())
+            self._caught_up = read_caught_up(store := self._find_store())
+            if store and time.monotonic() - self._reported_at > _REPORT_SECONDS:
+                self._reported_at = time.monotonic()
+                report_member(store, "replicas", self._name, self._report)
+                self._log_disagreement(read_status(store))
+
+    def _log_disagreement(self, status: Status) -> None:
+        disputed = [
+            f"{name}: {' against '.join(map(', '.join, groups))}" for name, groups in status.disagreements.items()
+        ]
+        if disputed and disputed != self._disputed:
+            log.warning("processes on this store have different settings; %s", "; ".join(disputed))
+        self._disputed = disputed
+
+    def close(self) -> None:
+        self.surveyor.close()
+        with suppress(*REDIS_ERRORS):
+            if self._store:
+                sign_off(self._store, "replicas", self._name)
 
     def _find_store(self) -> Store | None:
         self._store = Store.find(self._client, self.settings)
@@ -56,9 +84,8 @@ class Service:
         counts, book = (
             read_ads(store, ad_ids, self.settings.measures) if store else (AdCounts.of([], [], 0, 0), _NOTHING_LEARNED)
         )
-        return Scores(
-            counts, book.with_stated(self.settings, counts), self.settings, Moment(time.time() * 1000, self._caught_up)
-        )
+        book = (self.surveyor.digest.own_priors or book).with_stated(self.settings, counts)
+        return Scores(counts, book, self.settings, Moment(time.time() * 1000, self._caught_up))
 
     def all_of(self, ad_ids: list[str]) -> Scores:
         scores = self.ads(ad_ids)
@@ -75,7 +102,7 @@ class Service:
     def imagined(self, ad_id: str, campaign: str, impressions: int, clicks: int, own: Override) -> Scores:
         """An ad that is not in the store, as it would be scored in that campaign."""
         store = self._store or self._find_store()
-        book = read_campaign_prior(store, campaign) if store else _NOTHING_LEARNED
+        book = self.surveyor.digest.own_priors or (read_campaign_prior(store, campaign) if store else _NOTHING_LEARNED)
         counts, settings = (
             AdCounts.of([ad_id], [campaign], impressions, clicks),
             self.settings.model_copy(update={"ads": {ad_id: own}}),

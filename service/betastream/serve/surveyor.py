@@ -3,7 +3,6 @@
 import logging
 import multiprocessing
 import os
-import secrets
 import signal
 import threading
 import time
@@ -19,8 +18,10 @@ from betastream import logs
 from betastream.errors import UserError
 from betastream.events.counts import AdCounts
 from betastream.processes import end_with_parent
-from betastream.scoring.fitting import fit_priors
+from betastream.scoring.fitting import learn_book
+from betastream.scoring.priorbook import PriorBook
 from betastream.scoring.scores import Moment, Scores
+from betastream.serve.shared_priors import LearnedPriors, learned_priors
 from betastream.serve.survey import Survey
 from betastream.serve.survey_metrics import SurveyMetrics
 from betastream.settings import Settings
@@ -42,14 +43,15 @@ class Digest:
     seconds: float = 0
     exposition: bytes = b""
     problem: str | None = "the first survey has not finished"
+    own_priors: PriorBook | None = None
+    """The learned priors, if they could not be shared through Redis."""
 
 
 class Surveys:
     """Takes one survey after another."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._name = secrets.token_hex(8)
+    def __init__(self, settings: Settings, replica: str) -> None:
+        self._settings, self._name = settings, replica
         self._metrics = SurveyMetrics(settings.metrics)
         self._client: redis.Redis | None = None
         self._store: Store | None = None
@@ -63,16 +65,16 @@ class Surveys:
         moment = Moment(began * 1000, read_caught_up(store))
         counts = read_all_ads(store, settings.measures) if store else AdCounts.of([], [], 0, 0)
         if store is None:
-            book = fit_priors(counts, settings)
-        elif priors.take_lease(store, self._name, 5 + 3 * (settings.survey_seconds + self.digest.seconds)):
-            book = fit_priors(counts, settings)
-            priors.write_priors(store, book)
+            learned = LearnedPriors(learn_book(counts, settings), is_stored=False)
         else:
-            book = priors.read_priors(store, settings.measures).with_stated(settings, counts)
-        survey = Survey(Scores(counts, book, settings, moment))
+            lease_seconds = 5 + 3 * (settings.survey_seconds + self.digest.seconds)
+            learned = learned_priors(store, settings, counts, self._name, lease_seconds)
+        survey = Survey(Scores(counts, learned.book.with_stated(settings, counts), settings, moment))
         exposition = self._metrics.render(survey)
         self.latest = survey
-        self.digest = Digest(began * 1000, time.time() - began, exposition, None)
+        self.digest = Digest(
+            began * 1000, time.time() - began, exposition, None, None if learned.is_stored else learned.book
+        )
 
     def repeat(self) -> None:
         while True:
@@ -100,14 +102,14 @@ class Surveys:
 _surveys: Surveys
 
 
-def _start(settings: Settings) -> None:
+def _start(settings: Settings, replica: str) -> None:
     global _surveys
     for number in (signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     end_with_parent()
     os.nice(10)
     logs.configure(settings.log)
-    _surveys = Surveys(settings)
+    _surveys = Surveys(settings, replica)
     threading.Thread(target=_surveys.repeat, daemon=True).start()
 
 
@@ -127,9 +129,9 @@ def _resign() -> None:
 class Surveyor:
     """The serving process's end. Its methods raise BrokenExecutor if the survey's process has died."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, replica: str) -> None:
         self._interval_seconds = settings.survey_seconds
-        self._process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start, (settings,))
+        self._process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start, (settings, replica))
         self.digest = Digest()
 
     def refresh(self) -> None:

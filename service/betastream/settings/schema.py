@@ -2,7 +2,9 @@
 
 import math
 import re
+from contextlib import suppress
 from dataclasses import fields
+from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, FilePath, PlainValidator, SecretStr, model_validator
@@ -25,6 +27,15 @@ def _each_matches(pattern: str, what: str) -> AfterValidator:
         return tuple(dict.fromkeys(values))
 
     return AfterValidator(check)
+
+
+def _check_start(start: str) -> str:
+    if start.strip().lower() in ("earliest", "latest"):
+        return start.strip().lower()
+    with suppress(ValueError):
+        if 1970 <= datetime.fromisoformat(start := start.strip().upper()).year < 3000:
+            return start
+    raise ValueError("it must be earliest, latest, or a time such as 2026-12-31 or 2026-12-31T07:00:00Z")
 
 
 StatedPrior = Annotated[Prior, PlainValidator(parse_prior)]
@@ -140,6 +151,7 @@ class Log(Section):
 class Settings(Section):
     brokers: Brokers = ("127.0.0.1:9092",)
     topics: Topics = ("ad-events",)
+    start: Annotated[str, AfterValidator(_check_start)] = "earliest"
     redis: SecretStr = SecretStr("redis://127.0.0.1:6379/0")
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=1, le=65_535)
@@ -178,6 +190,14 @@ class Settings(Section):
                 [*self.mapping_for(topic).fields().values(), *measure_fields(self.measures).values()]
             )
         return self
+
+    @property
+    def start_ms(self) -> int:
+        """0 unless `start` is a time. One that names no zone is in the mapping's."""
+        if self.start in ("earliest", "latest"):
+            return 0
+        moment = datetime.fromisoformat(self.start)
+        return max(round(moment.replace(tzinfo=moment.tzinfo or self.mapping.time_zone).timestamp() * 1000), 0)
 
     def mapping_for(self, topic: str) -> Mapping:
         return self.mappings.get(topic, self.mapping)

@@ -46,6 +46,8 @@ class TopicEntry(msgspec.Struct):
     id: str
     starts: dict[int, int] = {}
     """Where reading began; 0 for partitions added since."""
+    start_ms: int = 0
+    """Events from before this time are skipped."""
 
 
 def offsets(store: Store) -> list[dict[str, int]]:
@@ -84,11 +86,13 @@ def topic_entry(store: Store, topic: str) -> TopicEntry | None:
     return None
 
 
-def register_topic(store: Store, topic: str, entry: TopicEntry) -> None:
-    """The first worker to name a topic decides where it starts, for every shard."""
+def register_topics(store: Store, entries: dict[str, TopicEntry]) -> dict[str, TopicEntry]:
+    """The first worker to name a topic decides where it starts, for every shard. Returns the entries in force."""
     for shard in store.shards:
-        store.client.hsetnx(shard.key("meta"), f"topic:{topic}", msgspec.json.encode(entry))
-        entry = topic_entry(store, topic) or entry
+        for topic, entry in entries.items():
+            store.client.hsetnx(shard.key("meta"), f"topic:{topic}", msgspec.json.encode(entry))
+        entries = {topic: topic_entry(store, topic) or entry for topic, entry in entries.items()}
+    return entries
 
 
 def replace_topic(store: Store, topic: str, entry: TopicEntry, partitions: int) -> None:

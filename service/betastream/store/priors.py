@@ -1,8 +1,11 @@
-"""The priors in force, kept beside the counts so that every reader uses the same ones."""
+"""Priors, kept beside the counts so that every reader uses the same ones.
+
+The hash `learned` is for replicas. The hash `priors` has the stated ones too, and is for ad servers that read Redis.
+"""
 
 import json
 from collections.abc import Collection
-from typing import Any
+from typing import Any, Literal
 
 from betastream.scoring.priorbook import STARTING_PRIOR, PriorBook, PriorEntry
 from betastream.stats.models import Typical
@@ -23,7 +26,7 @@ def unpack_entry(packed: bytes | None) -> PriorEntry:
     return PriorEntry(float(alpha), float(beta), source, float(pooled_ctr))
 
 
-def write_priors(store: Store, book: PriorBook) -> None:
+def write_priors(store: Store, key: Literal["learned", "priors"], book: PriorBook) -> None:
     """Each shard gets every campaign's prior, so that one script call on one shard can answer for an ad."""
     shared = {"default": book.default} | {f"campaign:{name}": entry for name, entry in book.campaigns.items()}
     typical = {f"measure:{name}".encode(): json.dumps(each._asdict()).encode() for name, each in book.measures.items()}
@@ -31,37 +34,38 @@ def write_priors(store: Store, book: PriorBook) -> None:
     for shard in store.shards:
         own = {f"ad:{ad_id}": entry for ad_id, entry in book.ads.items() if numbers[ad_id] == shard.number}
         wanted = {field.encode(): pack_entry(entry).encode() for field, entry in (shared | own).items()} | typical
-        stored = {field: packed for page in store.scan(shard, "priors") for field, packed in page.items()}
+        stored = {field: packed for page in store.scan(shard, key) for field, packed in page.items()}
         changed: list[Any] = list(wanted.items() - stored.items())
         for start in range(0, len(changed), _PAGE):
-            store.client.hset(shard.key("priors"), mapping=dict(changed[start : start + _PAGE]))
+            store.client.hset(shard.key(key), mapping=dict(changed[start : start + _PAGE]))
         stale = list(stored.keys() - wanted.keys())
         for start in range(0, len(stale), _PAGE):
-            store.client.hdel(shard.key("priors"), *stale[start : start + _PAGE])
+            store.client.hdel(shard.key(key), *stale[start : start + _PAGE])
 
 
 def read_typical(store: Store, measures: Collection[str]) -> dict[str, Typical]:
     packed: Any = (
-        store.client.hmget(store.home.key("priors"), [f"measure:{name}" for name in measures]) if measures else []
+        store.client.hmget(store.home.key("learned"), [f"measure:{name}" for name in measures]) if measures else []
     )
     return {name: Typical(**json.loads(each)) for name, each in zip(measures, packed, strict=True) if each}
 
 
-def read_priors(store: Store, measures: Collection[str] = ()) -> PriorBook:
+def read_learned(store: Store, measures: Collection[str]) -> PriorBook | None:
+    """None until a replica has stored them."""
     groups: dict[str, dict[str, PriorEntry]] = {"default": {}, "campaign": {}, "ad": {}}
     for shard in store.shards:
-        for page in store.scan(shard, "priors"):
+        for page in store.scan(shard, "learned"):
             for field, packed in page.items():
                 group, _, name = field.decode().partition(":")
                 if group in groups:
                     groups[group][name] = unpack_entry(packed)
-    return PriorBook(
-        groups["default"].get("", STARTING_PRIOR), groups["campaign"], groups["ad"], read_typical(store, measures)
-    )
+    if not groups["default"]:
+        return None
+    return PriorBook(groups["default"][""], groups["campaign"], groups["ad"], read_typical(store, measures))
 
 
 def read_campaign_prior(store: Store, campaign: str) -> PriorBook:
-    entries: Any = store.client.hmget(store.home.key("priors"), ["default", f"campaign:{campaign}"])
+    entries: Any = store.client.hmget(store.home.key("learned"), ["default", f"campaign:{campaign}"])
     return PriorBook(unpack_entry(entries[0]), {campaign: unpack_entry(entries[1])} if entries[1] else {}, {})
 
 

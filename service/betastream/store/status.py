@@ -6,14 +6,12 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import msgspec
-
+from betastream.settings.agreement import disagreements
 from betastream.store import ledger
 from betastream.store.layout import Shard
+from betastream.store.members import MemberReport, live_members
 from betastream.store.store import Store
 
-WORKER_SILENT_MS = 15_000
-_WORKER_FORGOTTEN_MS = 600_000
 _BEHIND_MS = 30_000
 _WRONG_MAPPING_REJECTS = 1000
 
@@ -31,15 +29,6 @@ class PartitionState(NamedTuple):
     """By Redis's clock, when it last had unread records within reach."""
 
 
-class WorkerReport(msgspec.Struct):
-    at_ms: float = 0
-    problem: str | None = None
-    redis_errors: int = 0
-    unread_lost: int = 0
-    """Records that are gone from Kafka and that nobody has accepted as lost yet."""
-    halted_partitions: int = 0
-
-
 @dataclass
 class Status:
     now_ms: float = 0
@@ -52,7 +41,8 @@ class Status:
     fullest_shard_ids: int = 0
     partitions: dict[str, PartitionState] = field(default_factory=dict)
     lag: dict[str, int] = field(default_factory=dict)
-    workers: dict[str, WorkerReport] = field(default_factory=dict)
+    workers: dict[str, MemberReport] = field(default_factory=dict)
+    replicas: dict[str, MemberReport] = field(default_factory=dict)
 
     def group(self, name: str, kind: str | None = None) -> dict[str, int]:
         """The totals `name:x` by x. Those named `name:x:kind` are added up over the kinds, unless one is asked for."""
@@ -67,6 +57,10 @@ class Status:
     def caught_up(self) -> bool:
         return _caught_up(self.partitions, self.now_ms)
 
+    @property
+    def disagreements(self) -> dict[str, list[list[str]]]:
+        return disagreements({name: each.settings for name, each in (self.workers | self.replicas).items()})
+
     def misread_topics(self) -> list[str]:
         """Topics that gave many rejects and not one event."""
         accepted, rejected = self.group("accepted_from"), self.group("rejected_from")
@@ -80,12 +74,25 @@ def _caught_up(partitions: dict[str, PartitionState], now_ms: float) -> bool:
     return all(now_ms - state.complete_ms < _BEHIND_MS for state in partitions.values())
 
 
+def _partitions_being_read(store: Store, workers: dict[str, MemberReport]) -> dict[str, PartitionState]:
+    """Without those of a topic that the running workers have all given up."""
+    topics = {topic for worker in workers.values() for topic in worker.topics}
+    partitions = read_partitions(store, store.home)
+    return {source: state for source, state in partitions.items() if not topics or source.partition(":")[0] in topics}
+
+
 def read_caught_up(store: Store | None) -> bool:
-    return store is None or _caught_up(read_partitions(store, store.home), store.now_ms())
+    if store is None:
+        return True
+    now_ms = store.now_ms()
+    return _caught_up(_partitions_being_read(store, live_members(store, "workers", now_ms)), now_ms)
 
 
 def read_status(store: Store) -> Status:
-    status = Status(store.now_ms(), partitions=read_partitions(store, store.home))
+    status = Status(store.now_ms())
+    status.workers = live_members(store, "workers", status.now_ms)
+    status.replicas = live_members(store, "replicas", status.now_ms)
+    status.partitions = _partitions_being_read(store, status.workers)
     for shard in store.shards:
         ads = store.client.hlen(shard.key("ads"))
         status.ads, status.fullest_shard_ads = status.ads + ads, max(status.fullest_shard_ads, ads)
@@ -100,9 +107,6 @@ def read_status(store: Store) -> Status:
     offsets = ledger.offsets(store)
     for source, state in status.partitions.items():
         status.lag[source] = max(0, int(state.end_offset) - min(shard.get(source, 0) for shard in offsets))
-    status.workers = {
-        name: each for name, each in _workers(store).items() if status.now_ms - each.at_ms < WORKER_SILENT_MS
-    }
     return status
 
 
@@ -115,24 +119,6 @@ def read_rejects(store: Store, limit: int) -> list[dict[str, Any]]:
     """The newest first, shard by shard."""
     entries = [entry for shard in store.shards for entry in store.client.lrange(shard.key("rejects"), 0, limit - 1)]
     return [json.loads(entry) for entry in entries[:limit]]
-
-
-def _workers(store: Store) -> dict[str, WorkerReport]:
-    return {
-        name: msgspec.json.decode(each, type=WorkerReport) for name, each in store.read(store.home, "workers").items()
-    }
-
-
-def report_worker(store: Store, name: str, report: WorkerReport | None) -> None:
-    """None signs the worker off."""
-    key, now_ms = store.home.key("workers"), store.now_ms()
-    gone = [other for other, each in _workers(store).items() if now_ms - each.at_ms > _WORKER_FORGOTTEN_MS]
-    if report is None:
-        gone.append(name)
-    if gone:
-        store.client.hdel(key, *gone)
-    if report is not None:
-        store.client.hset(key, name, msgspec.json.encode(msgspec.structs.replace(report, at_ms=now_ms)))
 
 
 def misread_message(store: Store, status: Status) -> str | None:

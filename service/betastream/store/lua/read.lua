@@ -1,4 +1,4 @@
--- For the ads in ARGV: their records, their own priors, their campaigns' priors; then the default prior.
+-- For the ads in ARGV: their records, and the learned priors of each ad, of its campaign, and the default one.
 local records = redis.call('HMGET', ADS, unpack(ARGV))
 local own, campaigns = {}, {}
 for i, id in ipairs(ARGV) do
@@ -7,7 +7,7 @@ for i, id in ipairs(ARGV) do
 end
 return {
   records,
-  redis.call('HMGET', PRIORS, unpack(own)),
-  redis.call('HMGET', PRIORS, unpack(campaigns)),
-  redis.call('HGET', PRIORS, 'default'),
+  redis.call('HMGET', LEARNED, unpack(own)),
+  redis.call('HMGET', LEARNED, unpack(campaigns)),
+  redis.call('HGET', LEARNED, 'default'),
 }

@@ -1,0 +1,42 @@
+"""The settings that all processes on one store must share, as fingerprints that they can compare."""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from betastream.settings.schema import Settings
+
+Fingerprints = dict[str, str]
+"""By the name of a setting."""
+
+
+def worker_fingerprints(settings: Settings) -> Fingerprints:
+    mappings = {f"mappings.{topic}": dict(settings.mapping_for(topic)) | {"preset": None} for topic in settings.topics}
+    return _fingerprints(settings, {"topics": sorted(settings.topics), "join": settings.join} | mappings)
+
+
+def replica_fingerprints(settings: Settings) -> Fingerprints:
+    names = ("prior", "target", "level", "campaigns", "ads", "flags")
+    return _fingerprints(settings, {name: getattr(settings, name) for name in names})
+
+
+def _fingerprints(settings: Settings, own: dict[str, Any]) -> Fingerprints:
+    shared = {"measures": settings.measures, "store.max_ads": settings.store.max_ads}
+    shared |= {"store.max_campaigns": settings.store.max_campaigns, "join.max_ids": settings.join.max_ids}
+    texts = {name: json.dumps(value, sort_keys=True, default=_plain) for name, value in (shared | own).items()}
+    return {name: hashlib.sha256(text.encode()).hexdigest()[:16] for name, text in texts.items()}
+
+
+def _plain(value: Any) -> Any:
+    return dict(value) if isinstance(value, Iterable) else str(value)
+
+
+def disagreements(by_process: dict[str, Fingerprints]) -> dict[str, list[list[str]]]:
+    """For each setting that differs, the names of the processes, grouped by the value that they have."""
+    groups: defaultdict[str, defaultdict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for process, fingerprints in sorted(by_process.items()):
+        for name, fingerprint in fingerprints.items():
+            groups[name][fingerprint].append(process)
+    return {name: list(by_value.values()) for name, by_value in sorted(groups.items()) if len(by_value) > 1}
