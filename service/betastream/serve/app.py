@@ -3,7 +3,7 @@
 from concurrent.futures import BrokenExecutor
 from typing import Any
 
-from fastapi import FastAPI, Request
+from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
@@ -11,7 +11,8 @@ from typing_extensions import TypedDict
 
 from betastream import __version__
 from betastream.errors import UserError
-from betastream.serve.routes import ads, campaigns, decisions, measures, operations, page, predictions
+from betastream.serve.routes import ads, campaigns, decisions, measures, operations, page, predictions, summary
+from betastream.serve.routes.parameters import refuse_unknown_parameters
 from betastream.serve.service import Service
 from betastream.store.connection import REDIS_ERRORS
 
@@ -52,7 +53,10 @@ def create_app(service: Service) -> FastAPI:
         responses={status: {"model": Error} for status in (401, 404, 422, 503)},
     )
     app.state.service = service
-    for module in (ads, predictions, decisions, measures, campaigns, operations, page):
+    for module in (ads, predictions, decisions, measures, campaigns, summary):
+        app.include_router(module.router, dependencies=[Depends(refuse_unknown_parameters)])
+    # Load balancers, scrapers and links add parameters of their own.
+    for module in (operations, page):
         app.include_router(module.router)
     app.add_exception_handler(HTTPException, _refused)
     app.add_exception_handler(RequestValidationError, _invalid)

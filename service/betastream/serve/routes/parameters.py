@@ -1,6 +1,6 @@
 """Parameters that several routes take."""
 
-from typing import Annotated
+from typing import Annotated, get_args, get_origin
 from urllib.parse import unquote
 
 from fastapi import Depends, HTTPException, Path, Query, Request
@@ -28,6 +28,21 @@ Cursor = Annotated[str | None, Query(max_length=5000, description="The `next` of
 InCampaign = Annotated[str | None, Query(description="Empty for the ads without a campaign.")]
 IfUnseen = Annotated[str | None, Query(description="Answer for an ad never seen from this campaign's prior.")]
 Priors = Annotated[list[str] | None, Query(max_length=8, description="Further priors: uniform, jeffreys or A,B.")]
+
+
+async def refuse_unknown_parameters(request: Request) -> None:
+    """An answer that ignored a misspelled or repeated filter would look like the one asked for."""
+    fields = {field.alias: field for field in request.scope["route"].dependant.query_params}
+    for name in request.query_params:
+        if name not in fields:
+            known = f"this route takes {', '.join(fields)}" if fields else "this route takes none"
+            raise HTTPException(422, f"{name}: no such parameter; {known}")
+        if len(request.query_params.getlist(name)) > 1 and not _is_list(fields[name].field_info.annotation):
+            raise HTTPException(422, f"{name}: may be given only once")
+
+
+def _is_list(annotation: object) -> bool:
+    return get_origin(annotation) is list or any(map(_is_list, get_args(annotation)))
 
 
 def place(cursor: str | None) -> Place | None:
