@@ -10,6 +10,7 @@ BENCHMARKS = {
     "survey": "serving.survey",
     "soak": "serving.soak",
     "shapes": "inputs.shapes",
+    "join": "inputs.join_in_redis",
     "memory": "inputs.memory",
     "analyze": "inputs.analyze",
     "coverage": "estimates.coverage",

@@ -10,11 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from betastream.store import ledger
+from betastream.store.status import read_status
 from tests.benchmarks.ingest import drain_betastream
-from tests.benchmarks.stage import peak_mb, plain_event, stage, zipf
+from tests.benchmarks.stage import cpu_seconds, peak_mb, plain_event, stage, with_children, zipf
 from tests.servers.process import until
 from tests.servers.product import COMMAND, Betastream
-from tests.support import find_store
+from tests.servers.redis_server import RedisServer
+from tests.support import NOW, Writer, find_store
 
 
 def nested_event(ad, click, time_ms):
@@ -32,7 +34,7 @@ def shapes():
 
     def joined_event(ad, click, time_ms):
         """Every event is an impression, so that the tally is known; 2% say that they were clicked."""
-        event = plain_event(ad, False, time_ms)[:-1] + b',"impression_id":"%032x"}' % next(numbers)
+        event = plain_event(ad, False, time_ms)[:-1] + b',"impression_id":"%032x"}' % (1 + next(numbers))
         return event.replace(b'"type":"impression"', b'"click":1') if click else event
 
     with stage() as bench:
@@ -48,10 +50,34 @@ def shapes():
         load.events += sum(clicks for _, clicks in load.tally.values())
         load.tally = {ad: (shown + clicks, clicks) for ad, (shown, clicks) in load.tally.items()}
         joined, client = drain_betastream(bench, load), bench.redis.client
-        used, ids = client.info("memory")["used_memory"], client.hlen("betastream:{0}:join")
-        client.delete(*(f"betastream:{{0}}:{name}" for name in ("join", "join_due", "join_ads")))
+        used, ids = client.info("memory")["used_memory"], client.hlen("betastream:{0}:open_ids")
+        client.delete(*(f"betastream:{{0}}:{name}" for name in ("open_ids", "open_ids_due", "join_ads")))
         each = (used - client.info("memory")["used_memory"]) / ids
         print(f"joined {joined.per_second:,.0f} events/s, {joined.peak_mb:.0f} MB; {each:.0f} bytes an open impression")
+
+
+def join_in_redis(impressions=1_600_000, hours=8, batch=100_000):
+    """Redis's CPU time for each joined event once ids expire, with 2% clicks and 0.5% copies."""
+    random, log = np.random.default_rng(1), []
+    ads, draws = zipf(random, 10_000, impressions).tolist(), random.random(impressions).tolist()
+
+    def event(number, click, at):
+        time_ms = NOW - hours * 3_600_000 * (impressions - at) // impressions
+        return plain_event(ads[number], click, time_ms)[:-1] + b',"impression_id":"%032x"}' % (number + 1)
+
+    for at, draw in enumerate(draws):
+        log.append(event(at, False, at))
+        if at > 2000 and draw < 0.025:
+            log.append(event(at - 2000, draw < 0.02, at))
+    with tempfile.TemporaryDirectory() as scratch, RedisServer(scratch) as redis:
+        writer, server, half = Writer(redis.url), with_children(redis), len(log) // 2 // batch * batch
+        for start in range(0, len(log), batch):
+            if start == half:
+                began = cpu_seconds(server)
+            writer.write(log[start : start + batch])
+        microseconds = (cpu_seconds(server) - began) / (len(log) - half) * 1e6
+        assert read_status(writer.store).totals["impressions"] == impressions
+    print(f"Redis spends {microseconds:.1f} µs on each joined event")
 
 
 def analyze():

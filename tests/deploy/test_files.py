@@ -25,7 +25,7 @@ def test_every_alert_passes_its_unit_test_and_has_a_runbook():
     run("amtool", "check-config", DEPLOY / "alertmanager.yaml")
     tested = {case["name"] for path in tests for case in yaml.safe_load(path.read_text())["tests"]}
     for path in (DEPLOY / "prometheus/rules").iterdir():
-        for rule in yaml.safe_load(path.read_text())["groups"][0]["rules"]:
+        for rule in (each for each in yaml.safe_load(path.read_text())["groups"][0]["rules"] if "alert" in each):
             assert rule["alert"] in tested
             assert rule["annotations"]["runbook_url"] == f"docs/runbook.md#{rule['alert'].lower()}"
             assert f"\n## {rule['alert']}\n" in (ROOT / "docs/runbook.md").read_text()

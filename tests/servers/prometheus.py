@@ -15,7 +15,7 @@ class Prometheus(Process):
         super().__init__([program("prometheus"), *flags], folder)
         groups = [group for path in RULES.iterdir() for group in yaml.safe_load(path.read_text())["groups"]]
         for group in groups:
-            group["rules"] = [rule | {"for": "2s"} for rule in group["rules"]]
+            group["rules"] = [rule | {"for": "2s"} if "alert" in rule else rule for rule in group["rules"]]
         targets = [{"targets": [f"127.0.0.1:{service.port}" for service in services]}]
         config = {
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},

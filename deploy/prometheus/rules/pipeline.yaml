@@ -35,29 +35,15 @@ groups:
           description: No worker has reported itself ready for 3 minutes.
           runbook_url: docs/runbook.md#betastreamnoworker
 
-      - alert: BetastreamRejects
-        expr: |
-          sum by (job) (max by (job, reason) (clamp_min(delta(betastream_rejected_total[10m]), 0)))
-          / (1 + sum by (job) (max by (job, topic) (clamp_min(delta(betastream_events_total[10m]), 0)))) > 0.01
-        for: 10m
+      # A rolling deploy disagrees for a few minutes.
+      - alert: BetastreamSettingsDisagree
+        expr: max by (job, setting) (betastream_settings_disagree) == 1
+        for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Events are being rejected.
-          description: >-
-            {{ $value | printf "%.2f" }} rejects for each event accepted.
-          runbook_url: docs/runbook.md#betastreamrejects
-
-      - alert: BetastreamLateEvents
-        expr: |
-          max by (job) (delta(betastream_skipped_total{reason="late"}[10m]))
-          / (1 + sum by (job) (max by (job, topic) (clamp_min(delta(betastream_events_total[10m]), 0)))) > 0.01
-        for: 10m
-        labels: {severity: warning}
-        annotations:
-          summary: Events come too late for the join, and are not counted.
-          description: >-
-            {{ $value | printf "%.2f" }} late events for each one accepted.
-          runbook_url: docs/runbook.md#betastreamlateevents
+          summary: Workers or replicas of one store have different settings.
+          description: They differ in {{ $labels.setting }}. /v1/summary says which processes do.
+          runbook_url: docs/runbook.md#betastreamsettingsdisagree
 
       - alert: BetastreamLostEvents
         expr: |

@@ -67,49 +67,23 @@ tests:
               description: "No worker has reported itself ready for 3 minutes."
               runbook_url: docs/runbook.md#betastreamnoworker
 
-  - name: BetastreamRejects
+  - name: BetastreamSettingsDisagree
     interval: 1m
     input_series:
-      - series: 'betastream_rejected_total{job="b",instance="1",reason="not_json"}'
-        values: 0+500x30
-      - series: 'betastream_rejected_total{job="b",instance="2",reason="not_json"}'
-        values: 0+500x30
-      - series: 'betastream_events_total{job="b",instance="1",topic="t"}'
-        values: 0+999.9x30
-      - series: 'betastream_events_total{job="b",instance="2",topic="t"}'
-        values: 0+999.9x30
+      - series: 'betastream_settings_disagree{job="b",instance="1",setting="prior"}'
+        values: 0 1x20
+      - series: 'betastream_settings_disagree{job="b",instance="2",setting="prior"}'
+        values: 0 1x20
     alert_rule_test:
-      - {alertname: BetastreamRejects, eval_time: 10m}
-      - alertname: BetastreamRejects
-        eval_time: 20m
+      - {alertname: BetastreamSettingsDisagree, eval_time: 15m}
+      - alertname: BetastreamSettingsDisagree
+        eval_time: 16m
         exp_alerts:
-          - exp_labels: {job: b, severity: warning}
+          - exp_labels: {job: b, setting: prior, severity: warning}
             exp_annotations:
-              summary: Events are being rejected.
-              description: "0.50 rejects for each event accepted."
-              runbook_url: docs/runbook.md#betastreamrejects
-
-  - name: BetastreamLateEvents
-    interval: 1m
-    input_series:
-      - series: 'betastream_skipped_total{job="b",instance="1",reason="late"}'
-        values: 0+500x30
-      - series: 'betastream_skipped_total{job="b",instance="2",reason="late"}'
-        values: 0+500x30
-      - series: 'betastream_events_total{job="b",instance="1",topic="t"}'
-        values: 0+999.9x30
-      - series: 'betastream_events_total{job="b",instance="2",topic="t"}'
-        values: 0+999.9x30
-    alert_rule_test:
-      - {alertname: BetastreamLateEvents, eval_time: 10m}
-      - alertname: BetastreamLateEvents
-        eval_time: 20m
-        exp_alerts:
-          - exp_labels: {job: b, severity: warning}
-            exp_annotations:
-              summary: Events come too late for the join, and are not counted.
-              description: "0.50 late events for each one accepted."
-              runbook_url: docs/runbook.md#betastreamlateevents
+              summary: Workers or replicas of one store have different settings.
+              description: "They differ in prior. /v1/summary says which processes do."
+              runbook_url: docs/runbook.md#betastreamsettingsdisagree
 
   - name: BetastreamLostEvents
     interval: 1m

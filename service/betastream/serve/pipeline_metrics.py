@@ -76,7 +76,7 @@ def store_families(status: Status, settings: Settings, shards: int) -> Iterator[
     yield family("settings_disagree", "1 if running workers or replicas differ in this setting.", ["setting"], disputed)
     lags = [(list(source.split(":")), lag) for source, lag in sorted(status.lag.items())]
     yield family("lag_records", "Offsets not yet counted, as a worker last saw them.", ["topic", "partition"], lags)
-    yield single("caught_up", "1 if every partition was read to its end in the last 30 s.", status.caught_up)
+    yield single("caught_up", "1 if every record that was in Kafka 30 s ago is counted.", status.caught_up)
     ready = sum(worker.problem is None for worker in workers)
     yield family(
         "workers",
