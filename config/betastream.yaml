@@ -58,7 +58,7 @@ mappings: {}                   # a mapping for each topic, in place of the one a
 
 measures: {}                   # dwell: {kind: duration, event: click, field: dwell_seconds}; see docs/measures.md
 
-join:                          # of events that carry an impression id
+join:                          # of events that carry an impression id; see docs/join.md
   enabled: true
   window_seconds: 3600         # how far a click may be from its impression
   lateness_seconds: 3600       # how far an event may trail the others and still be checked for copies
