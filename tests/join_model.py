@@ -15,14 +15,15 @@ def runs(times, window):
 
 
 def impression_of(click_ad, click_run, impressions, window):
-    """`impressions` are pairs of ad and run."""
+    """`impressions` are pairs of ad and run. Also says whether the impression lies beyond the window."""
     own = [
         (max(run[0] - click_run[-1], click_run[0] - run[-1], 0), run[0], ad)
         for ad, run in impressions
         if click_ad in (ad, None)
     ]
-    near = [each for each in own if each[0] <= window] or [each for each in own if each[1] > click_run[-1]]
-    return min(near)[1:] if len({ad for *_, ad in near}) == 1 else None
+    near = [each for each in own if each[0] <= window]
+    candidates = near or [each for each in own if each[1] > click_run[-1]]
+    return min(candidates)[1:] if len({ad for *_, ad in candidates}) == 1 else None, not near
 
 
 def join_one_id(times, window, require_impression):
@@ -35,8 +36,11 @@ def join_one_id(times, window, require_impression):
 
     counted = [(ad, "impression", run[0]) for ad, run in impressions]
     tallies, earned = Counter(duplicate=sum(len(run) - 1 for *_, run in seen)), defaultdict(list)
-    for _, ad, run in (each for each in seen if each[0] == "click"):
-        if impression := impression_of(ad, run, impressions, window):
+    clicks = [(*impression_of(ad, run, impressions, window), ad, run) for kind, ad, run in seen if kind == "click"]
+    for impression, is_guess, ad, run in sorted(
+        clicks, key=lambda click: (click[1], click[3][0], click[2] is not None)
+    ):
+        if impression and not (is_guess and impression in earned):
             earned[impression].append(run[0])
         elif ad is None or require_impression:
             tallies["orphan"] += 1

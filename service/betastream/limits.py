@@ -7,7 +7,7 @@ EVENTS_PER_RECORD = 1_000
 COUNT_PER_EVENT = 10**12
 # An impression id is a placeholder once it has this many impressions of one ad, or more than this many events.
 COPIES_PER_ID = 50
-EVENTS_PER_ID = 1_000
+EVENTS_PER_ID = 500
 MEASURE_SIZE = 1e15
 FUTURE_MS = 5 * 60_000
 REJECTS_KEPT = 1_000

@@ -17,7 +17,16 @@ HOUR = 3_600_000
 START = NOW - 1000 * HOUR
 PLACEHOLDERS = ["", " ", "-", "0", 0, "null", "NULL", "None", "undefined", "NaN", float("nan"), "(not set)"]
 PLACEHOLDERS += ["00000000-0000-0000-0000-000000000000", "${AUCTION_ID}", "[CACHEBUSTER]", "{{imp.id}}", "%%CLICK_ID%%"]
-PLACEHOLDERS += ["{clickid}", "__IMP_ID__", "%24%7BAUCTION_ID%7D", "[object Object]"]
+PLACEHOLDERS += [
+    "{clickid}",
+    "__IMP_ID__",
+    "%24%7BAUCTION_ID%7D",
+    "[object Object]",
+    "$AUCTION_ID",
+    "unknown",
+    -1,
+    "false",
+]
 
 
 def shown(impression_id, ad="a", hours=0):
@@ -36,7 +45,7 @@ def tallies(writer):
 def outlast(writer, hours=100):
     """Takes every partition's clock to that time, with events that have no id."""
     for partition in range(writer.partitions):
-        writer.write([shown(None, "clock", hours) | {"impressions": 0}] * 200, partition=partition)
+        writer.write([shown(None, "clock", hours)] * 200, partition=partition)
     erase(writer.store, writer.settings, "remove", ["clock"])
     return writer
 
@@ -165,7 +174,7 @@ def test_placeholders_are_no_ids_but_their_look_alikes_are(redis):
     writer = Writer(redis.url).write([make(each) for each in PLACEHOLDERS for make in (shown, shown, clicked)])
     assert stored(writer.store) == {"a": (2 * len(PLACEHOLDERS), len(PLACEHOLDERS))}
     assert read_status(writer.store).open_impression_ids == 0
-    real = ["{3F2504E0-4F89-11D3-9A0C-0305E82C3301}", "[1234]", "007", "null7", "x\nnull\n", "x" * 5000, "\ud800", -1]
+    real = ["{3F2504E0-4F89-11D3-9A0C-0305E82C3301}", "[1234]", "007", "null7", "x\nnull\n", "x" * 5000, "\ud800", -12]
     assert stored(writer.write([shown(each, "b") for each in real * 2]).store)["b"] == (len(real), 0)
 
 
@@ -219,6 +228,16 @@ def test_a_click_without_its_impression(redis):
     assert (stored(writer.store), tallies(writer)["orphan"]) == ({"a": (1, 1), "b": (0, 1)}, 2)
 
 
+def test_a_guess_about_a_wrong_clock_takes_no_real_click_for_a_copy(redis):
+    writer = Writer(redis.url).write([clicked("x"), shown("x", hours=1.5), clicked("x", hours=1.51)])
+    assert (stored(writer.store), tallies(writer)) == ({"a": (1, 2)}, {"unmatched": 1})
+
+
+def test_an_old_time_does_not_get_a_click_past_the_fraud_filter(redis):
+    writer = outlast(Writer(redis.url, join={"require_impression": True}).write([shown("x")]))
+    assert (stored(writer.write([clicked("invented")]).store), tallies(writer)) == ({"a": (1, 0)}, {"orphan": 1})
+
+
 def test_an_ads_campaign_comes_from_its_impressions(redis):
     writer = Writer(redis.url).write(
         [shown("x") | {"campaign": "spring"}, clicked("x", hours=0.1) | {"campaign": "utm"}]
@@ -248,6 +267,12 @@ def test_ads_past_their_limit_are_refused_with_their_clicks(redis):
     status = read_status(writer.write([shown("y", "new"), clicked("y", "new"), shown("z", "ad-0")]).store)
     assert (status.totals["impressions"], status.totals["clicks"]) == (301, 0)
     assert (status.group("rejected"), tallies(writer)) == ({"too_many_ads": 2}, {})
+
+
+def test_a_waiting_click_on_a_refused_ad_is_an_orphan(redis):
+    writer = Writer(redis.url, store={"max_ads": 1}, join={"require_impression": True}).write([shown("x")])
+    status = read_status(writer.write([shown("y", "new"), clicked("y", "new")]).store)
+    assert (status.group("rejected"), tallies(writer)) == ({"too_many_ads": 1}, {"orphan": 1})
 
 
 def test_a_producer_whose_clock_also_fools_kafka_makes_nothing_late(redis):

@@ -135,9 +135,14 @@ def test_a_partition_with_old_times_does_not_stop_expiry(redis, time_ms, events)
     assert stored(writer.store) == {"a": (8000 + 8 * events, 0)}
 
 
-def test_a_partition_with_todays_times_does_not_take_a_replay_along(redis):
+@pytest.mark.parametrize("after_restart", [False, True])
+def test_a_partition_with_todays_times_does_not_take_a_replay_along(redis, after_restart):
     writer = Writer(redis.url, partitions=2).write(hours_of_impressions(0, 1), at_end=True)
-    idle(writer, [], [shown(f"live-{number}") | {"ts": NOW} for number in range(100)])
+    live = [shown(f"live-{number}") | {"ts": NOW} for number in range(100)]
+    if after_restart:
+        writer.write(live, partition=1, old_records=True)
+    else:
+        idle(writer, [], live)
     assert stored(writer.write([shown("id-0"), clicked("id-1", None)]).store) == {"a": (1100, 1)}
 
 

@@ -18,15 +18,15 @@ _MACRO_NAME = r"[a-z_][a-z_ .:-]*\d{0,2}"
 _PLACEHOLDER_PATTERNS = [
     # Blank, a dash, 0, or a nil UUID.
     r"[-0]*|\{[-0]+\}",
-    r"null|nil|none|undefined|nan|n/a|\\n|\(not set\)|\(none\)|<nil>",
-    # A macro that was never expanded: ${X}, {{x}}, %%X%%, and then {X}, [X], __X__ and their URL encodings.
+    r"-1|true|false|unknown|missing|null|nil|none|undefined|nan|n/a|\\n|\(not set\)|\(none\)|<nil>",
+    # A macro that was never expanded: ${X}, {{x}}, %%X%%, and then $X, {X}, [X], __X__ and their URL encodings.
     r"\$\{[^{}\n]*\}|\{\{[^{}\n]*\}\}|%%[^%\n]*%%",
-    rf"\{{{_MACRO_NAME}\}}|\[{_MACRO_NAME}\]|__{_MACRO_NAME}__|(?:%24)?(?:%7b|%5b)+{_MACRO_NAME}(?:%7d|%5d)+",
+    rf"\${_MACRO_NAME}|\{{{_MACRO_NAME}\}}|\[{_MACRO_NAME}\]|__{_MACRO_NAME}__|(?:%24)?(?:%7b|%5b)+{_MACRO_NAME}(?:%7d|%5d)+",
 ]
 _PLACEHOLDER = rf"[ \t]*(?:{'|'.join(_PLACEHOLDER_PATTERNS)})[ \t\r]*"
 _IS_PLACEHOLDER = re.compile(_PLACEHOLDER, re.IGNORECASE).fullmatch
 # The lookahead only saves time: most real ids start with zeros at most, and then a hexadecimal digit.
-_HAS_PLACEHOLDER_LINE = re.compile(rf"\n(?!0*+[1-9a-fA-F])(?i:{_PLACEHOLDER})\n").search
+_HAS_PLACEHOLDER_LINE = re.compile(rf"\n(?!0*+[1-9a-eA-E])(?i:{_PLACEHOLDER})\n").search
 
 
 def read_ids(values: list[Any]) -> tuple[list[str], Ints]:

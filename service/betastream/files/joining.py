@@ -41,12 +41,27 @@ class _Run(NamedTuple):
         return max(self.first_ms - other.last_ms, other.first_ms - self.last_ms, 0)
 
 
-def _find_impression(click: _Run, impressions: list[_Run], window_ms: float) -> _Run | None:
-    """A click cannot really come before its impression. If it seems to, by however much, its clock is wrong."""
-    own = [each for each in impressions if click.ad in (each.ad, NO_AD)]
-    within_window = [each for each in own if click.gap_ms(each) <= window_ms]
-    candidates = within_window or [each for each in own if each.first_ms > click.last_ms]
-    return min(candidates, key=click.gap_ms) if len({each.ad for each in candidates}) == 1 else None
+def _nearest_of_one_ad(click: _Run, impressions: list[_Run]) -> _Run | None:
+    return min(impressions, key=click.gap_ms) if len({each.ad for each in impressions}) == 1 else None
+
+
+def _match_clicks(clicks: list[_Run], impressions: list[_Run], window_ms: float) -> list[_Run | None]:
+    """The impression of each of one id's clicks, which are in order of time.
+
+    A click cannot really come before its impression. If it seems to, by however much, its clock is wrong. That is
+    only a guess, so it gives way to any other click on that impression.
+    """
+    matches, guesses = [], {}
+    for position, click in enumerate(clicks):
+        own = [each for each in impressions if click.ad in (each.ad, NO_AD)]
+        within_window = [each for each in own if click.gap_ms(each) <= window_ms]
+        matches.append(_nearest_of_one_ad(click, within_window))
+        if not within_window:
+            guesses[position] = _nearest_of_one_ad(click, [each for each in own if each.first_ms > click.last_ms])
+    for position, impression in guesses.items():
+        if impression not in matches:
+            matches[position] = impression
+    return matches
 
 
 def _changes(column: Any) -> Bools:
@@ -155,26 +170,30 @@ class FileJoin(ExitStack):
         firsts, lasts = firsts[by_time], lasts[by_time]
         runs = map(_Run, rows["ad"][firsts].tolist(), rows["time"][firsts].tolist(), rows["time"][lasts].tolist())
         impressions: defaultdict[int, list[_Run]] = defaultdict(list)
-        clicks = []
+        clicks: defaultdict[int, dict[int, _Run]] = defaultdict(dict)
         for row, number, is_click, run in zip(
             firsts.tolist(), id_number[firsts].tolist(), rows["click"][firsts].tolist(), runs, strict=True
         ):
             if is_click:
-                clicks.append((row, number, run))
+                clicks[number][row] = run
             else:
                 impressions[number].append(run)
+        for number, by_row in clicks.items():
+            owner[list(by_row)] = self._click_owners(list(by_row.values()), impressions[number])
+        return owner
 
-        clicked = set()
-        for row, number, click in clicks:
-            impression = _find_impression(click, impressions.get(number, []), self._settings.window_ms)
-            if (number, impression) in clicked:
+    def _click_owners(self, clicks: list[_Run], impressions: list[_Run]) -> list[int]:
+        """The ad that each of one id's clicks counts for, or NO_AD."""
+        owners, clicked = [NO_AD] * len(clicks), set()
+        for position, impression in enumerate(_match_clicks(clicks, impressions, self._settings.window_ms)):
+            if impression in clicked:
                 self.skipped["duplicate"] += 1
             elif impression:
-                clicked.add((number, impression))
-                owner[row] = impression.ad
-            elif click.ad == NO_AD or self._settings.require_impression:
+                clicked.add(impression)
+                owners[position] = impression.ad
+            elif clicks[position].ad == NO_AD or self._settings.require_impression:
                 self.skipped["orphan"] += 1
             else:
                 self.unmatched_clicks += 1
-                owner[row] = click.ad
-        return owner
+                owners[position] = clicks[position].ad
+        return owners

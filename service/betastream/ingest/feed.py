@@ -112,7 +112,7 @@ class Feed:
                 # They still count as lag, but waiting for them would hold up the batch.
                 readable = min(offset, fetched.last_stable_offset) if empty else fetched.last_stable_offset
                 cursor.end.note(fetched.high_watermark, readable)
-                if fetched.batches or offset >= readable:
+                if fetched.batches or offset >= fetched.last_stable_offset:
                     cursor.served_at = time.monotonic()
                 if fetched.batches:
                     cursor.batches += fetched.batches

@@ -36,8 +36,10 @@ class Outcome(IntEnum):
     ORPHAN = 5
 
 
+_LUA_FIELDS = [f"<c{AD_BYTES}", *(f"I{size}" for size in _NUMBERS.values())]
 LUA_CONSTANTS: dict[str, int | str] = {
-    "SIGHTING": f"<c{AD_BYTES}" + "".join(f"I{size}" for size in _NUMBERS.values()),
+    "SIGHTING": "".join(_LUA_FIELDS),
+    "SIGHTING_START": "".join(_LUA_FIELDS[:3]),
     "SIGHTING_BYTES": SIGHTING_BYTES,
     "MOST_WEIGHT": 256 ** _NUMBERS["weight"] - 1,
     "MOST_EVENTS": 256 ** _NUMBERS["events"] - 1,

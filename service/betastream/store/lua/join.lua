@@ -47,7 +47,8 @@ local function arrive(job, digest, packed_sighting, row)
   local sighting = read_sighting(packed_sighting, 1)
   if job.refused[sighting.ad] then
     job.feeds_nothing[row] = true
-    return
+    -- It was tallied with its ad's counts, unless it is a click that waits for its impression.
+    if not sighting.needs_impression then return end
   end
   sighting.row = row
   if not job.arrivals[digest] then
@@ -142,7 +143,12 @@ local function update_entry(job, entry, arrivals)
     return struct.pack(PLACEHOLDER, newest), newest
   end
 
-  local sightings = read_entry(entry)
+  local sightings, others
+  if #entry / SIGHTING_BYTES + #arrivals > limits.sightings then
+    sightings, others = read_entry(entry), ''
+  else
+    sightings, others = read_affected(entry, arrivals)
+  end
   for _, each in ipairs(arrivals) do
     each.late = newest < job.late_before
     sightings[#sightings + 1] = each
@@ -151,11 +157,12 @@ local function update_entry(job, entry, arrivals)
   local crowded = #sightings >= limits.copies
   if crowded and is_placeholder(runs, reach, limits) then
     judge_without_id(sightings, job.pronounce)
+    judge_without_id(read_entry(others), job.pronounce)
     return struct.pack(PLACEHOLDER, newest), newest
   end
   judge(runs, job.pronounce)
   if #job.step.measures > 0 then note_copies(job, runs) end
-  return pack_entry(crowded and worth_keeping(runs, newest - reach, limits) or sightings), newest
+  return others .. pack_entry(crowded and worth_keeping(runs, newest - reach, limits) or sightings), newest
 end
 
 local function judge_arrivals(job)

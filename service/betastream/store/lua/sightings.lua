@@ -1,5 +1,5 @@
 -- The join's state. OPEN_IDS holds one entry for each impression id: every event seen with it, and what became of each.
--- Needs SIGHTING, SIGHTING_BYTES, the flags and the outcomes from store/sightings.py, which explains the fields.
+-- Needs the SIGHTING formats, the flags and the outcomes from store/sightings.py, which explains the fields.
 
 local NO_AD = string.rep('\0', 8)
 local DIGEST_BYTES = 12
@@ -33,6 +33,25 @@ local function read_entry(entry)
   return sightings
 end
 
+-- The sightings whose verdicts the `arrivals` can change, and the others, still packed.
+local function read_affected(entry, arrivals)
+  local ads, affected, others = {}, {}, {}
+  for _, each in ipairs(arrivals) do
+    if each.nameless then return read_entry(entry), '' end
+    ads[each.ad] = true
+  end
+  for at = 1, #entry, SIGHTING_BYTES do
+    local ad, _, flags = struct.unpack(SIGHTING_START, entry, at)
+    if bit.band(flags, NAMELESS) > 0 then return read_entry(entry), '' end
+    if ads[ad] then
+      affected[#affected + 1] = read_sighting(entry, at)
+    else
+      others[#others + 1] = entry:sub(at, at + SIGHTING_BYTES - 1)
+    end
+  end
+  return affected, table.concat(others)
+end
+
 local function pack_entry(sightings)
   local parts = {}
   for i, each in ipairs(sightings) do parts[i] = pack_sighting(each) end
@@ -43,7 +62,7 @@ local function newest_time(entry)
   if #entry == PLACEHOLDER_BYTES then return (struct.unpack(PLACEHOLDER, entry)) end
   local newest = 0
   for at = 1, #entry, SIGHTING_BYTES do
-    local _, time = struct.unpack(SIGHTING, entry, at)
+    local _, time = struct.unpack(SIGHTING_START, entry, at)
     newest = math.max(newest, time)
   end
   return newest

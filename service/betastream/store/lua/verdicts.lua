@@ -3,6 +3,7 @@
 
 local function goes_first(one, other)
   if one.time ~= other.time then return one.time < other.time end
+  if one.nameless ~= other.nameless then return one.nameless end
   if one.copy ~= other.copy then return other.copy end
   if one.weight ~= other.weight then return one.weight > other.weight end
   return (one.row or 0) < (other.row or 0)
@@ -41,42 +42,64 @@ local function nearest_of_one_ad(click, impressions)
   return nearest
 end
 
--- A click cannot really come before its impression. If it seems to, by however much, its clock is wrong.
-local function find_impression(click, runs)
-  local within_window, later = {}, {}
+-- The impressions that a click may belong to, by the ad that it names.
+local function impressions_by_ad(runs)
+  local by_ad = {[NO_AD] = {}}
   for _, run in ipairs(runs) do
-    if not run.click and (run.ad == click.ad or click.ad == NO_AD) then
-      if gap(click, run) <= math.max(click.window, run.window) then
-        within_window[#within_window + 1] = run
-      elseif run.from > click.to then
-        later[#later + 1] = run
+    if not run.click then
+      by_ad[run.ad] = by_ad[run.ad] or {}
+      table.insert(by_ad[run.ad], run)
+      table.insert(by_ad[NO_AD], run)
+    end
+  end
+  return by_ad
+end
+
+-- Sets each click's `impression`, and each impression's `earned`, which is the click that counts for it.
+-- A click cannot really come before its impression. If it seems to, by however much, its clock is wrong. That is only
+-- a guess, so it gives way to a click within the window.
+local function match_clicks(runs)
+  local by_ad, guesses = impressions_by_ad(runs), {}
+  for _, click in ipairs(runs) do
+    if click.click then
+      local within_window, later = {}, {}
+      for _, impression in ipairs(by_ad[click.ad] or {}) do
+        if gap(click, impression) <= math.max(click.window, impression.window) then
+          within_window[#within_window + 1] = impression
+        elseif impression.from > click.to then
+          later[#later + 1] = impression
+        end
+      end
+      click.impression = nearest_of_one_ad(click, within_window)
+      if click.impression then
+        click.impression.earned = click.impression.earned or click
+      elseif #within_window == 0 then
+        guesses[#guesses + 1] = {click, nearest_of_one_ad(click, later)}
       end
     end
   end
-  return nearest_of_one_ad(click, #within_window > 0 and within_window or later)
+  for _, guess in ipairs(guesses) do
+    local click, impression = guess[1], guess[2]
+    if impression and not impression.earned then click.impression, impression.earned = impression, click end
+  end
 end
 
 -- The outcome of a run's first event, and the ad that it counts for.
-local function first_verdict(run, runs)
-  local first = run[1]
+local function first_verdict(run)
+  local first, impression = run[1], run.impression
   local counted = first.late and UNCHECKED or COUNTED
   if not run.click then return counted, run.ad end
-
-  local impression = find_impression(run, runs)
-  if impression then
-    if impression.clicked then return DUPLICATE, run.ad end
-    impression.clicked = true
-    return counted, impression.ad
-  end
-  if first.nameless then return ORPHAN, NO_AD end
-  if first.late then return UNCHECKED, run.ad end
-  return first.needs_impression and ORPHAN or UNMATCHED, run.ad
+  if impression and impression.earned == run then return counted, impression.ad end
+  if impression then return DUPLICATE, run.ad end
+  if first.nameless or first.needs_impression then return ORPHAN, run.ad end
+  return first.late and UNCHECKED or UNMATCHED, run.ad
 end
 
 -- Calls `pronounce(sighting, outcome, ad)` for every event of the runs.
 local function judge(runs, pronounce)
+  match_clicks(runs)
   for _, run in ipairs(runs) do
-    pronounce(run[1], first_verdict(run, runs))
+    pronounce(run[1], first_verdict(run))
     for i = 2, #run do
       run[i].copy = true
       pronounce(run[i], DUPLICATE, run.ad)

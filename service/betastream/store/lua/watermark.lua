@@ -123,8 +123,8 @@ local function advance_watermark(step)
   end
   local settled = settled_time(partitions, step.join.idle, now)
   -- Records that were there before the worker started are settled already, so a catch-up need not wait.
-  if reads_old_records and settled < slowest_behind and slowest_behind < math.huge then
-    settled = slowest_behind
+  if reads_old_records and slowest_behind < math.huge then
+    settled = math.max(settled, math.min(slowest_behind, (median_clock(partitions))))
     redis.call('HSET', META, 'settled_time', whole(settled))
   end
   local watermark = math.min(slowest_behind, math.max(slowest_complete, settled))
