@@ -2,6 +2,7 @@
 
 import json
 import struct
+import time
 from pathlib import Path
 
 import pytest
@@ -110,6 +111,26 @@ def test_a_format_1_worker_is_stopped_and_earlier_damage_is_remembered(redis):
     )
     with pytest.raises(ResponseError, match="damaged"):
         ledger.settle(writer.store)
+
+
+def test_a_command_does_not_stop_running_format_1_workers(redis, tmp_path):
+    restore(redis.client)
+    redis.client.hset("betastream:{0}:workers", "old", json.dumps({"at_ms": time.time() * 1000}))
+    refused = command("export", tmp_path / "store.gz", "--redis", redis.url)
+    assert refused.returncode == 1 and "upgrade them first" in refused.stderr
+    assert not redis.client.hexists("betastream:{0}:meta", "failure")
+
+
+def test_an_upgrade_without_the_workers_window_counts_no_click_twice(redis):
+    restore(redis.client)
+    reference, hour = ad_reference("봄"), 3_600_000
+    counted_in_a_long_window = [(NOW - 5 * hour) * 8, NOW * 8 + 1]
+    entry = b"".join(head.to_bytes(6, "little") + reference for head in counted_in_a_long_window)
+    redis.client.hset("betastream:{0}:join", digests(["slow"]).tobytes(), entry)
+    Writer(redis.url, measures=MEASURES)
+    writer = Writer(redis.url, measures=MEASURES, join={"window_seconds": 86_400})
+    writer.write([{"type": "click", "ad_id": "봄", "impression_id": "slow", "ts": NOW}])
+    assert stored(writer.store) == COUNTS
 
 
 def test_a_queued_step_of_the_old_join_is_applied(redis):

@@ -147,9 +147,11 @@ def load(settings: Settings, request: FileRequest, add: bool) -> None:
     """Add a file's counts to the store. Loading it again changes nothing."""
     from betastream.files.loading import Load
     from betastream.store.connection import connect
+    from betastream.store.members import refuse_upgrade_under_old_workers
     from betastream.store.store import Store
 
     client, reading = connect(settings), _read(request, settings)
+    refuse_upgrade_under_old_workers(Store.find(client, settings))
     job = Load(Store.open(client, settings), settings, request, reading)
     if not job.remaining().any():
         job.run()

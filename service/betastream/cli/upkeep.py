@@ -26,6 +26,13 @@ def _store(settings: Settings) -> Store:
     return Store.existing(connect(settings), settings)
 
 
+def _store_to_change(settings: Settings) -> Store:
+    from betastream.store.members import refuse_upgrade_under_old_workers
+
+    refuse_upgrade_under_old_workers(store := _store(settings))
+    return store.upgraded(settings)
+
+
 @click.command()
 @with_settings("brokers", "topics", "start", "redis")
 @click.option("--records", type=click.IntRange(1, 1000), default=5, help="Of each partition. [5]")
@@ -65,7 +72,7 @@ def _erase_named(settings: Settings, action: str, ad_ids: tuple[str, ...]) -> No
     from betastream.store.erasing import erase
     from betastream.store.reads import read_ads
 
-    store = _store(settings).upgraded(settings)
+    store = _store_to_change(settings)
     counts = read_ads(store, ad_ids)[0]
     if missing := set(ad_ids).difference(counts.ids):
         raise UserError(f"the store has no ad {min(missing)!r}; nothing was changed")
@@ -107,7 +114,7 @@ def prune(settings: Settings, idle: str, dry_run: bool) -> None:
     if dry_run:
         click.echo("".join(f"{printable(ad_id)}\n" for ad_id in ad_ids), nl=False)
     elif ad_ids:
-        erase(store.upgraded(settings), settings, "prune", ad_ids, before_ms)
+        erase(_store_to_change(settings), settings, "prune", ad_ids, before_ms)
         forget_empty_campaigns(store)
     click.echo(f"{'Would remove' if dry_run else 'Removed'} {len(ad_ids):,} ads.")
 
@@ -119,7 +126,7 @@ def resume(settings: Settings, dry_run: bool) -> None:
     """Carry on past records that left Kafka uncounted, or with a topic that was recreated."""
     from betastream.ingest import resuming
 
-    gaps = resuming.resume(_store(settings), settings, dry_run)
+    gaps = resuming.resume(_store(settings) if dry_run else _store_to_change(settings), settings, dry_run)
     for gap in gaps:
         click.echo(f"{gap.message}; {gap.partition.source} {'would go' if dry_run else 'goes'} on from {gap.resume_at}")
     if not gaps:
@@ -133,7 +140,7 @@ def export(settings: Settings, file: Path) -> None:
     """Write the whole store, offsets included, to FILE. Workers wait meanwhile."""
     from betastream.store.archive import export_store
 
-    export_store(_store(settings).upgraded(settings), file)
+    export_store(_store_to_change(settings), file)
     click.echo(f"Exported to {file}.")
 
 

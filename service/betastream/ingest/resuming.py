@@ -19,7 +19,6 @@ def resume(store: Store, settings: Settings, dry_run: bool) -> list[Gap]:
         raise UserError(str(error)) from None
     if dry_run or not gaps:
         return gaps
-    store = store.upgraded(settings)
     history.record(store, history.Entry("resume", "; ".join(dict.fromkeys(gap.message for gap in gaps)), 0))
     writer, sizes = StepWriter(settings, len(store.shards)), {name: topic.partitions for name, topic in topics.items()}
     for shard in store.shards:

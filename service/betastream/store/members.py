@@ -4,6 +4,7 @@ from typing import Literal
 
 import msgspec
 
+from betastream.errors import UserError
 from betastream.settings.agreement import Fingerprints
 from betastream.store import scripts
 from betastream.store.store import Store
@@ -33,6 +34,14 @@ def _all_members(store: Store, role: Role) -> dict[str, MemberReport]:
 
 def live_members(store: Store, role: Role, now_ms: float) -> dict[str, MemberReport]:
     return {name: each for name, each in _all_members(store, role).items() if now_ms - each.at_ms < _SILENT_MS}
+
+
+def refuse_upgrade_under_old_workers(store: Store | None) -> None:
+    """For commands other than a worker. Migrating would stop the stream, which nobody expects of an export or a load."""
+    if store and store.read(store.home, "meta")["format"] == "1" and live_members(store, "workers", store.now_ms()):
+        raise UserError(
+            "workers of release 0.1.0 still use this store; upgrade them first, or use that release's command"
+        )
 
 
 def report_member(store: Store, role: Role, name: str, report: MemberReport) -> None:

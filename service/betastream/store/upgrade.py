@@ -26,6 +26,7 @@ _UPGRADE = scripts.Script(
 )
 _IS_CLICK, _HAS_SPAN = 1, 2
 _OLD_ROW_BYTES = 26
+_LONGEST_WINDOW_SECONDS = 30 * 86_400
 
 
 class _Run(NamedTuple):
@@ -38,6 +39,20 @@ class _Run(NamedTuple):
 
     def gap_ms(self, other: "_Run") -> int:
         return max(self.first_ms - other.last_ms, other.first_ms - self.last_ms, 0)
+
+
+class _Verdict(NamedTuple):
+    outcome: Outcome
+    ad: bytes
+    window_ms: int
+
+
+class _Sighting(NamedTuple):
+    ad: bytes
+    time_ms: int
+    flags: int
+    outcome: Outcome
+    window_ms: int
 
 
 class UpgradedEntry(NamedTuple):
@@ -58,22 +73,27 @@ def _runs(entry: bytes) -> list[_Run]:
     return sorted(runs, key=lambda run: run.first_ms)
 
 
-def _verdicts(runs: list[_Run], window_ms: int) -> list[tuple[Outcome, bytes]]:
-    """What format 1 had counted each run as, and for which ad."""
+def _verdicts(runs: list[_Run], window_ms: int) -> list[_Verdict]:
+    """What format 1 had counted each run as.
+
+    The store does not say what its window was. A click beyond the one given is still taken for counted if its id has
+    an impression of its ad, since otherwise a copy of it could count again.
+    """
     verdicts, clicked = [], set()
     for run in runs:
         if not run.is_click:
-            verdicts.append((Outcome.COUNTED, run.ad))
+            verdicts.append(_Verdict(Outcome.COUNTED, run.ad, window_ms))
             continue
         own = [each for each in runs if not each.is_click and run.ad in (each.ad, NO_AD_REFERENCE)]
-        near = [each for each in own if run.gap_ms(each) <= window_ms]
+        reach_ms = max(window_ms, min(map(run.gap_ms, own), default=0))
+        near = [each for each in own if run.gap_ms(each) <= reach_ms]
         if len({each.ad for each in near}) != 1:
-            verdicts.append((Outcome.ORPHAN, run.ad))
+            verdicts.append(_Verdict(Outcome.ORPHAN, run.ad, window_ms))
         elif (impression := min(near, key=run.gap_ms)) in clicked:
-            verdicts.append((Outcome.DUPLICATE, run.ad))
+            verdicts.append(_Verdict(Outcome.DUPLICATE, run.ad, reach_ms))
         else:
             clicked.add(impression)
-            verdicts.append((Outcome.COUNTED, impression.ad))
+            verdicts.append(_Verdict(Outcome.COUNTED, impression.ad, reach_ms))
     return verdicts
 
 
@@ -84,26 +104,27 @@ def _flags(run: _Run) -> int:
     return Flag.CLICK + Flag.NEEDS_IMPRESSION + Flag.NAMELESS * (run.ad == NO_AD_REFERENCE)
 
 
-def _packed(sightings: list[tuple[bytes, int, int, Outcome]], join: Join) -> Any:
-    ads, time_ms, flags, outcomes = zip(*sightings, strict=True)
+def _packed(sightings: list[_Sighting]) -> Any:
+    ads, time_ms, flags, outcomes, window_ms = zip(*sightings, strict=True)
     references = np.frombuffer(b"".join(ads), np.uint8).reshape(-1, AD_BYTES)
-    return pack_sightings(references, time_ms, flags, outcomes, join.window_seconds, weight=1)
+    window_seconds = np.minimum(np.ceil(np.array(window_ms) / 1000), _LONGEST_WINDOW_SECONDS)
+    return pack_sightings(references, time_ms, flags, outcomes, window_seconds, weight=1)
 
 
 def upgraded_entries(old_entries: list[bytes], join: Join) -> list[UpgradedEntry]:
     """Format 2's entries for a page of the hash `join`."""
-    sightings: list[tuple[bytes, int, int, Outcome]] = []
+    sightings: list[_Sighting] = []
     summaries = []
     for old in old_entries:
         runs, start = _runs(old), len(sightings)
         verdicts = _verdicts(runs, join.window_ms)
-        for run, (outcome, ad) in zip(runs, verdicts, strict=True):
-            sightings.append((ad, run.first_ms, _flags(run), outcome))
+        for run, (outcome, ad, window_ms) in zip(runs, verdicts, strict=True):
+            sightings.append(_Sighting(ad, run.first_ms, _flags(run), outcome, window_ms))
             if run.last_ms > run.first_ms:
-                sightings.append((run.ad, run.last_ms, _flags(run) + Flag.COPY, Outcome.DUPLICATE))
-        outcomes = [outcome for outcome, _ in verdicts]
+                sightings.append(_Sighting(run.ad, run.last_ms, _flags(run) + Flag.COPY, Outcome.DUPLICATE, window_ms))
+        outcomes = [verdict.outcome for verdict in verdicts]
         summaries.append((start, len(sightings), outcomes.count(Outcome.ORPHAN), outcomes.count(Outcome.DUPLICATE)))
-    rows = _packed(sightings, join) if sightings else np.zeros(0, np.uint8)
+    rows = _packed(sightings) if sightings else np.zeros(0, np.uint8)
     return [UpgradedEntry(rows[start:end].tobytes(), *tallies) for start, end, *tallies in summaries]
 
 
@@ -123,9 +144,12 @@ def _upgraded_step(packed_header: bytes, rest: bytes, writer: StepWriter, join: 
         rows = np.frombuffer(rest, np.uint8, offset=rows_at).reshape(-1, _OLD_ROW_BYTES)
         runs = [_runs(row[12:].tobytes())[0] for row in rows]
         sightings = [
-            (run.ad, run.first_ms, _flags(run), Outcome.NEW if run.is_click else Outcome.COUNTED) for run in runs
+            _Sighting(
+                run.ad, run.first_ms, _flags(run), Outcome.NEW if run.is_click else Outcome.COUNTED, join.window_ms
+            )
+            for run in runs
         ]
-        rest = rest[:rows_at] + np.hstack([rows[:, :12], _packed(sightings, join)]).tobytes()
+        rest = rest[:rows_at] + np.hstack([rows[:, :12], _packed(sightings)]).tobytes()
         header["lone_impressions"] = []
     # The process that upgrades may have been started without the workers' limits on ads and campaigns.
     header["limits"] = writer.limits | {name: stated_limits[name] for name in ("ads", "campaigns")}
