@@ -29,6 +29,8 @@ def test_the_four_shapes():
         ({"type": "impression", "impressions": [{"slot": 1}]}, (1, 0)),
         ({"type": "click", "clicks": 7}, (0, 7)),
         ({"type": "click", "clicks": 0}, (0, 0)),
+        ({"type": "click", "impressions": 0, "clicks": 0}, (0, 1)),
+        ({"type": "impression", "impressions": 0, "clicks": 0}, (1, 0)),
         ({"type": "click", "impressions": 100}, (0, 1)),
         ({"click": True, "impressions": 0, "clicks": 0}, (1, 1)),
         ({"click": False, "impressions": 0, "clicks": 0}, (1, 0)),

@@ -60,6 +60,9 @@ def test_tables_as_people_save_them(read, content):
         ("name,shown,hits\na,1,1\n", "--ad; its columns are 'name', 'shown', 'hits'"),
         ("ad,impressions\na,1\n", "--clicks"),
         ("ad,views,clicks\na,100,12\n", "such as 'views', name it with --impressions"),
+        ("ad,served,clicks\na,420,1\nb,n/a,0\n", "such as 'served', name it with --impressions"),
+        ("ad,event,count\na,impression,500\na,click,7\n", "such as 'count', name it .* --type 'event'"),
+        ("ad,type,views,clicks\na,impression,420,1\na,impression,300,0\n", "such as 'views', name it"),
         ("ad,clicks\na,12\n", "line 2: .*--impressions"),
         ('day,ad,shown,clicks\n20261201,a,"4,200",1\n20261201,a,900,0\n', "such as 'shown', name it with --impr"),
         ("date,ad,impression,click\n2026-12-01,a,420,1\n2026-12-02,a,900,0\n", "such as 'impression', name it"),
@@ -142,13 +145,19 @@ def test_a_report_is_not_taken_for_a_log(read):
             read(*file)
         assert by_ad(read(*file, columns={"impressions": "displays"}).counts) == {"wide": (420, 1), "square": (900, 0)}
         assert by_ad(read(*file, columns={"click": "clicks"}).counts) == {"wide": (1, 1), "square": (1, 0)}
+    assert by_ad(read("ts,ad,age,clicks\n2026-12-01 10:00:07,a,34,1\n").counts) == {"a": (1, 1)}
     assert by_ad(read("ad,user,label\na,17,1\na,18,0\n", columns={"clicks": "label"}).counts) == {"a": (2, 1)}
 
 
 def test_counts_beside_an_event_name(read):
     one_column = "ad,event,count\na,impression,5000\na,click,40\na,click,0\n"
     assert by_ad(read(one_column, columns={"impressions": "count", "clicks": "count"}).counts) == {"a": (5000, 40)}
-    assert by_ad(read("ad,event,impressions,clicks\na,impression,9,\na,click,0,4\n").counts) == {"a": (9, 4)}
+    with pytest.raises(UserError, match="with --clicks; it may be the same one"):
+        read(one_column, columns={"impressions": "count"})
+    assert by_ad(read("ad,impressions,click\na,500,7\n").counts) == {"a": (500, 7)}
+    assert by_ad(read("ad,event,impressions,clicks\na,impression,9,\na,click,0,4\na,click,0,0\n").counts) == {
+        "a": (9, 4)
+    }
     assert by_ad(read("ad,event,clicks\na,impression,\na,impression,\na,click,2\n").counts) == {"a": (2, 2)}
 
 

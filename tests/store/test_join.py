@@ -220,6 +220,11 @@ def test_a_weighted_event_counts_once_with_its_weight(redis):
     assert (stored(writer.store), tallies(writer)) == ({"a": (100, 10)}, {"duplicate": 1})
 
 
+def test_totals_of_one_impression_are_joined_and_larger_ones_are_not(redis):
+    one, many = ({"ad_id": "a", "impressions": size, "clicks": 1, "impression_id": size} for size in (1, 100))
+    assert stored(Writer(redis.url).write([one, one, many, many]).store) == {"a": (201, 3)}
+
+
 def test_a_click_without_its_impression(redis):
     writer = Writer(redis.url).write([shown(None), clicked("x"), clicked("x"), clicked("y", "b") | {"campaign": "c"}])
     assert (stored(writer.store), tallies(writer)) == ({"a": (1, 1), "b": (0, 1)}, {"duplicate": 1, "unmatched": 2})

@@ -27,21 +27,25 @@ def by_type_alone(kind: Ints) -> Amounts:
 
 def with_weight(kind: Ints, weight: Floats, flag: Floats) -> Amounts:
     """For a mapping that names one field for both counts: the event stands for that many like it."""
-    once = with_counts(kind, np.full(len(kind), np.nan), np.full(len(kind), np.nan), flag)
+    once = with_counts(kind, np.full(len(kind), np.nan), np.full(len(kind), np.nan), flag, in_table=False)
     weight = np.where(np.isnan(weight) | (kind == Kind.MEASURED), 1, weight)
     reason = np.where(once.reason, once.reason, _count_faults(weight))
     weight = _countable(weight)
     return Amounts(once.impressions * weight, once.clicks * weight, once.single, reason)
 
 
-def with_counts(kind: Ints, impressions: Floats, clicks: Floats, flag: Floats) -> Amounts:
+def with_counts(kind: Ints, impressions: Floats, clicks: Floats, flag: Floats, in_table: bool) -> Amounts:
     """Each of the three arrays is NaN where the event states nothing."""
     untyped, is_impression, is_click = kind == Kind.MISSING, kind == Kind.IMPRESSION, kind == Kind.CLICK
     has_flag = ~np.isnan(flag) & (untyped | is_impression)
     has_impressions, has_clicks = ~np.isnan(impressions), ~np.isnan(clicks)
 
     # Producers with one schema for events and totals write zeros in the fields that they do not use.
+    # In a table, though, a typed row of two zeros is a day on which nothing happened.
     only_zeros = (~has_impressions | (impressions == 0)) & (~has_clicks | (clicks == 0))
+    if not in_table:
+        unused = ~untyped & only_zeros & has_impressions & has_clicks
+        has_impressions, has_clicks = has_impressions & ~unused, has_clicks & ~unused
     unused_totals = only_zeros & (flag >= 0)
     totals = untyped & (has_impressions | has_clicks) & ~unused_totals
     flagged_event = untyped & has_flag & ~totals

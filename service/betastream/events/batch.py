@@ -60,8 +60,9 @@ class Events:
         second[np.cumsum(copies)[copies == 2] - 1] = True
         events = self[np.repeat(np.arange(len(self)), copies)]
         is_click = second | (events.impressions == 0)
+        whole = np.repeat(copies == 1, copies)
         observed = {
-            name: table * (is_click == (self.measures[name].event.lower() == "click"))[:, None]
+            name: table * (whole | (is_click == (self.measures[name].event.lower() == "click")))[:, None]
             for name, table in events.observed.items()
         }
         return replace(

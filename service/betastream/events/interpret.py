@@ -73,7 +73,8 @@ class RawEvents:
             _note(reason, self._read(f"drop:{path}", partial(matches, patterns)), Reason.dropped)
         impressions, clicks, single, _ = self._amounts(reason)
         flaw = np.zeros(self.size, dtype=np.int8)
-        joinable, impression_id = self._join_ids(single & (impressions + clicks > 0), flaw)
+        one_impression = single | (impressions <= 1)
+        joinable, impression_id = self._join_ids(one_impression & (impressions + clicks > 0), flaw)
         ads, ad = self._ads(reason)
         if (nameless := ad == NO_AD).any():
             _note(reason, nameless & ~(joinable & (impressions == 0)), Reason.no_ad_id)
@@ -128,7 +129,8 @@ class RawEvents:
             if self.rules.mapping.impressions == self.rules.mapping.clicks:
                 found = amounts.with_weight(kind, impressions, flag)
             else:
-                found = amounts.with_counts(kind, impressions, self._stated_count("clicks", is_event), flag)
+                clicks = self._stated_count("clicks", is_event)
+                found = amounts.with_counts(kind, impressions, clicks, flag, self.rules.is_table)
         _note(reason, np.True_, found.reason)
         return found
 

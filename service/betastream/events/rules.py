@@ -34,6 +34,7 @@ class Rules:
     join: Literal["off", "named clicks", "all"] = "all"
     """A click that names no ad can only be joined where one shard holds every ad."""
     measures: dict[str, Measure] = field(default_factory=dict)
+    is_table: bool = False
 
     def fields(self) -> dict[str, str]:
         unused = {"impression_id"} if self.join == "off" else set()

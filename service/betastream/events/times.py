@@ -48,7 +48,7 @@ class TimeReader:
     def _one(self, value: Any) -> tuple[float, bool]:
         """A number in the mapping's unit and False, or milliseconds and True."""
         text = "" if value is None else str(value).strip()
-        if not text:
+        if not text or text.startswith("0000-00-00"):
             return 0.0, True
         if self._takes_numbers and _NUMBER.fullmatch(text):
             return float(text), False

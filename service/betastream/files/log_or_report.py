@@ -7,18 +7,25 @@ from betastream.errors import UserError
 from betastream.files.request import FileRequest
 
 _WHOLE_NUMBER = re.compile(r"\d{1,3}([,.'\u2019\s]\d{3})+|\d{1,9}([.,]0+)?")
-_TIME_OF_DAY = re.compile(r":\d\d|\d{9}")
+# A time to the minute or finer, or one in seconds since 1970.
+_MOMENT = re.compile(r"(?<![-+]\d\d):(?!00)\d\d|\d{10}")
 
 
-def _may_be_impressions(cells: Sequence[str]) -> bool:
-    given = {cell for cell in cells if re.search(r"\w", cell)}
-    return all(map(_WHOLE_NUMBER.fullmatch, given)) and bool(given - {"0", "1"})
+def _may_be_counts(cells: Sequence[str]) -> bool:
+    """Reports have the odd n/a or 1.2K among their numbers."""
+    given = [cell for cell in cells if re.search(r"\w", cell)]
+    numbers = list(filter(_WHOLE_NUMBER.fullmatch, given))
+    return 2 * len(numbers) >= len(given) and bool(set(numbers) - {"0", "1"})
 
 
-def _one_row_for_each_ad_and_day(roles: dict[str, str], cells: Callable[[str], list[str]]) -> bool:
-    key = [cells(name) for role, name in roles.items() if role.startswith("ad:") or role == "campaign"]
-    if "time" in roles and not any(map(_TIME_OF_DAY.search, cells(roles["time"]))):
-        key.append(cells(roles["time"]))
+def _looks_like_totals(roles: dict[str, str], cells: Callable[[str], list[str]]) -> bool:
+    if "time" in roles and any(map(_MOMENT.search, cells(roles["time"]))):
+        return False
+    if "clicks" in roles.get("click", roles.get("clicks", "")).casefold():
+        return True
+    key = [
+        cells(name) for role, name in roles.items() if role.startswith("ad:") or role in ("campaign", "time", "type")
+    ]
     rows = list(zip(*key, strict=False))
     return len(set(rows)) == len(rows) > 1
 
@@ -26,20 +33,24 @@ def _one_row_for_each_ad_and_day(roles: dict[str, str], cells: Callable[[str], l
 def refuse_report_read_as_log(
     request: FileRequest, header: list[str], roles: dict[str, str], cells: Callable[[str], list[str]]
 ) -> None:
-    """Raises UserError if the rows look like totals and a spare column could hold their impressions.
+    """Raises UserError if the rows look like totals and a spare column could hold their counts.
 
-    `cells` gives a sample of a column as text. A report with larger click counts needs no such care, since a click
-    flag above 1 is refused anyway.
+    `cells` gives a sample of a column as text.
     """
-    if "click" not in roles or "click" in request.columns or roles.keys() & {"impressions", "type", "impression_id"}:
+    if "type" in roles and "impressions" in request.columns and not roles.keys() & {"click", "clicks"}:
+        raise UserError(
+            f"name the column of {request.path} that holds the clicks, with --clicks; it may be the same one"
+        )
+    said_to_be_log = request.columns.keys() & {"click", "type"}
+    if said_to_be_log or roles.keys() & {"impressions", "impression_id"} or not roles.keys() & {"click", "type"}:
         return
-    clicks = roles["click"]
-    if any(cell.isalpha() for cell in cells(clicks)):
+    if "click" in roles and any(cell.isalpha() for cell in cells(roles["click"])):
         return
-    spare = [name for name in header if name not in roles.values() and _may_be_impressions(cells(name))]
-    if spare and ("clicks" in clicks.casefold() or _one_row_for_each_ad_and_day(roles, cells)):
+    spare = [name for name in header if name not in roles.values() and _may_be_counts(cells(name))]
+    if spare and _looks_like_totals(roles, cells):
+        role = "click" if "click" in roles else "type"
         raise UserError(
             f"{request.path} has no column that is known to hold impressions. If one does, such as "
             f"{' or '.join(map(repr, spare[:5]))}, name it with --impressions; "
-            f"if each row is one impression, say so with --click {clicks!r}"
+            f"if each row is one event, say so with --{role} {roles[role]!r}"
         )

@@ -65,6 +65,8 @@ def find_roles(
         own = mapping_with(mapping, found, request)
         if not any(matches(own.impression_types + own.click_types, value) for value in values(found["type"])):
             del found["type"]
+    if "impressions" in found and "clicks" not in found and "click" in found.keys() - settled:
+        found["clicks"] = found.pop("click")
     rows_are_impressions = not (found.keys() & {"impressions", "type"} or mapping.every_record_is == "click")
     if "clicks" in found and rows_are_impressions and ("clicks" in settled or "click" not in found):
         found["click"] = found.pop("clicks")

@@ -28,7 +28,7 @@ class Sheet:
         self._request, self._header = request, find_header(request, settings)
         _, _, names, roles, sample = self._header
         mapping = mapping_with(settings.mapping, roles, request)
-        self._rules = Rules(mapping, "all" if settings.join.enabled else "off", settings.measures)
+        self._rules = Rules(mapping, "all" if settings.join.enabled else "off", settings.measures, is_table=True)
         roles = roles | measure_roles(names, settings.measures)
         refuse_report_read_as_log(request, names, roles, self._header.cells)
         self._indexes = {role: names.index(roles[role]) for role in self._rules.fields() if role in roles}
