@@ -9,7 +9,8 @@ import threading
 
 
 def member_name() -> str:
-    return f"{socket.gethostname()}-{secrets.token_hex(3)}"
+    """The host and the process id, for people to find it by, and a random part, since containers share both."""
+    return f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
 
 
 def stop_on_signal() -> threading.Event:

@@ -76,5 +76,9 @@ def test_latest_holds_across_a_restart_and_a_store_that_redis_lost(kafka, topic,
 def test_a_start_after_every_record(kafka, topic, redis, start):
     kafka.send(topic, [day(1)], timestamp=DECEMBER_1_NOON)
     start("ingest", start="2026-12-02").ready()
-    kafka.send(topic, [day(1), day(5) | {"ts": int(time.time() * 1000)}], partition=0)
-    assert await_tally(redis.url, {"a": (100, 5)}).group("skipped") == {"before_start": 1}
+    kafka.send(topic, [day(1), day(2) | {"ts": 1000}, day(5) | {"ts": int(time.time() * 1000)}], partition=0)
+    assert await_tally(redis.url, {"a": (200, 7)}).group("skipped") == {"before_start": 1}
+
+
+def test_a_start_in_the_future_is_refused(refusal):
+    assert "in the future" in refusal("ingest", "--start", "2999-01-01")

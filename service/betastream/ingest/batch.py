@@ -15,7 +15,7 @@ from betastream.events.batch import NO_AD, Events
 from betastream.events.decoder import Decoder
 from betastream.events.interpret import RawEvents
 from betastream.events.reasons import Reason
-from betastream.ingest.clocks import SAMPLE_EVENTS
+from betastream.ingest.clocks import SAMPLE_EVENTS, YEAR_2000_MS
 from betastream.ingest.cursor import Cursor
 from betastream.ingest.records import Partition, Records
 from betastream.store.layout import shard_numbers
@@ -63,7 +63,9 @@ class TopicBatch:
         events = self.raw.interpret(np.concatenate([each.times_ms for _, each in self._slices], dtype=np.float64))
         self._advance_clocks(events, events.reason == 0, cursors)
         if self.start_ms:
-            events.reason[(events.reason == 0) & (events.time_ms < self.start_ms)] = Reason.before_start
+            # A time in 1970 comes from a clock that was never set, and not from before the start.
+            too_early = (events.time_ms < self.start_ms) & (events.time_ms >= YEAR_2000_MS)
+            events.reason[too_early & (events.reason == 0)] = Reason.before_start
         accepted = events.reason == 0
         set_aside, owner = ~accepted | (events.flaw > 0), np.zeros(len(events), dtype=np.uint8)
         if len(shards) > 1:

@@ -8,7 +8,7 @@ from betastream.store.status import PartitionState
 
 SAMPLE_EVENTS = 200
 _STORED_CLOCK_VOTES = 10
-_YEAR_2000_MS = 946_684_800_000
+YEAR_2000_MS = 946_684_800_000
 _BEHIND_MS = 5000
 _CATCHING_UP_MS = 10_000
 
@@ -20,12 +20,12 @@ class Clock:
         self.time_ms = stored_ms
         self.has_joined = False
         """Whether any event so far had an impression id."""
-        self._sample = deque([(stored_ms, stored_ms >= _YEAR_2000_MS)] * _STORED_CLOCK_VOTES, SAMPLE_EVENTS)
+        self._sample = deque([(stored_ms, stored_ms >= YEAR_2000_MS)] * _STORED_CLOCK_VOTES, SAMPLE_EVENTS)
         self._unreported = 0
 
     def advance(self, time_ms: Floats, own_time: Bools, joined: int) -> None:
         """Takes the last SAMPLE_EVENTS of the partition's next events, and how many of them all were joined."""
-        plausible = own_time & (time_ms >= _YEAR_2000_MS)
+        plausible = own_time & (time_ms >= YEAR_2000_MS)
         self._sample.extend(zip(time_ms.tolist(), plausible.tolist(), strict=True))
         times = [time for time, is_plausible in self._sample if is_plausible]
         # In a backfill Kafka's times are today's. They only count where hardly any event has a time of its own.
@@ -38,7 +38,7 @@ class Clock:
     def take_weight(self) -> int:
         """The joined events since the last call. A clock that was never set, and so says 1970, has no weight."""
         joined, self._unreported = self._unreported, 0
-        return joined if self.time_ms >= _YEAR_2000_MS else 0
+        return joined if self.time_ms >= YEAR_2000_MS else 0
 
 
 def backlog_clocks(partitions: dict[str, PartitionState], now_ms: float) -> dict[str, float]:

@@ -48,6 +48,8 @@ def topic_entries(
 
 def _new_entry(store: Store, settings: Settings, cluster: Cluster, name: str, topic: Topic) -> TopicEntry:
     partitions, start_ms = partitions_of({name: topic}), settings.start_ms
+    if start_ms > store.now_ms() + limits.FUTURE_MS:
+        raise UserError(f"start is {iso(start_ms)}, in the future; a topic's start cannot be changed once it has begun")
     if start_ms:
         # An event's time is never further ahead of Kafka's than this, but it may be any way behind.
         starts = cluster.offsets_at(partitions, max(start_ms - limits.FUTURE_MS, 0))

@@ -9,6 +9,7 @@ from contextlib import suppress
 from betastream.errors import UserError
 from betastream.events.formats import decoder_for
 from betastream.events.reasons import SchemaUnavailable
+from betastream.events.times import iso
 from betastream.ingest.cluster import Cluster
 from betastream.ingest.faust_app import consume
 from betastream.ingest.health import Health
@@ -48,6 +49,9 @@ class Worker:
             raise UserError(f"cannot use Redis at {address(settings)}: {error}") from None
         except (KafkaUnavailable, SchemaUnavailable) as error:
             raise UserError(str(error)) from None
+        for topic, entry in self._entries.items():
+            if entry.start_ms:
+                log.info("the store began topic %s at %s, and skips earlier events", topic, iso(entry.start_ms))
 
     @property
     def problem(self) -> str | None:

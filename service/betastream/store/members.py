@@ -37,7 +37,7 @@ def live_members(store: Store, role: Role, now_ms: float) -> dict[str, MemberRep
 
 
 def refuse_upgrade_under_old_workers(store: Store | None) -> None:
-    """For commands other than a worker. Migrating would stop the stream, which nobody expects of an export or a load."""
+    """For commands other than a worker. Migrating would stop the stream, which nobody expects of an export."""
     if store and store.read(store.home, "meta")["format"] == "1" and live_members(store, "workers", store.now_ms()):
         raise UserError(
             "workers of release 0.1.0 still use this store; upgrade them first, or use that release's command"
