@@ -7,22 +7,22 @@ from collections import Counter
 
 import numpy as np
 
-from betastream.events.decoder import Decoder
-from betastream.events.formats import decoder_for
+from betastream.events.decode.decoder import Decoder
+from betastream.events.decode.formats import decoder_for
 from betastream.events.interpret import RawEvents
 from betastream.events.reasons import Reason
 from betastream.events.rules import Rules
 from betastream.ingest.batch import TopicBatch, commits
-from betastream.ingest.clocks import Clock
-from betastream.ingest.cursor import Cursor
-from betastream.ingest.log_end import LogEnd
-from betastream.ingest.records import Partition, Records
+from betastream.ingest.kafka.log_end import LogEnd
+from betastream.ingest.kafka.partition_reader import Cursor
+from betastream.ingest.kafka.records import Partition, Records
+from betastream.ingest.watermarks import Clock
 from betastream.settings import Mapping, Settings
-from betastream.store import ledger
+from betastream.store import offsets
 from betastream.store.connection import connect
+from betastream.store.encoding import StepWriter
 from betastream.store.reads import read_all_ads
 from betastream.store.status import read_partitions, read_status
-from betastream.store.steps import StepWriter
 from betastream.store.store import Store
 from tests.servers.process import until
 
@@ -106,7 +106,7 @@ class Writer:
         self._steps = StepWriter(self.settings, len(self.store.shards))
 
     def position(self, partition=0):
-        return min(shard.get(f"{self.topic}:{partition}", 0) for shard in ledger.offsets(self.store))
+        return min(shard.get(f"{self.topic}:{partition}", 0) for shard in offsets.read_offsets(self.store))
 
     def commits(self, events, partition=0, first=None, at_end=False, old_records=False, timestamp=NOW):
         """One commit for each shard, for events at the offsets from `first`.
@@ -114,7 +114,7 @@ class Writer:
         Unless `at_end`, more records are waiting; with `old_records` they were there before the worker started.
         """
         where, first = Partition(self.topic, partition), self.position(partition) if first is None else first
-        expected, end = [shard.get(where.source) for shard in ledger.offsets(self.store)], first + len(events)
+        expected, end = [shard.get(where.source) for shard in offsets.read_offsets(self.store)], first + len(events)
         state = read_partitions(self.store, self.store.shards[-1]).get(where.source)
         clock = self._clocks.setdefault(partition, Clock(state.clock_ms if state else 0))
         log_end = LogEnd(end + 1)
@@ -129,7 +129,7 @@ class Writer:
         return commits(self.store, self._steps, {self.topic: self.partitions}, [cursor], [batch] if events else [])
 
     def write(self, events, **options):
-        ledger.commit(self.store, self.commits(events, **options))
+        offsets.commit(self.store, self.commits(events, **options))
         return self
 
     def pass_time(self, seconds):

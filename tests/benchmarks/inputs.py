@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from betastream.store import ledger
+from betastream.store import offsets
 from betastream.store.status import read_status
 from tests.benchmarks.ingest import drain_betastream
 from tests.benchmarks.stage import cpu_seconds, peak_mb, plain_event, stage, with_children, zipf
@@ -128,7 +128,9 @@ def memory():
                     "ingest", bench.folder(), brokers=bench.kafka.address, topics=[topic], redis=bench.redis.url
                 ) as worker:
                     until(
-                        lambda records=records: sum(ledger.offsets(find_store(bench.redis.url))[0].values()) == records,
+                        lambda records=records: (
+                            sum(offsets.read_offsets(find_store(bench.redis.url))[0].values()) == records
+                        ),
                         120,
                     )
                     print(f"{name}, compression {codec}: {peak_mb(worker.process):.0f} MB", flush=True)

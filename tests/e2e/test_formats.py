@@ -9,7 +9,7 @@ from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import SerializationContext
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-from betastream.events.formats import decoder_for
+from betastream.events.decode.formats import decoder_for
 from betastream.events.interpret import RawEvents
 from betastream.events.reasons import SchemaUnavailable
 from betastream.settings import Settings

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import yaml
 
-from betastream.errors import UserError
+from betastream.runtime.errors import UserError
 from betastream.store.erasing import erase
 from betastream.store.reads import read_all_ads
 from betastream.store.status import read_status

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from betastream import limits
-from betastream.events.batch import fold
+from betastream.events.event_table import fold
+from betastream.settings import limits
 from tests.support import NOW, decode, outcomes
 
 

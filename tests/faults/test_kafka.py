@@ -6,8 +6,8 @@ import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions, NewTopic
 
-from betastream.ingest.cluster import Cluster
-from betastream.ingest.records import KafkaUnavailable, Partition
+from betastream.ingest.kafka.admin import Cluster
+from betastream.ingest.kafka.records import KafkaUnavailable, Partition
 from betastream.settings import Settings
 from tests.faults.flow import JOIN, Flow
 from tests.servers.kafka import Kafka
@@ -82,7 +82,7 @@ def test_records_behind_an_open_transaction_are_lag_and_count_when_it_ends(kafka
 WITH_EMPTY_FETCHES = """
 from pathlib import Path
 from betastream.cli import main
-from betastream.ingest import faust_app
+from betastream.ingest.kafka import faust_app
 real = faust_app.committed_batches
 faust_app.committed_batches = lambda *reply: real(*reply) if Path("fetched").exists() else []
 main()

@@ -2,8 +2,8 @@ import gzip
 
 import pytest
 
-from betastream.errors import UserError
-from betastream.store import holding, ledger
+from betastream.runtime.errors import UserError
+from betastream.store import locks, offsets
 from betastream.store.archive import export_store
 from betastream.store.importing import import_store
 from betastream.store.status import read_status
@@ -53,9 +53,9 @@ def test_open_impressions_move_with_their_ads(redis, tmp_path, before, after):
 
 
 def test_shards_that_disagree_and_damaged_files_are_refused(redis, tmp_path, monkeypatch):
-    monkeypatch.setattr(holding, "_ATTEMPTS", 1)
+    monkeypatch.setattr(locks, "_ATTEMPTS", 1)
     writer, path = Writer(redis.url, store={"shards": 2}), tmp_path / "store.gz"
-    ledger.commit(writer.store, writer.commits(traffic(50))[:1])
+    offsets.commit(writer.store, writer.commits(traffic(50))[:1])
     with pytest.raises(UserError, match="different offsets"):
         export_store(writer.store, path)
     export_store(writer.write(traffic(50)).store, path)

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from betastream.errors import UserError
 from betastream.files.loading import Load
 from betastream.files.reading import read_file
 from betastream.files.request import FileRequest
+from betastream.runtime.errors import UserError
 from betastream.settings import Settings
 from betastream.store.reads import read_all_ads
 from betastream.store.status import read_status

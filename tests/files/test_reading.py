@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from betastream.errors import UserError
 from betastream.events.times import iso
+from betastream.runtime.errors import UserError
 from tests import join_model
 from tests.store.test_join import HOUR, events, logs
 from tests.support import by_ad

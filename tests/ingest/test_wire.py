@@ -9,16 +9,16 @@ from aiokafka.record.default_records import DefaultRecordBatchBuilder
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from betastream.events import templates
-from betastream.events.decoder import Decoder
-from betastream.events.documents import DocumentReader
+from betastream.events.decode import templates
+from betastream.events.decode.decoder import Decoder
+from betastream.events.decode.documents import DocumentReader
+from betastream.events.decode.packed import PADDING, Packed
+from betastream.events.decode.scanning import factorize
 from betastream.events.interpret import RawEvents
-from betastream.events.packed import PADDING, Packed
 from betastream.events.rules import Rules
-from betastream.events.scanning import factorize
-from betastream.ingest import cursor, wire
-from betastream.ingest.log_end import LogEnd
-from betastream.ingest.records import KafkaUnavailable, Partition
+from betastream.ingest.kafka import partition_reader, wire
+from betastream.ingest.kafka.log_end import LogEnd
+from betastream.ingest.kafka.records import KafkaUnavailable, Partition
 from betastream.settings import Mapping
 from tests.events.test_properties import DOCUMENTS, SCALARS, damaged, described
 from tests.support import NOW
@@ -33,7 +33,7 @@ def batch(base, records, codec=0):
 
 
 def read(data, start=0):
-    place = cursor.Cursor(Partition("t", 0), [0], start, start, LogEnd(10**9))
+    place = partition_reader.Cursor(Partition("t", 0), [0], start, start, LogEnd(10**9))
     place.batches += wire.committed_batches(data, [])
     return place.next_slice()
 
@@ -61,7 +61,7 @@ TIDY = st.tuples(
     st.integers(0, 1),
 )
 def test_packed_records_are_the_plain_ones(monkeypatch, batches, start):
-    monkeypatch.setattr(cursor, "_FEWEST_PACKED", 1)
+    monkeypatch.setattr(partition_reader, "_FEWEST_PACKED", 1)
     data, base, expected = b"", 0, []
     for records, codec in batches:
         offsets = base - 1 + np.cumsum([record[0] for record in records])

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from scipy import stats
 
-from betastream.store.layout import shard_numbers
+from betastream.store.keys import shard_numbers
 from tests.serve.conftest import ADS, ODD_IDS
 from tests.servers.process import ROOT, until
 from tests.support import Writer

@@ -3,8 +3,8 @@ import time
 import numpy as np
 import pytest
 
-from betastream.arrays import objects
-from betastream.serve.selection import Selection
+from betastream.serve.metrics.selection import Selection
+from betastream.stats.arrays import objects
 from tests.serve.conftest import ADS
 from tests.servers.process import until
 from tests.support import Writer

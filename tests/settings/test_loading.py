@@ -1,6 +1,6 @@
 import pytest
 
-from betastream.errors import UserError
+from betastream.runtime.errors import UserError
 from betastream.settings import Settings, load_settings
 from tests.servers.process import ROOT
 

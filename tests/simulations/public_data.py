@@ -5,7 +5,7 @@ import csv
 import numpy as np
 from scipy import stats
 
-from betastream.events.counts import AdCounts
+from betastream.counts.record import AdCounts
 from betastream.scoring.fitting import fit_priors
 from betastream.scoring.scores import Moment, Scores
 from betastream.settings import Settings

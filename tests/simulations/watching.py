@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from betastream.events.counts import HALF_LIVES_MS
+from betastream.counts.record import HALF_LIVES_MS
 from betastream.stats.change import change
 from betastream.store.status import PartitionState, Status
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from betastream.scoring.measures import MeasureScores
+from betastream.scoring.measure_scores import MeasureScores
 from betastream.settings import Measure, Settings
 from betastream.stats.families import GammaExponential, GammaPoisson, Normal, NormalInverseGamma
 from betastream.stats.samples import Sample, pooled

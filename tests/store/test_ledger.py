@@ -7,22 +7,22 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from redis import ResponseError
 
-from betastream.errors import UserError
-from betastream.store import ledger
+from betastream.runtime.errors import UserError
+from betastream.store import offsets
+from betastream.store.encoding import STEP_WORK
 from betastream.store.erasing import erase
-from betastream.store.layout import shard_numbers
+from betastream.store.keys import shard_numbers
 from betastream.store.reads import read_all_ads
 from betastream.store.status import read_rejects, read_status
-from betastream.store.steps import STEP_WORK
 from tests.support import NOW, Writer, open_store, stored, tally, traffic
 
 
 def test_a_commit_sent_twice_counts_once(redis):
     writer, events = Writer(redis.url), traffic(500)
     commits = writer.commits([*events, b"junk"])
-    ledger.commit(writer.store, commits)
-    with pytest.raises(ledger.Conflict):
-        ledger.commit(writer.store, commits)
+    offsets.commit(writer.store, commits)
+    with pytest.raises(offsets.Conflict):
+        offsets.commit(writer.store, commits)
     assert stored(writer.store) == tally(events)
     assert read_status(writer.store).group("rejected") == {"not_json": 1}
     assert read_rejects(writer.store, 5) == [
@@ -34,29 +34,29 @@ def test_a_commit_for_a_vanished_store_writes_nothing(redis):
     writer = Writer(redis.url)
     commits = writer.commits(traffic(10))
     redis.client.flushall()
-    with pytest.raises(ledger.Conflict):
-        ledger.commit(writer.store, commits)
+    with pytest.raises(offsets.Conflict):
+        offsets.commit(writer.store, commits)
     assert redis.client.dbsize() == 0
 
 
 def test_after_a_crash_between_shards_each_gets_only_what_it_has_not_seen(redis):
     writer, events = Writer(redis.url, store={"shards": 4}), traffic(900)
     records = [b"junk", *events]
-    ledger.commit(writer.store, writer.commits(records[:600])[:2])
+    offsets.commit(writer.store, writer.commits(records[:600])[:2])
     assert writer.position() == 0
     writer.write(records[:250]).write(records[250:])
     assert stored(writer.store) == tally(events)
     assert read_status(writer.store).group("rejected") == {"not_json": 1}
-    assert ledger.offsets(writer.store) == [{"t:0": 901}] * 4
+    assert offsets.read_offsets(writer.store) == [{"t:0": 901}] * 4
 
 
 def test_steps_queued_by_a_writer_that_died_are_applied_once(redis):
     writer = Writer(redis.url)
     events = [{"type": "impression", "ad_id": str(number)} for number in range(3 * STEP_WORK)]
-    assert ledger._apply(writer.store, writer.commits(events)[0]) > 0
+    assert offsets._apply(writer.store, writer.commits(events)[0]) > 0
     assert writer.position() == len(events)
-    ledger.settle(writer.store)
-    ledger.settle(writer.store)
+    offsets.settle(writer.store)
+    offsets.settle(writer.store)
     assert stored(writer.store) == tally(events)
 
 
@@ -142,14 +142,14 @@ def test_a_step_of_an_unknown_kind_is_refused_before_anything_is_written(redis):
     writer, unknown = Writer(redis.url), msgspec.msgpack.encode("retract") + msgspec.msgpack.encode({"work": 1})
     (commit,) = writer.commits(traffic(10))
     with pytest.raises(UserError, match="a kind that this release does not know"):
-        ledger.commit(writer.store, [replace(commit, steps=[*commit.steps, unknown])])
+        offsets.commit(writer.store, [replace(commit, steps=[*commit.steps, unknown])])
     assert (writer.position(), stored(writer.store)) == (0, {})
 
     pending = writer.store.home.key("pending")
     redis.client.rpush(pending, commit.steps[0], unknown)
     for _ in range(2):
         with pytest.raises(UserError, match="a kind that this release does not know"):
-            ledger.settle(writer.store)
+            offsets.settle(writer.store)
     with pytest.raises(UserError, match="a kind that this release does not know"):
         writer.write(traffic(10))
     assert (writer.position(), stored(writer.store)) == (0, tally(traffic(10)))

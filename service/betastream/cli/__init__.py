@@ -7,7 +7,7 @@ import click
 
 from betastream import __version__
 from betastream.cli import files, running, upkeep
-from betastream.errors import UserError
+from betastream.runtime.errors import UserError
 
 
 @click.group(

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from betastream.cli.options import Command, with_settings
-from betastream.errors import UserError
+from betastream.runtime.errors import UserError
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -66,7 +66,7 @@ def _with_file(command: Command) -> Command:
     def described(settings: Settings, **given: Any) -> None:
         from betastream.files.request import FileRequest
         from betastream.settings import Mapping
-        from betastream.settings.loading import validated
+        from betastream.settings.sources import validated
 
         times = {name: value for name in ("time_format", "time_zone") if (value := given.pop(name))}
         mapping = validated(Mapping, dict(settings.mapping) | times)
@@ -127,9 +127,9 @@ def _read(request: FileRequest, settings: Settings) -> Reading:
 @click.option("--limit", type=click.IntRange(1), default=50, help="Rows of the table; JSON and CSV hold every ad. [50]")
 def analyze(settings: Settings, request: FileRequest, output: str, limit: int) -> None:
     """Rank the ads in a CSV, TSV, JSON Lines or Parquet file. Needs no server."""
-    from betastream.files.output import write_csv, write_json, write_table
     from betastream.scoring.fitting import fit_priors
     from betastream.scoring.scores import Moment, Scores
+    from betastream.views.output import write_csv, write_json, write_table
 
     counts = _read(request, settings).counts
     scores = Scores(counts, fit_priors(counts, settings), settings, Moment(counts.last_ms.max()))

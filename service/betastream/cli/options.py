@@ -29,7 +29,7 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         @wraps(command)
         def configured(config: Path | None, **arguments: Any) -> None:
-            from betastream import logs
+            from betastream.runtime import logs
             from betastream.settings import load_settings
 
             settings = load_settings(config, **{name: arguments.pop(name) for name in names})

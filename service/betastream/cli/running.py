@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from betastream.cli.options import with_settings
-from betastream.processes import member_name, stop_on_signal
+from betastream.runtime.processes import member_name, stop_on_signal
 
 if TYPE_CHECKING:
     from betastream.settings import Settings
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def run(settings: Settings) -> None:
     """Count events and serve the results: ingest and serve together."""
     stop = stop_on_signal()
-    from betastream.together import run_together
+    from betastream.cli.service_pair import run_together
 
     run_together(settings, stop)
 
@@ -28,10 +28,10 @@ def run(settings: Settings) -> None:
 def ingest(settings: Settings) -> None:
     """Count events from Kafka into Redis. Given a port, it answers /healthz and /readyz there."""
     stop = stop_on_signal()
-    from betastream.guard import Guard, refuse_open_listening
     from betastream.ingest.probes import probes
     from betastream.ingest.worker import Worker
-    from betastream.listening import listening
+    from betastream.runtime.authentication import Guard, refuse_open_listening
+    from betastream.runtime.http_server import listening
 
     worker = Worker(settings, member_name())
     if "port" not in settings.model_fields_set:
@@ -70,7 +70,7 @@ def simulate(settings: Settings, topic: str) -> None:
     from confluent_kafka import Producer
 
     from betastream.demo import traffic
-    from betastream.ingest.cluster import Cluster, client_config
+    from betastream.ingest.kafka.admin import Cluster, client_config
 
     Cluster(settings.model_copy(update={"topics": (topic,)})).require_topics()
     traffic.simulate(Producer(client_config(settings)), topic, stop)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from betastream.cli.options import with_settings
-from betastream.errors import UserError
+from betastream.runtime.errors import UserError
 
 if TYPE_CHECKING:
     from betastream.settings import Settings
@@ -59,8 +59,8 @@ def rejects(settings: Settings, limit: int) -> None:
 def history(settings: Settings) -> None:
     """List the loads, resets and removals, which a replay from Kafka does not repeat."""
     from betastream.events.times import iso
-    from betastream.scoring.table import printable
-    from betastream.store.history import entries
+    from betastream.store.journal import entries
+    from betastream.views.terminal import printable
 
     for entry in entries(_store(settings)).values():
         span = f" (events from {iso(entry.first_ms)} to {iso(entry.last_ms)})" if entry.last_ms else ""
@@ -103,8 +103,8 @@ def remove(settings: Settings, ad: tuple[str, ...]) -> None:
 @click.option("--dry-run", is_flag=True, help="Only list them.")
 def prune(settings: Settings, idle: str, dry_run: bool) -> None:
     """Remove the ads that have had no event for a given time."""
-    from betastream.scoring.table import printable
     from betastream.store.erasing import erase, forget_empty_campaigns, idle_ads
+    from betastream.views.terminal import printable
 
     if not (duration := re.fullmatch(r"([1-9]\d{0,8})([smhd])", idle.lower())):
         raise UserError("--idle takes a number and a unit, such as 90d, 12h or 30m")

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from confluent_kafka import Producer
 
-from betastream.errors import UserError
+from betastream.runtime.errors import UserError
 
 # The shell stops Redis when its input closes, which also happens if this process is killed outright.
 _KEEPER = '"$@" & read -r _; kill $!; wait'

@@ -10,14 +10,14 @@ from pydantic import SecretStr
 from rich.console import Console
 from rich.live import Live
 
-from betastream import logs
+from betastream.cli.service_pair import run_together
 from betastream.demo.servers import embedded_broker, private_redis
 from betastream.demo.traffic import SETTINGS, simulate
-from betastream.listening import url
-from betastream.scoring.table import ad_table
-from betastream.scoring.views import AdView
+from betastream.runtime import logs
+from betastream.runtime.http_server import url
 from betastream.settings import Settings
-from betastream.together import run_together
+from betastream.views.ad_view import AdView
+from betastream.views.terminal import ad_table
 
 _TOPIC = "ad-events"
 # Everything else, above all where Kafka and Redis are, stays at its default: the demo must not touch real ones.

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betastream import limits
-from betastream.arrays import Bools, Floats, Ints
 from betastream.events.reasons import Reason
 from betastream.events.rules import UNUSABLE, Kind
+from betastream.settings import limits
+from betastream.stats.arrays import Bools, Floats, Ints
 
 
 class Amounts(NamedTuple):

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from betastream.arrays import Ints, objects
-from betastream.events.scanning import factorize, joined
+from betastream.events.decode.scanning import factorize, joined
+from betastream.stats.arrays import Ints, objects
 
 
 class Odd(Enum):

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from betastream import limits
-from betastream.arrays import Bools, Ints
 from betastream.events.columns import Odd
 from betastream.events.reasons import Reason
+from betastream.settings import limits
+from betastream.stats.arrays import Bools, Ints
 
 KEY_SEPARATOR = "|"
 

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from betastream import limits
-from betastream.arrays import Bools, Floats, Ints, Objects, objects
 from betastream.events import amounts
 from betastream.events.amounts import Amounts
-from betastream.events.batch import NO_AD, Events
 from betastream.events.columns import Column, Odd
+from betastream.events.event_table import NO_AD, Events
 from betastream.events.ids import join_key, read_ids, read_impression_ids
 from betastream.events.observations import observations
 from betastream.events.reasons import Reason
 from betastream.events.rules import Kind, Rules, matches, read_count, read_flag, read_number
 from betastream.events.times import TimeReader
+from betastream.settings import limits
+from betastream.stats.arrays import Bools, Floats, Ints, Objects, objects
 
 
 @dataclass

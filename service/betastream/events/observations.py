@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from betastream import limits
-from betastream.arrays import Bools, Floats, Ints
 from betastream.events.reasons import Reason
-from betastream.settings import Measure
+from betastream.settings import Measure, limits
+from betastream.stats.arrays import Bools, Floats, Ints
 
 
 def observations(

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from betastream.arrays import Floats, floats
 from betastream.events.columns import Coded, Quoted
+from betastream.stats.arrays import Floats, floats
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NUMBER = re.compile(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?", re.ASCII)

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from dateutil import parser, tz
 
-from betastream.errors import UserError
+from betastream.runtime.errors import UserError
 
 BLANKS = ("", "-", "--", "\u2013", "\u2014")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,.'\u2019 \u00a0\u202f])(\d{2,3}\1)*\d{3}(?P<zeros>(?!\1)[.,]0+)?")

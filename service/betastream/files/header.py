@@ -5,9 +5,9 @@ from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
-from betastream.errors import UserError
 from betastream.files.names import find_roles, require_roles
 from betastream.files.request import FileRequest
+from betastream.runtime.errors import UserError
 from betastream.settings import Settings
 
 _HEADER_WITHIN_LINES = 100

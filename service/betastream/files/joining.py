@@ -9,11 +9,10 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from betastream import limits
-from betastream.arrays import Bools, Ints, Objects, objects
-from betastream.events.batch import NO_AD, Events
+from betastream.events.event_table import NO_AD, Events
 from betastream.events.ids import digests
-from betastream.settings import Join, Measure
+from betastream.settings import Join, Measure, limits
+from betastream.stats.arrays import Bools, Ints, Objects, objects
 
 _BUCKETS = 32
 _ROW = [

@@ -8,19 +8,18 @@ from typing import Any, cast
 
 import numpy as np
 
-from betastream import limits
-from betastream.arrays import Bools, Floats, Ints, among
-from betastream.errors import UserError
-from betastream.events.counts import LAST, AdCounts
+from betastream.counts.record import LAST, AdCounts
 from betastream.events.times import iso
 from betastream.files.reading import Reading
 from betastream.files.request import FileRequest
-from betastream.settings import Settings
-from betastream.store import history, ledger
-from betastream.store.layout import shard_numbers
+from betastream.runtime.errors import UserError
+from betastream.settings import Settings, limits
+from betastream.stats.arrays import Bools, Floats, Ints, among
+from betastream.store import journal, offsets
+from betastream.store.encoding import STEP_WORK, StepWriter
+from betastream.store.keys import shard_numbers
 from betastream.store.reads import read_ads
 from betastream.store.status import read_status
-from betastream.store.steps import STEP_WORK, StepWriter
 from betastream.store.store import Store
 
 _DAY_MS = 86_400_000
@@ -52,7 +51,7 @@ class Load:
         self._last_ms = _ends(self.counts, settings.mapping.time_zone)
 
     def _offsets(self) -> list[int | None]:
-        return [shard.get(self._source) for shard in ledger.offsets(self._store)]
+        return [shard.get(self._source) for shard in offsets.read_offsets(self._store)]
 
     def remaining(self) -> Bools:
         return np.arange(len(self.counts)) >= np.array([offset or 0 for offset in self._offsets()])[self._shard]
@@ -64,7 +63,7 @@ class Load:
                 f"{self._request.path} has times up to {iso(self.counts.last_ms.max())}, in the future; "
                 "check --time-zone and --time-format, or leave them out with --before"
             )
-        ledger.settle(self._store)
+        offsets.settle(self._store)
         rows = np.flatnonzero(self.remaining())
         known, shown, first, last = np.zeros((4, len(self.counts)))
         for start in range(0, len(rows), STEP_WORK):
@@ -99,7 +98,7 @@ class Load:
         status = read_status(self._store)
         spans = [
             (f"the load of {entry.subject}", entry.first_ms, entry.last_ms)
-            for key, entry in history.entries(self._store).items()
+            for key, entry in journal.entries(self._store).items()
             if entry.action == "load" and key != self._source
         ]
         # A load of dates covers its last day too, though its ads' last times do not show that.
@@ -128,24 +127,24 @@ class Load:
     def run(self, advance: Callable[[int], None] = lambda done: None) -> None:
         store, counts, size = self._store, self.counts, len(self.counts)
         first_ms = float(counts.first_ms[counts.first_ms > 0].min(initial=counts.last_ms.max()))
-        entry = history.Entry("load", self._request.path.name, size, 0, first_ms, float(self._last_ms.max()))
-        history.record(store, entry, self._source)
+        entry = journal.Entry("load", self._request.path.name, size, 0, first_ms, float(self._last_ms.max()))
+        journal.record(store, entry, self._source)
         writer = StepWriter(self._settings, len(store.shards))
         while True:
-            offsets = self._offsets()
-            if (start := min(offset or 0 for offset in offsets)) == size:
+            loaded = self._offsets()
+            if (start := min(offset or 0 for offset in loaded)) == size:
                 break
             end, commits = min(start + STEP_WORK, size), []
-            for shard, offset in zip(store.shards, offsets, strict=True):
+            for shard, offset in zip(store.shards, loaded, strict=True):
                 rows = np.arange(offset or 0, end)
                 rows = rows[self._shard[rows] == shard.number]
                 steps = list(writer.ads(counts[rows], np.ones(len(rows), dtype=np.intp)))
-                commits.append(ledger.Commit(shard, {self._source: (offset, max(offset or 0, end))}, steps))
+                commits.append(offsets.Commit(shard, {self._source: (offset, max(offset or 0, end))}, steps))
             try:
-                ledger.commit(store, commits)
-            except ledger.Conflict as conflict:
+                offsets.commit(store, commits)
+            except offsets.Conflict as conflict:
                 # If another run of this load moved the offset, the loop goes on from there.
-                if isinstance(conflict, ledger.Held | ledger.Vanished):
+                if isinstance(conflict, offsets.Held | offsets.Vanished):
                     raise
             advance(end)
-        ledger.settle(store)
+        offsets.settle(store)

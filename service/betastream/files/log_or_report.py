@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Sequence
 
-from betastream.errors import UserError
 from betastream.files.request import FileRequest
+from betastream.runtime.errors import UserError
 
 _WHOLE_NUMBER = re.compile(r"\d{1,3}([,.'\u2019\s]\d{3})+|\d{1,9}([.,]0+)?")
 # A time to the minute or finer, or one in seconds since 1970.

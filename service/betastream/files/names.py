@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable, Iterable
 
-from betastream.errors import UserError
 from betastream.events.rules import matches
 from betastream.files.request import FileRequest
+from betastream.runtime.errors import UserError
 from betastream.settings import Mapping, Measure
 from betastream.settings.mapping import alternatives
 from betastream.settings.measure import measure_fields

@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from betastream.errors import UserError
-from betastream.events.batch import Events, fold
-from betastream.events.counts import AdCounts, merged
+from betastream.counts.record import AdCounts, merged
+from betastream.events.event_table import Events, fold
 from betastream.events.reasons import Reason
-from betastream.files.documents import document_chunks, json_lines, parquet_rows
 from betastream.files.joining import FileJoin
+from betastream.files.json_rows import document_chunks, json_lines, parquet_rows
 from betastream.files.request import Chunk, FileRequest
 from betastream.files.sheet import Sheet
+from betastream.runtime.errors import UserError
 from betastream.settings import Measure, Settings
 
 _FAULTS_SHOWN = 10

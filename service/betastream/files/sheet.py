@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from betastream.errors import UserError
-from betastream.events.documents import is_id
+from betastream.events.decode.documents import is_id
 from betastream.events.interpret import RawEvents
 from betastream.events.rules import Rules, read_count, read_flag
 from betastream.files.cells import BLANKS, Counts, Decimals, Ids, Times, decimal_example, respell
@@ -18,6 +17,7 @@ from betastream.files.log_or_report import refuse_report_read_as_log
 from betastream.files.names import mapping_with, measure_roles, period_end
 from betastream.files.request import Chunk, FileRequest
 from betastream.files.totals_rows import TotalsRows
+from betastream.runtime.errors import UserError
 from betastream.settings import Settings
 
 _CHUNK_CELLS = 100_000

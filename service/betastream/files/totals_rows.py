@@ -6,9 +6,9 @@ from itertools import takewhile
 
 import numpy as np
 
-from betastream.arrays import Floats
-from betastream.errors import UserError
 from betastream.files.cells import BLANKS
+from betastream.runtime.errors import UserError
+from betastream.stats.arrays import Floats
 
 _WORD = (
     r"(grand |sub-?)?totals?|sum|summe|gesamt(summe|ergebnis)?|ergebnis|totale|totaal|total g[eé]n[eé]ral"

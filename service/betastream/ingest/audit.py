@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from betastream.ingest.clocks import Clock
-from betastream.ingest.cluster import Cluster, Topic
-from betastream.ingest.cursor import Cursor
-from betastream.ingest.log_end import LogEnd
-from betastream.ingest.records import Partition
-from betastream.store import ledger
-from betastream.store.ledger import TopicEntry
+from betastream.ingest.kafka.admin import Cluster, Topic
+from betastream.ingest.kafka.log_end import LogEnd
+from betastream.ingest.kafka.partition_reader import Cursor
+from betastream.ingest.kafka.records import Partition
+from betastream.ingest.watermarks import Clock
+from betastream.store import offsets
+from betastream.store.offsets import TopicEntry
 from betastream.store.status import read_partitions
 from betastream.store.store import Store
 
@@ -39,13 +39,13 @@ def audit(
     partitions = sorted(
         each for each in partitions if each.topic in topics and each.number < topics[each.topic].partitions
     )
-    entries = {name: ledger.topic_entry(store, name) or TopicEntry(topic.id) for name, topic in topics.items()}
-    offsets, states = ledger.offsets(store), [read_partitions(store, shard) for shard in store.shards]
+    entries = {name: offsets.topic_entry(store, name) or TopicEntry(topic.id) for name, topic in topics.items()}
+    by_shard, states = offsets.read_offsets(store), [read_partitions(store, shard) for shard in store.shards]
     starts, ends = cluster.starts(partitions), cluster.ends(partitions)
     cursors, gaps = [], []
     for partition in partitions:
         entry, start, end = entries[partition.topic], starts[partition], ends[partition]
-        stored = [shard.get(partition.source) for shard in offsets]
+        stored = [shard.get(partition.source) for shard in by_shard]
         known = [entry.starts.get(partition.number, 0) if offset is None else offset for offset in stored]
         lowest, where = min(known), f"topic {partition.topic}, partition {partition.number}"
         if entry.id != topics[partition.topic].id:

@@ -9,18 +9,18 @@ from typing import SupportsInt
 
 import numpy as np
 
-from betastream import limits
-from betastream.arrays import Bools
-from betastream.events.batch import NO_AD, Events
-from betastream.events.decoder import Decoder
+from betastream.events.decode.decoder import Decoder
+from betastream.events.event_table import NO_AD, Events
 from betastream.events.interpret import RawEvents
 from betastream.events.reasons import Reason
-from betastream.ingest.clocks import SAMPLE_EVENTS, YEAR_2000_MS
-from betastream.ingest.cursor import Cursor
-from betastream.ingest.records import Partition, Records
-from betastream.store.layout import shard_numbers
-from betastream.store.ledger import Commit
-from betastream.store.steps import PartitionReport, Progress, StepWriter
+from betastream.ingest.kafka.partition_reader import Cursor
+from betastream.ingest.kafka.records import Partition, Records
+from betastream.ingest.watermarks import SAMPLE_EVENTS, YEAR_2000_MS
+from betastream.settings import limits
+from betastream.stats.arrays import Bools
+from betastream.store.encoding import PartitionReport, Progress, StepWriter
+from betastream.store.keys import shard_numbers
+from betastream.store.offsets import Commit
 from betastream.store.store import Store
 
 _MOST_EVENTS, _MOST_JOINED_EVENTS = 450_000, 100_000

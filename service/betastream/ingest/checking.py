@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from betastream.errors import UserError
-from betastream.events.batch import NO_AD, Events
-from betastream.events.formats import decoder_for
+from betastream.events.decode.formats import decoder_for
+from betastream.events.event_table import NO_AD, Events
 from betastream.events.reasons import Reason, SchemaUnavailable
 from betastream.events.times import iso
-from betastream.ingest.cluster import Cluster, Topic, partitions_of
-from betastream.ingest.records import KafkaUnavailable
-from betastream.ingest.sampling import Sample, read_sample
+from betastream.ingest.kafka.admin import Cluster, Topic, partitions_of
+from betastream.ingest.kafka.records import KafkaUnavailable
+from betastream.ingest.kafka.sampling import Sample, read_sample
 from betastream.ingest.starting import topic_entries
+from betastream.runtime.errors import UserError
 from betastream.settings import Settings
 from betastream.store.connection import address, connect, refuse_eviction
 from betastream.store.store import Store

@@ -3,19 +3,18 @@
 import math
 from typing import NamedTuple
 
-from betastream import limits
-from betastream.errors import UserError
-from betastream.events.batch import NO_AD
-from betastream.events.formats import decoder_for
+from betastream.events.decode.formats import decoder_for
+from betastream.events.event_table import NO_AD
 from betastream.events.times import iso
-from betastream.ingest.cluster import Cluster, Topic, partitions_of
-from betastream.ingest.records import Partition
-from betastream.ingest.sampling import read_sample
-from betastream.settings import Settings
-from betastream.store import history, ledger
-from betastream.store.ledger import TopicEntry
+from betastream.ingest.kafka.admin import Cluster, Topic, partitions_of
+from betastream.ingest.kafka.records import Partition
+from betastream.ingest.kafka.sampling import read_sample
+from betastream.runtime.errors import UserError
+from betastream.settings import Settings, limits
+from betastream.store import journal, offsets
+from betastream.store.encoding import STEP_WORK
+from betastream.store.offsets import TopicEntry
 from betastream.store.reads import read_ads
-from betastream.store.steps import STEP_WORK
 from betastream.store.store import Store
 
 _SAMPLE_RECORDS = 5000
@@ -39,7 +38,7 @@ def topic_entries(
     Raises UserError if a new topic would count the events of a loaded file again.
     """
     return {
-        name: ledger.topic_entry(store, name)
+        name: offsets.topic_entry(store, name)
         or remembered.get(name)
         or _new_entry(store, settings, cluster, name, topic)
         for name, topic in topics.items()
@@ -62,7 +61,7 @@ def _new_entry(store: Store, settings: Settings, cluster: Cluster, name: str, to
 def _refuse_loaded_period(
     store: Store, settings: Settings, cluster: Cluster, name: str, starts: dict[Partition, int]
 ) -> None:
-    loads = [load for load in history.entries(store).values() if load.action == "load"]
+    loads = [load for load in journal.entries(store).values() if load.action == "load"]
     loads = [load for load in loads if _covered_until_ms(load) >= settings.start_ms]
     if not loads or not (content := _content(store, settings, cluster, name, starts)):
         return
@@ -87,7 +86,7 @@ def _refuse_loaded_period(
     )
 
 
-def _covered_until_ms(load: history.Entry) -> int:
+def _covered_until_ms(load: journal.Entry) -> int:
     """A row for today covers only the part of the day before it was loaded."""
     return math.floor(min(load.last_ms or load.at_ms, load.at_ms))
 

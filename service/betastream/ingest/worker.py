@@ -6,18 +6,18 @@ import sys
 import threading
 from contextlib import suppress
 
-from betastream.errors import UserError
-from betastream.events.formats import decoder_for
+from betastream.events.decode.formats import decoder_for
 from betastream.events.reasons import SchemaUnavailable
 from betastream.events.times import iso
-from betastream.ingest.cluster import Cluster
-from betastream.ingest.faust_app import consume
+from betastream.ingest.consumer import Pump, note_rollback
 from betastream.ingest.health import Health
-from betastream.ingest.pump import Pump, note_rollback
-from betastream.ingest.records import KafkaUnavailable
+from betastream.ingest.kafka.admin import Cluster
+from betastream.ingest.kafka.faust_app import consume
+from betastream.ingest.kafka.records import KafkaUnavailable
 from betastream.ingest.starting import topic_entries
+from betastream.runtime.errors import UserError
 from betastream.settings import Settings
-from betastream.store import ledger
+from betastream.store import offsets
 from betastream.store.connection import REDIS_ERRORS, address, connect
 from betastream.store.members import report_member, sign_off
 from betastream.store.status import misread_message, read_status
@@ -44,7 +44,7 @@ class Worker:
         try:
             self._store = Store.open(client, settings)
             entries = topic_entries(self._store, settings, self._cluster, topics, remembered={})
-            self._entries = ledger.register_topics(self._store, entries)
+            self._entries = offsets.register_topics(self._store, entries)
         except REDIS_ERRORS as error:
             raise UserError(f"cannot use Redis at {address(settings)}: {error}") from None
         except (KafkaUnavailable, SchemaUnavailable) as error:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from betastream.events.counts import AdCounts
-from betastream.scoring.measures import learn_typical
+from betastream.counts.record import AdCounts
+from betastream.scoring.measure_scores import learn_typical
 from betastream.scoring.priorbook import OUTLIER, PriorBook, PriorEntry
 from betastream.settings import Settings
 from betastream.stats.learning import learn_priors

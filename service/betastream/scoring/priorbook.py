@@ -6,9 +6,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from betastream.arrays import Floats, Ints, Objects, among, objects
-from betastream.events.counts import AdCounts
+from betastream.counts.record import AdCounts
 from betastream.settings import Settings
+from betastream.stats.arrays import Floats, Ints, Objects, among, objects
 from betastream.stats.beta import Beta
 from betastream.stats.models import Typical
 from betastream.stats.priors import Prior

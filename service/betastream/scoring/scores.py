@@ -5,12 +5,12 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from betastream.arrays import Bools, Floats, Rows
-from betastream.events.counts import AdCounts
-from betastream.scoring.measures import MeasureScores
+from betastream.counts.record import AdCounts
+from betastream.scoring.measure_scores import MeasureScores
 from betastream.scoring.priorbook import CONFIGURED, OUTLIER, PriorBook, rows_among
 from betastream.settings import Settings
 from betastream.stats import change, flags
+from betastream.stats.arrays import Bools, Floats, Rows
 from betastream.stats.beta import Beta
 from betastream.stats.thresholds import Thresholds
 

@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from typing_extensions import TypedDict
 
 from betastream import __version__
-from betastream.errors import UserError
+from betastream.runtime.errors import UserError
 from betastream.serve.routes import ads, campaigns, decisions, measures, operations, page, predictions, summary
 from betastream.serve.routes.parameters import refuse_unknown_parameters
 from betastream.serve.service import Service

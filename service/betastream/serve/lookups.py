@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 from betastream.scoring.scores import Scores
-from betastream.scoring.views import AdView, ad_views
+from betastream.views.ad_view import AdView, ad_views
 
 _MOST_AT_ONCE = 500
 

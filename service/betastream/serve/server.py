@@ -7,9 +7,9 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
 
-from betastream.errors import UserError
-from betastream.guard import Guard, refuse_open_listening
-from betastream.listening import listening, url
+from betastream.runtime.authentication import Guard, refuse_open_listening
+from betastream.runtime.errors import UserError
+from betastream.runtime.http_server import listening, url
 from betastream.serve.app import create_app
 from betastream.serve.service import Service
 from betastream.serve.shortcut import Shortcut

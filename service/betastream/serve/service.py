@@ -9,23 +9,23 @@ from typing import Any, TypeVar
 
 from fastapi import HTTPException
 
-from betastream.errors import UserError
-from betastream.events.counts import AdCounts
-from betastream.processes import member_name
+from betastream.counts.record import AdCounts
+from betastream.runtime.errors import UserError
+from betastream.runtime.processes import member_name
 from betastream.scoring.priorbook import STARTING_PRIOR, PriorBook
 from betastream.scoring.scores import Moment, Scores
-from betastream.serve import pipeline_metrics
-from betastream.serve.exposition import render
-from betastream.serve.surveyor import Surveyor
+from betastream.serve.metrics import pipeline_metrics
+from betastream.serve.metrics.exposition import render
+from betastream.serve.survey.process import Surveyor
 from betastream.settings import Settings
 from betastream.settings.agreement import replica_fingerprints
 from betastream.settings.schema import Override
 from betastream.store.connection import REDIS_ERRORS, connect
 from betastream.store.members import MemberReport, report_member, sign_off
-from betastream.store.priors import read_campaign_prior
 from betastream.store.reads import read_ads
 from betastream.store.status import Status, misread_message, read_caught_up, read_status
 from betastream.store.store import Store
+from betastream.store.stored_priors import read_campaign_prior
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

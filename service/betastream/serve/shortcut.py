@@ -7,11 +7,11 @@ import msgspec
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from betastream.errors import UserError
-from betastream.scoring.predictions import prediction
+from betastream.runtime.errors import UserError
 from betastream.serve.lookups import Lookups
 from betastream.serve.service import Service
 from betastream.store.connection import REDIS_ERRORS
+from betastream.views.prediction_view import prediction
 
 # Up to a million impressions, a prediction takes less time than handing it to a thread would.
 _PLAIN = re.compile(

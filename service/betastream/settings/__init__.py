@@ -1,8 +1,8 @@
 """Every setting, and how flags, variables and a file combine into them."""
 
-from betastream.settings.loading import load_settings
 from betastream.settings.mapping import Mapping
 from betastream.settings.measure import Measure
 from betastream.settings.schema import Join, Kafka, Log, Settings
+from betastream.settings.sources import load_settings
 
 __all__ = ["Join", "Kafka", "Log", "Mapping", "Measure", "Settings", "load_settings"]

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from betastream.arrays import Floats, Rows, floats
+from betastream.stats.arrays import Floats, Rows, floats
 
 
 @dataclass(frozen=True, init=False)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from betastream.arrays import Bools, Floats, floats
+from betastream.stats.arrays import Bools, Floats, floats
 from betastream.stats.saddle import binomial_log_pmf
 
 # For the half-lives of 5 minutes, 1 hour and 1 day. Calibrated by simulation: see tests/simulations/watching.py.

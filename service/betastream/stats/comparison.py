@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from betastream.arrays import Floats, floats
+from betastream.stats.arrays import Floats, floats
 from betastream.stats.beta import Beta
 from betastream.stats.saddle import logit_log_density
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from betastream.arrays import Floats, floats
+from betastream.stats.arrays import Floats, floats
 from betastream.stats.belief import Belief
 from betastream.stats.samples import Sample
 

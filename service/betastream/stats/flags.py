@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from betastream.arrays import Bools, Floats, floats
+from betastream.stats.arrays import Bools, Floats, floats
 from betastream.stats.belief import Belief
 from betastream.stats.beta import Beta
 from betastream.stats.comparison import probability_greater

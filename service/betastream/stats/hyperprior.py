@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from betastream.arrays import Floats, Ints, floats
+from betastream.stats.arrays import Floats, Ints, floats
 from betastream.stats.beta import Beta
 from betastream.stats.likelihood import MAX_CLOSENESS, MIN_CLOSENESS, Profile, profile
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from betastream.arrays import Floats, floats
+from betastream.stats.arrays import Floats, floats
 from betastream.stats.beta import Beta
 from betastream.stats.saddle import beta_binomial_log_pmf, binomial_log_pmf
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from betastream.arrays import Bools, Floats, Ints, floats
+from betastream.stats.arrays import Bools, Floats, Ints, floats
 from betastream.stats.beta import Beta
 from betastream.stats.frequentist import wilson
 from betastream.stats.hyperprior import fit_groups

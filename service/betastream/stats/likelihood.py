@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from betastream.arrays import Bools, Floats, Ints, floats
+from betastream.stats.arrays import Bools, Floats, Ints, floats
 
 # Closeness is log(strength · m · (1 - m)), about -2 log of the CTRs' relative spread. It means the same at any CTR.
 MIN_CLOSENESS, MAX_CLOSENESS = np.log(0.3), np.log(1e5)

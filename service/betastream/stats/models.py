@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betastream.arrays import Floats, floats
+from betastream.stats.arrays import Floats, floats
 from betastream.stats.families import Family, GammaExponential, GammaPoisson, Normal, NormalInverseGamma
 from betastream.stats.samples import Sample
 

@@ -6,7 +6,7 @@ A difference of log-gamma values that large keeps two digits; here no large term
 import numpy as np
 from scipy import special
 
-from betastream.arrays import Floats, floats
+from betastream.stats.arrays import Floats, floats
 
 _HALF_LOG_TAU = 0.5 * np.log(2 * np.pi)
 

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from betastream.arrays import Floats, Ints, floats
+from betastream.stats.arrays import Floats, Ints, floats
 
 
 class Sample(NamedTuple):

@@ -8,9 +8,9 @@ from typing import Any
 
 import msgspec
 
-from betastream.errors import UserError
-from betastream.store.holding import holding
-from betastream.store.layout import FORMAT
+from betastream.runtime.errors import UserError
+from betastream.store.keys import FORMAT
+from betastream.store.locks import holding
 from betastream.store.store import Store
 
 _SAME_IN_EACH_SHARD = ("offsets", "partitions", "history")

@@ -8,7 +8,7 @@ from redis.backoff import NoBackoff
 from redis.exceptions import RedisClusterException
 from redis.retry import Retry
 
-from betastream.errors import UserError
+from betastream.runtime.errors import UserError
 from betastream.settings import Settings
 
 REDIS_ERRORS = (redis.RedisError, RedisClusterException)

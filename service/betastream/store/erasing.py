@@ -3,10 +3,10 @@
 import numpy as np
 
 from betastream.settings import Settings
-from betastream.store import history, ledger, scripts
-from betastream.store.layout import shard_numbers
+from betastream.store import journal, offsets, scripts
+from betastream.store.encoding import STEP_WORK, StepWriter
+from betastream.store.keys import shard_numbers
 from betastream.store.reads import read_all_ads
-from betastream.store.steps import STEP_WORK, StepWriter
 from betastream.store.store import Store
 
 
@@ -20,8 +20,8 @@ def erase(
         own = [ad_ids[row] for row in np.flatnonzero(numbers == shard.number)]
         for start in range(0, len(own), STEP_WORK):
             step = writer.erase(own[start : start + STEP_WORK], action == "reset", idle_before_ms)
-            ledger.commit(store, [ledger.Commit(shard, {}, [step], scripts.APPLY_WHEN_FULL)])
-    history.record(store, history.Entry(action, subject, len(ad_ids)))
+            offsets.commit(store, [offsets.Commit(shard, {}, [step], scripts.APPLY_WHEN_FULL)])
+    journal.record(store, journal.Entry(action, subject, len(ad_ids)))
 
 
 def idle_ads(store: Store, before_ms: float) -> list[str]:

@@ -8,13 +8,12 @@ from typing import Any
 
 import redis
 
-from betastream import limits
-from betastream.errors import UserError
-from betastream.settings import Join, Settings
+from betastream.runtime.errors import UserError
+from betastream.settings import Join, Settings, limits
 from betastream.store import scripts, upgrade
 from betastream.store.archive import Page, read_archive
 from betastream.store.connection import refuse_eviction
-from betastream.store.layout import FORMAT, IMPORTING, RECORD_BYTES, Shard
+from betastream.store.keys import FORMAT, IMPORTING, RECORD_BYTES, Shard
 from betastream.store.sightings import NO_AD_REFERENCE, split_entry
 from betastream.store.store import Store
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from betastream.errors import UserError
+from betastream.runtime.errors import UserError
 from betastream.settings.agreement import Fingerprints
 from betastream.store import scripts
 from betastream.store.store import Store

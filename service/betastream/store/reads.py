@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from betastream.arrays import Floats
-from betastream.events.counts import AdCounts
+from betastream.counts.record import AdCounts
 from betastream.scoring.priorbook import PriorBook, PriorEntry
+from betastream.stats.arrays import Floats
 from betastream.store import scripts
-from betastream.store.layout import RECORD_BYTES, CountsBuilder, shard_numbers
-from betastream.store.priors import read_typical, unpack_entry
+from betastream.store.keys import RECORD_BYTES, CountsBuilder, shard_numbers
 from betastream.store.store import Store
+from betastream.store.stored_priors import read_typical, unpack_entry
 
 
 def read_ads(store: Store, ad_ids: Iterable[str], measures: Collection[str] = ()) -> tuple[AdCounts, PriorBook]:

@@ -8,9 +8,9 @@ from typing import Any
 
 import redis
 
-from betastream.events.counts import HALF_LIVES_MS
+from betastream.counts.record import HALF_LIVES_MS
 from betastream.store import sightings
-from betastream.store.layout import FORMAT, KEY_NAMES, RECORD_BYTES, Shard
+from betastream.store.keys import FORMAT, KEY_NAMES, RECORD_BYTES, Shard
 
 _CONSTANTS = {"FORMAT": FORMAT, "RECORD_BYTES": RECORD_BYTES} | sightings.LUA_CONSTANTS
 

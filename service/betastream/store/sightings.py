@@ -5,7 +5,7 @@ from enum import IntEnum, IntFlag
 import numpy as np
 from numpy.typing import ArrayLike
 
-from betastream.arrays import Ints
+from betastream.stats.arrays import Ints
 
 AD_BYTES = 8
 NO_AD_REFERENCE = bytes(AD_BYTES)

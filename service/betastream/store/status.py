@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from betastream.settings.agreement import disagreements
-from betastream.store import ledger
-from betastream.store.layout import Shard
+from betastream.store import offsets
+from betastream.store.keys import Shard
 from betastream.store.members import MemberReport, live_members
 from betastream.store.store import Store
 
@@ -104,9 +104,9 @@ def read_status(store: Store) -> Status:
         status.open_impression_ids += ids
         status.fullest_shard_ids = max(status.fullest_shard_ids, ids)
         status.totals.update(totals)
-    offsets = ledger.offsets(store)
+    by_shard = offsets.read_offsets(store)
     for source, state in status.partitions.items():
-        status.lag[source] = max(0, int(state.end_offset) - min(shard.get(source, 0) for shard in offsets))
+        status.lag[source] = max(0, int(state.end_offset) - min(shard.get(source, 0) for shard in by_shard))
     return status
 
 

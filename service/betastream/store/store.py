@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import redis
 
-from betastream.errors import UserError
+from betastream.runtime.errors import UserError
 from betastream.settings import Settings
 from betastream.store import scripts
 from betastream.store.connection import refuse_eviction
-from betastream.store.layout import FORMAT, IMPORTING, Shard
+from betastream.store.keys import FORMAT, IMPORTING, Shard
 from betastream.store.upgrade import upgrade_shard
 
 

@@ -11,12 +11,12 @@ import msgspec
 import numpy as np
 import redis
 
-from betastream.errors import UserError
+from betastream.runtime.errors import UserError
 from betastream.settings import Join, Settings
 from betastream.store import scripts
-from betastream.store.layout import Shard
+from betastream.store.encoding import StepWriter
+from betastream.store.keys import Shard
 from betastream.store.sightings import AD_BYTES, NO_AD_REFERENCE, Flag, Outcome, pack_sightings
-from betastream.store.steps import StepWriter
 
 log = logging.getLogger(__name__)
 

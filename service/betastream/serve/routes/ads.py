@@ -6,11 +6,11 @@ from fastapi import APIRouter, Query
 from fastapi.responses import JSONResponse
 from typing_extensions import TypedDict
 
-from betastream.scoring.ordering import Sort
 from betastream.scoring.scores import Flag
-from betastream.scoring.views import AdView, ad_views
 from betastream.serve.routes.parameters import Cursor, InCampaign, PathId, Served, place
-from betastream.serve.survey import AdPage, ListQuery, PosteriorPage, Survey
+from betastream.serve.survey.snapshot import AdPage, ListQuery, PosteriorPage, Survey
+from betastream.views.ad_view import AdView, ad_views
+from betastream.views.ordering import Sort
 
 router = APIRouter(prefix="/v1")
 

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query
 
-from betastream.scoring.campaigns import CampaignView
 from betastream.serve.routes.parameters import Cursor, PathId, Served, place
-from betastream.serve.survey import CampaignPage, ListQuery, Survey
+from betastream.serve.survey.snapshot import CampaignPage, ListQuery, Survey
+from betastream.views.campaign_view import CampaignView
 
 router = APIRouter(prefix="/v1")
 

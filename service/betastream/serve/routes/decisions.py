@@ -6,10 +6,6 @@ from fastapi import APIRouter, HTTPException, Query
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from betastream.scoring.predictions import Prediction, prediction
-from betastream.scoring.reports import EvidenceReport, SensitivityReport, evidence_report, sensitivity_report
-from betastream.scoring.standings import MAX_COMPARED, Standing, standings
-from betastream.scoring.views import AdView, ad_views
 from betastream.serve.routes.parameters import (
     Count,
     InCampaign,
@@ -20,8 +16,12 @@ from betastream.serve.routes.parameters import (
     Served,
     priors,
 )
-from betastream.serve.survey import ListQuery, Survey
+from betastream.serve.survey.snapshot import ListQuery, Survey
 from betastream.settings.schema import Override
+from betastream.views.ad_view import AdView, ad_views
+from betastream.views.evidence_view import EvidenceReport, SensitivityReport, evidence_report, sensitivity_report
+from betastream.views.prediction_view import Prediction, prediction
+from betastream.views.standings import MAX_COMPARED, Standing, standings
 
 router = APIRouter(prefix="/v1")
 

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query
 
-from betastream.scoring.measure_views import MeasurePrediction, MeasureView, measure_prediction, measure_views
-from betastream.scoring.measures import MeasureScores
+from betastream.scoring.measure_scores import MeasureScores
 from betastream.serve.routes.parameters import Level, PathId, Served
 from betastream.serve.service import Service
+from betastream.views.measure_view import MeasurePrediction, MeasureView, measure_prediction, measure_views
 
 router = APIRouter(prefix="/v1")
 Bound = Annotated[float | None, Query(ge=-1e18, le=1e18)]

@@ -7,7 +7,7 @@ from fastapi import Depends, HTTPException, Path, Query, Request
 from pydantic import AfterValidator, Field
 
 from betastream.serve.service import Service
-from betastream.serve.survey import Place, decode_cursor
+from betastream.serve.survey.snapshot import Place, decode_cursor
 from betastream.stats.predictive import MAX_IMPRESSIONS
 from betastream.stats.priors import Prior, parse_prior
 

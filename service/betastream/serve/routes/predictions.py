@@ -6,9 +6,9 @@ from fastapi import APIRouter, HTTPException, Query
 from fastapi.responses import JSONResponse
 from typing_extensions import TypedDict
 
-from betastream.scoring.predictions import Prediction, prediction
 from betastream.serve.routes.parameters import Count, IfUnseen, Level, OptionalCount, PathId, Probability, Served
 from betastream.stats.predictive import MAX_IMPRESSIONS, impressions_needed
+from betastream.views.prediction_view import Prediction, prediction
 
 router = APIRouter(prefix="/v1")
 _MAX_POINTS = 10_000

@@ -1,0 +1,1 @@
+"""An ad's record, and how events and other records add up to one."""

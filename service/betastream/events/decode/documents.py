@@ -1,0 +1,160 @@
+"""The plain way to read a record: parse it whole, then walk to each field. It handles every shape."""
+
+import json
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from betastream.events.columns import Odd
+from betastream.events.interpret import RawEvents
+from betastream.events.reasons import Reason, Unreadable
+from betastream.events.rules import Rules
+from betastream.settings import limits
+from betastream.settings.mapping import alternatives
+
+Parse = Callable[[bytes], Any]
+
+
+@dataclass(frozen=True)
+class Unset:
+    """A Protobuf field that was not sent. Its default counts only if no other path of the same role has a value."""
+
+    default: Any
+
+
+def first_given(one: Any, other: Any) -> Any:
+    """`a | b` in a mapping. Empty text is no value, since many producers write that for a missing field."""
+    if one is None or one == "":
+        return one if other is None else other
+    if type(one) is Unset and other is not None and other != "" and type(other) is not Unset:
+        return other
+    return one
+
+
+def is_id(role: str) -> bool:
+    return role.startswith("ad:") or role in ("campaign", "impression_id")
+
+
+def may_be_too_deep(value: bytes) -> bool:
+    return len(value) > 2 * limits.NESTING and value.count(b"{") + value.count(b"[") > limits.NESTING
+
+
+def parse_json(value: bytes) -> Any:
+    """Lenient, so that NaN or a broken character in some other field does not cost the event."""
+    try:
+        document = json.loads(value.decode("utf-8-sig", "surrogateescape"))
+    except RecursionError:
+        raise Unreadable(Reason.too_deep) from None
+    except ValueError:
+        raise Unreadable(Reason.not_json) from None
+    if may_be_too_deep(value):
+        level = [document]
+        for _ in range(limits.NESTING):
+            level = [child for node in level for child in _children(node)]
+        if any(isinstance(node, dict | list) for node in level):
+            raise Unreadable(Reason.too_deep)
+    return document
+
+
+def _children(node: Any) -> Iterable[Any]:
+    return node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+
+
+def _walk(node: Any, steps: list[str]) -> Any:
+    for step in steps:
+        if not isinstance(node, dict):
+            return None
+        node = node.get(step)
+    return node
+
+
+class DocumentReader:
+    def __init__(self, rules: Rules, parse: Parse = parse_json) -> None:
+        self._parse = parse
+        paths = {role: alternatives(field) for role, field in rules.fields().items()}
+        every = [path for options in paths.values() for path in options]
+        self._items = next((path.partition("[]")[0].split(".") for path in every if "[]" in path), None)
+        self._unwraps = not any(path.split(".")[0] == "payload" for path in every)
+        # Each option is whether it starts at an item, and the steps from there.
+        self._options = {
+            role: [("[]" in path, [step for step in path.rpartition("[]")[2].split(".") if step]) for path in options]
+            for role, options in paths.items()
+        }
+
+    def read(self, numbered: Iterable[tuple[int, bytes | None]], into: RawEvents) -> None:
+        records: list[int] = []
+        pairs: list[tuple[Any, Any]] = []
+        unreadable = {}
+        for record, value in numbered:
+            try:
+                found = self._events(value)
+            except Unreadable as error:
+                unreadable[record] = error.reason
+            else:
+                pairs += found
+                records += [record] * len(found)
+        columns = {role: self._column(role, pairs) for role in self._options}
+        present = {role: column for role, column in columns.items() if column.count(None) < len(column)}
+        into.add(np.array(records, dtype=np.intp), dict(present))
+        into.add_unreadable(unreadable)
+
+    def options_in(self, value: bytes) -> dict[str, list[Any]]:
+        """For a record of one event: each role's alternatives that are there, in order."""
+        pair, *more = self._events(value)
+        if more:
+            raise Unreadable(Reason.too_many_items)
+        return {
+            role: [found for in_item, steps in options if (found := _walk(pair[in_item], steps)) is not None]
+            for role, options in self._options.items()
+        }
+
+    def _events(self, value: bytes | None) -> list[tuple[Any, Any]]:
+        """Each event in a record, as its document and its item."""
+        if value is None:
+            raise Unreadable(Reason.tombstone)
+        if len(value) > limits.RECORD_BYTES:
+            raise Unreadable(Reason.oversized)
+        document = self._parse(value)
+        if self._unwraps and isinstance(document, dict) and document.keys() == {"schema", "payload"}:
+            document = document["payload"]
+            if document is None:
+                raise Unreadable(Reason.tombstone)
+        pairs = []
+        for event in document if isinstance(document, list) else [document]:
+            items = _walk(event, self._items) if self._items else None
+            pairs += [(event, item) for item in (items if items and isinstance(items, list) else [None])]
+        if not any(isinstance(event, dict) for event, _ in pairs):
+            raise Unreadable(Reason.not_an_object)
+        if len(pairs) > limits.EVENTS_PER_RECORD:
+            raise Unreadable(Reason.too_many_items)
+        return pairs
+
+    def _column(self, role: str, pairs: list[tuple[Any, Any]]) -> list[Any]:
+        options = [[_walk(pair[in_item], steps) for pair in pairs] for in_item, steps in self._options[role]]
+        column = options[0]
+        for option in options[1:]:
+            column = list(map(first_given, column, option))
+        return usable(role, column)
+
+
+def usable(role: str, values: list[Any]) -> list[Any]:
+    allowed = {str, int, type(None), Odd} | (set() if is_id(role) else {float, bool})
+    if set(map(type, values)) <= allowed:
+        return values
+    if role in ("impressions", "clicks"):
+        values = [Odd.UNSET_COUNT if type(value) is Unset else value for value in values]
+    values = [value.default if type(value) is Unset else value for value in values]
+    return [value if type(value) in allowed else _coerce(value) for value in values]
+
+
+def _coerce(value: Any) -> Any:
+    if type(value) is float:
+        if math.isnan(value):
+            return None
+        # Beyond 2^53 a float has already lost some of the id's digits.
+        return int(value) if value.is_integer() and abs(value) < 2**53 else Odd.VALUE
+    # Avro's logical types arrive as datetimes, decimals and UUIDs, whose text is their value.
+    return Odd.VALUE if isinstance(value, bool | dict | list | bytes) else str(value)

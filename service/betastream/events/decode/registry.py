@@ -1,0 +1,129 @@
+"""Records in Confluent's framing, read through confluent-kafka's deserializers."""
+
+import io
+import time
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import httpx
+from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry.avro import AvroDeserializer
+from confluent_kafka.schema_registry.common.serde import SchemaId
+from confluent_kafka.schema_registry.error import SchemaRegistryError
+from confluent_kafka.schema_registry.json_schema import JSONDeserializer
+from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer
+from google.protobuf import empty_pb2, json_format, message_factory
+from google.protobuf.message import Message
+
+from betastream.events.decode.documents import Unset, parse_json
+from betastream.events.reasons import Reason, SchemaUnavailable, Unreadable
+from betastream.settings.schema import Registry
+
+_SCHEMA_NOT_FOUND = 40403
+_UNKNOWN_SECONDS = 10
+_HEADER_BYTES = 5
+
+
+def _client(registry: Registry) -> Any:
+    config: dict[str, Any] = {"url": registry.url and registry.url.get_secret_value(), "timeout": 4, "max.retries": 0}
+    if registry.password:
+        config["basic.auth.user.info"] = f"{registry.username}:{registry.password.get_secret_value()}"
+    if registry.ca_file:
+        config["ssl.ca.location"] = str(registry.ca_file)
+    return SchemaRegistryClient.new_client(config)
+
+
+class _Protobuf:
+    """The library's deserializer wants a generated class, so each message type gets one from its own schema."""
+
+    def __init__(self, client: Any) -> None:
+        self._client = client
+        self._resolver = self._deserializer(empty_pb2.Empty)
+        self._deserializers: dict[tuple[Any, ...], Any] = {}
+
+    def _deserializer(self, message_class: Any) -> Any:
+        return ProtobufDeserializer(message_class, {"use.deprecated.format": False}, self._client)
+
+    def __call__(self, value: bytes) -> Any:
+        header = SchemaId("PROTOBUF")
+        header.from_bytes(io.BytesIO(value))
+        if (key := (header.id, header.guid, *(header.message_indexes or ()))) not in self._deserializers:
+            schema = self._resolver._get_writer_schema(header, None, fmt="serialized")
+            file, pool = self._resolver._get_parsed_schema(schema)
+            kind = self._resolver._get_message_desc(pool, pool.FindFileByName(file.name), header.message_indexes)
+            self._deserializers[key] = self._deserializer(message_factory.GetMessageClass(kind))
+        message = self._deserializers[key](value)
+        document = json_format.MessageToDict(message, preserving_proto_field_name=True)
+        _add_unset_fields(document, message)
+        return document
+
+
+@lru_cache(maxsize=1000)
+def _unset_fields(message_class: Any) -> dict[str, Unset]:
+    defaults = json_format.MessageToDict(
+        message_class(), always_print_fields_with_no_presence=True, preserving_proto_field_name=True
+    )
+    return {name: Unset(default) for name, default in defaults.items()}
+
+
+def _add_unset_fields(document: dict[str, Any], message: Any) -> None:
+    """A proto3 field at its default is not sent, yet `click: false` and the id 0 can be values."""
+    # These have JSON forms of their own, such as text for a Timestamp.
+    if message.DESCRIPTOR.file.package == "google.protobuf":
+        return
+    for field, value in message.ListFields():
+        if isinstance(value, Message):
+            _add_unset_fields(document[field.name], value)
+        elif field.message_type:
+            parts, items = document[field.name], value
+            if isinstance(parts, dict):
+                parts, items = parts.values(), items.values()
+            for part, item in zip(parts, items, strict=True):
+                if isinstance(item, Message):
+                    _add_unset_fields(part, item)
+    document.update(_unset_fields(message.__class__) | document)
+
+
+class RegistryParser:
+    def __init__(self, record_format: str, registry: Registry) -> None:
+        self._client = client = _client(registry)
+        self._unknown: dict[bytes, float] = {}
+        self._deserialize: Callable[[bytes], Any]
+        if record_format == "avro":
+            self._deserialize = AvroDeserializer(client)
+        elif record_format == "protobuf":
+            self._deserialize = _Protobuf(client)
+        else:
+            config = {"validate": False, "subject.name.strategy": lambda *_: None}
+            self._deserialize = JSONDeserializer(None, None, client, config, json_decode=parse_json)
+
+    def __call__(self, value: bytes) -> Any:
+        header = value[:_HEADER_BYTES]
+        if self._unknown.get(header, 0) > time.monotonic():
+            raise Unreadable(Reason.undecodable)
+        try:
+            return self._deserialize(value)
+        except Unreadable:
+            raise
+        except SchemaRegistryError as error:
+            # Any other refusal, such as a wrong password or path, says nothing about the record.
+            if error.error_code != _SCHEMA_NOT_FOUND:
+                raise SchemaUnavailable(f"the schema registry answers HTTP {error.http_status_code}") from None
+            if len(self._unknown) > 10_000:
+                self._unknown.clear()
+            self._unknown[header] = time.monotonic() + _UNKNOWN_SECONDS
+        except httpx.HTTPError as error:
+            raise SchemaUnavailable(f"cannot reach the schema registry: {type(error).__name__}") from None
+        except Exception:
+            # Broken bytes make the three libraries raise almost anything, unless it was the registry's answer.
+            self._require_schema(value)
+        raise Unreadable(Reason.undecodable)
+
+    def _require_schema(self, value: bytes) -> None:
+        if len(value) > _HEADER_BYTES and value[0] == 0:
+            try:
+                self._client.get_schema(int.from_bytes(value[1:_HEADER_BYTES]))
+            except Exception as error:
+                if getattr(error, "error_code", None) != _SCHEMA_NOT_FOUND:
+                    raise SchemaUnavailable("the schema registry's answer is not a schema") from None

@@ -1,0 +1,247 @@
+"""The Faust app, and every use of Faust's and aiokafka's internals.
+
+Faust runs the worker's place in the consumer group: connections, credentials, heartbeats and rebalancing.
+Its per-event path of messages, channels and acks is left out, and so are its tables, producer and web server.
+The consumer instead fetches from the offsets it is given and hands over whole record batches, so there is
+no position inside the client that could disagree with the store.
+"""
+
+import asyncio
+import ssl
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import aiokafka
+import faust
+from aiokafka import codec, errors
+from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+from aiokafka.protocol.fetch import FetchRequest
+from aiokafka.protocol.metadata import MetadataRequest
+from aiokafka.record.memory_records import MemoryRecords
+from faust.transport.drivers import aiokafka as driver
+from faust.types import TP
+from mode.threads import WorkerThread
+
+from betastream.ingest.kafka.records import Fetched, KafkaUnavailable, Partition
+from betastream.ingest.kafka.wire import committed_batches
+from betastream.settings import Kafka, Settings
+
+# aiokafka asks the broker to create any topic it looks up, and has no setting against that.
+aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
+
+_READ_COMMITTED = 1
+_STOP_SECONDS = 2
+_CODECS = {1: codec.gzip_decode, 2: codec.snappy_decode, 3: codec.lz4_decode, 4: codec.zstd_decode}
+
+
+def decompressed(codec_number: int, body: memoryview) -> Any:
+    return _CODECS[codec_number](bytes(body)) if codec_number else body
+
+
+def each_record(batch: memoryview) -> list[Any]:
+    """The plain way to read a batch: an object with offset, timestamp and value for each record."""
+    return list(MemoryRecords(bytes(batch)).next_batch())
+
+
+class _Daemon(WorkerThread):
+    """Leaving the group can hang while Kafka is down; that must not keep the process alive."""
+
+    def start(self) -> None:
+        self.daemon = True
+        super().start()
+
+
+class _Thread(driver.AIOKafkaConsumerThread):
+    Worker = _Daemon
+    failure: Exception | None = None
+
+    def _create_worker_consumer(self, transport: Any) -> Any:
+        conf = self.app.conf
+        return aiokafka.AIOKafkaConsumer(
+            client_id=conf.broker_client_id,
+            group_id=conf.id,
+            bootstrap_servers=driver.server_list(transport.url, transport.default_port),
+            partition_assignment_strategy=[RoundRobinPartitionAssignor],
+            enable_auto_commit=False,
+            # The store's offsets fence a slow worker, so it need not leave the group during a Redis outage.
+            max_poll_interval_ms=2**31 - 1,
+            metadata_max_age_ms=5000,
+            request_timeout_ms=int(conf.broker_request_timeout * 1000),
+            session_timeout_ms=int(conf.broker_session_timeout * 1000),
+            rebalance_timeout_ms=int(conf.broker_session_timeout * 1000),
+            heartbeat_interval_ms=int(conf.broker_heartbeat_interval * 1000),
+            **driver.credentials_to_aiokafka_auth(conf.broker_credentials),
+        )
+
+    async def on_start(self) -> None:
+        try:
+            await super().on_start()
+        except errors.KafkaError as error:
+            self.failure = error
+        else:
+            await self._ensure_consumer()._fetcher.close()
+
+
+class BatchConsumer(driver.Consumer):
+    """The methods without `async` may be called from any thread."""
+
+    assigned: frozenset[Partition] | None = None
+    """None until the group has first given this worker its share."""
+
+    def _new_consumer_thread(self) -> _Thread:
+        return _Thread(self, loop=self.loop, beacon=self.beacon)
+
+    async def on_partitions_revoked(self, revoked: set[TP]) -> None:
+        """Reading goes on through a rebalance; if two workers overlap, the store lets only one of them write."""
+
+    async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
+        self.assigned = frozenset(Partition(*partition) for partition in assigned)
+        self.app.on_rebalance_end()
+
+    async def verify_all_partitions_active(self) -> None:
+        """Faust's check for stalls watches the per-event path."""
+
+    @property
+    def _kafka(self) -> Any:
+        return self._thread._ensure_consumer()
+
+    def _submit(self, coroutine: Any) -> Future[Any]:
+        return asyncio.run_coroutine_threadsafe(coroutine, self._thread.thread_loop)
+
+    def leader(self, partition: Partition) -> int:
+        """Negative while it has none."""
+        node = self._kafka._client.cluster.leader_for_partition(aiokafka.TopicPartition(*partition))
+        return -1 if node is None else int(node)
+
+    def check_membership(self) -> None:
+        """Raises KafkaUnavailable if the group has refused this worker."""
+        self._submit(self._check_membership()).result()
+
+    async def _check_membership(self) -> None:
+        try:
+            self._kafka._coordinator.check_errors()
+        except errors.KafkaError as error:
+            raise KafkaUnavailable(f"consumer group {self.app.conf.id}: {error}") from None
+
+    def fetch(
+        self, leader: int, wanted: dict[Partition, tuple[int, int]], total_bytes: int, wait_ms: int
+    ) -> Future[dict[Partition, Fetched]]:
+        """Committed records, by each partition's offset and most bytes. One that has just moved broker is left out."""
+        topics: dict[str, list[tuple[int, int, int]]] = {}
+        for partition, (offset, partition_bytes) in wanted.items():
+            topics.setdefault(partition.topic, []).append((partition.number, offset, partition_bytes))
+        request = FetchRequest(wait_ms, 1, total_bytes, _READ_COMMITTED, list(topics.items()))
+        return self._submit(self._fetch(leader, request))
+
+    async def _fetch(self, leader: int, request: Any) -> dict[Partition, Fetched]:
+        client, fetched = self._kafka._client, {}
+        try:
+            response = await client.send(leader, request)
+            for topic, partitions in response.topics:
+                for number, code, high_watermark, stable_offset, *rest in partitions:
+                    error = errors.for_code(code)
+                    if error is errors.NoError:
+                        aborted = rest[-3 if response.API_VERSION >= 11 else -2] or ()
+                        fetched[Partition(topic, number)] = Fetched(
+                            committed_batches(rest[-1] or b"", aborted), high_watermark, stable_offset
+                        )
+                    elif error is errors.OffsetOutOfRangeError:
+                        fetched[Partition(topic, number)] = Fetched(
+                            [], high_watermark, stable_offset, out_of_range=True
+                        )
+                    elif error.retriable or error.invalid_metadata:
+                        await client.force_metadata_update()
+                    else:
+                        raise error(f"topic {topic}, partition {number}")
+        except (errors.KafkaError, OSError) as error:
+            client.force_metadata_update()
+            raise KafkaUnavailable(f"fetch from broker {leader}: {error}") from None
+        return fetched
+
+    def publish_offsets(self, offsets: dict[Partition, int]) -> Future[None]:
+        """Only for tools that show a group's lag: these offsets are never read back."""
+        return self._submit(
+            self._publish({aiokafka.TopicPartition(*partition): at for partition, at in offsets.items()})
+        )
+
+    async def _publish(self, offsets: dict[Any, int]) -> None:
+        with suppress(errors.KafkaError):
+            await self._kafka.commit(offsets)
+
+
+class _App(faust.App):
+    class BootStrategy(faust.App.BootStrategy):  # type: ignore[misc, valid-type]
+        def server(self) -> list[Any]:
+            return [self.app.consumer]
+
+    def _new_consumer(self) -> BatchConsumer:
+        return BatchConsumer(
+            self.transport,
+            callback=self.topics.on_message,
+            on_partitions_revoked=self._on_partitions_revoked,
+            on_partitions_assigned=self._on_partitions_assigned,
+            beacon=self.beacon,
+            loop=self.loop,
+        )
+
+    async def on_first_start(self) -> None:
+        """Faust would create folders for tables here."""
+
+    async def on_started(self) -> None:
+        """Faust would wait for tables to recover here."""
+
+    async def on_stop(self) -> None:
+        """Faust would flush its streams and producer here."""
+
+
+def _credentials(kafka: Kafka) -> Any:
+    context = None
+    if kafka.uses_tls:
+        context = ssl.create_default_context(cafile=kafka.ca_file)
+        if kafka.cert_file:
+            context.load_cert_chain(kafka.cert_file, kafka.key_file)
+    if kafka.password:
+        return faust.SASLCredentials(
+            username=kafka.username,
+            password=kafka.password.get_secret_value(),
+            mechanism=kafka.sasl_mechanism,
+            ssl_context=context,
+        )
+    return faust.SSLCredentials(context) if context else None
+
+
+def consume(settings: Settings, group: str, work: Callable[[BatchConsumer], None]) -> None:
+    """Join `group`, run `work` in a thread of its own, and leave the group when it returns."""
+
+    async def main() -> None:
+        session = settings.kafka.session_timeout_seconds
+        app = _App(
+            group,
+            broker=[f"kafka://{broker}" for broker in settings.brokers],
+            broker_client_id="betastream",
+            broker_credentials=_credentials(settings.kafka),
+            broker_session_timeout=session,
+            broker_heartbeat_interval=min(1.0, session / 3),
+            broker_request_timeout=session + 5,
+            store="memory://",
+            web_enabled=False,
+            # Otherwise variables such as BROKER_URL would override these arguments.
+            env={},
+            loop=asyncio.get_running_loop(),
+        )
+        consumer: Any = app.consumer
+        try:
+            await app.start()
+            if consumer._thread.failure:
+                raise consumer._thread.failure
+            await consumer.subscribe(settings.topics)
+            await asyncio.to_thread(work, consumer)
+        except errors.KafkaError as error:
+            raise KafkaUnavailable(f"joining the group: {error}") from None
+        finally:
+            await asyncio.wait([asyncio.ensure_future(app.stop())], timeout=_STOP_SECONDS)
+
+    asyncio.run(main())

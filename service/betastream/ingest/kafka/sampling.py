@@ -1,0 +1,56 @@
+"""A look at some of a topic's records, without joining a group or committing."""
+
+import time
+from typing import Any, NamedTuple
+
+import numpy as np
+from confluent_kafka import Consumer, KafkaError, TopicPartition
+
+from betastream.events.decode.decoder import Decoder
+from betastream.events.event_table import Events
+from betastream.events.interpret import RawEvents
+from betastream.ingest.kafka.admin import client_config
+from betastream.ingest.kafka.records import KafkaUnavailable, Partition
+from betastream.settings import Settings
+
+_PATIENCE_SECONDS = 10
+
+
+class Sample(NamedTuple):
+    messages: list[Any]
+    """confluent-kafka's, by partition and offset."""
+    events: Events
+
+
+def read_sample(settings: Settings, decoder: Decoder, offsets: dict[Partition, range]) -> Sample:
+    """The committed records at those offsets. Raises KafkaUnavailable or SchemaUnavailable."""
+    messages = _read_messages(settings, offsets)
+    raw = RawEvents(decoder.rules)
+    decoder.read([message.value() for message in messages], 0, raw)
+    return Sample(messages, raw.interpret(np.array([float(message.timestamp()[1]) for message in messages])))
+
+
+def _read_messages(settings: Settings, offsets: dict[Partition, range]) -> list[Any]:
+    unread = {partition for partition, wanted in offsets.items() if wanted}
+    own = {"group.id": settings.kafka.group or "betastream-check", "enable.auto.commit": False}
+    consumer, found = Consumer(client_config(settings) | own | {"enable.partition.eof": True}), []
+    try:
+        consumer.assign([TopicPartition(*partition, offsets[partition].start) for partition in unread])
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while unread:
+            if time.monotonic() > deadline:
+                raise KafkaUnavailable(f"no record came from {min(unread).source} in {_PATIENCE_SECONDS} s")
+            message: Any = consumer.poll(0.2)
+            if message is None or (partition := Partition(message.topic(), message.partition())) not in unread:
+                continue
+            if (error := message.error()) and error.code() != KafkaError._PARTITION_EOF:
+                raise KafkaUnavailable(f"topic {partition.topic}: {error.str()}")
+            if error or message.offset() not in offsets[partition]:
+                unread.remove(partition)
+                consumer.pause([TopicPartition(*partition)])
+            else:
+                found.append(message)
+            deadline = time.monotonic() + _PATIENCE_SECONDS
+    finally:
+        consumer.close()
+    return sorted(found, key=lambda message: (message.partition(), message.offset()))

@@ -1,0 +1,50 @@
+"""The event time that each partition has been read up to."""
+
+from collections import deque
+from statistics import median_low
+
+from betastream.stats.arrays import Bools, Floats
+from betastream.store.status import PartitionState
+
+SAMPLE_EVENTS = 200
+_STORED_CLOCK_VOTES = 10
+YEAR_2000_MS = 946_684_800_000
+_BEHIND_MS = 5000
+_CATCHING_UP_MS = 10_000
+
+
+class Clock:
+    """The median time of a partition's latest events, so that a few wrong times neither move it nor hold it back."""
+
+    def __init__(self, stored_ms: float = 0) -> None:
+        self.time_ms = stored_ms
+        self.has_joined = False
+        """Whether any event so far had an impression id."""
+        self._sample = deque([(stored_ms, stored_ms >= YEAR_2000_MS)] * _STORED_CLOCK_VOTES, SAMPLE_EVENTS)
+        self._unreported = 0
+
+    def advance(self, time_ms: Floats, own_time: Bools, joined: int) -> None:
+        """Takes the last SAMPLE_EVENTS of the partition's next events, and how many of them all were joined."""
+        plausible = own_time & (time_ms >= YEAR_2000_MS)
+        self._sample.extend(zip(time_ms.tolist(), plausible.tolist(), strict=True))
+        times = [time for time, is_plausible in self._sample if is_plausible]
+        # In a backfill Kafka's times are today's. They only count where hardly any event has a time of its own.
+        if len(times) <= _STORED_CLOCK_VOTES and len(self._sample) > 2 * _STORED_CLOCK_VOTES:
+            times = [time for time, _ in self._sample]
+        self.time_ms = median_low(times or [0])
+        self.has_joined |= joined > 0
+        self._unreported += joined
+
+    def take_weight(self) -> int:
+        """The joined events since the last call. A clock that was never set, and so says 1970, has no weight."""
+        joined, self._unreported = self._unreported, 0
+        return joined if self.time_ms >= YEAR_2000_MS else 0
+
+
+def backlog_clocks(partitions: dict[str, PartitionState], now_ms: float) -> dict[str, float]:
+    """The clocks of the partitions that are behind and catching up. Waiting for a stalled one would stop them all."""
+    return {
+        source: state.clock_ms
+        for source, state in partitions.items()
+        if now_ms - state.complete_ms > _BEHIND_MS and now_ms - state.catching_up_ms < _CATCHING_UP_MS
+    }

@@ -1,0 +1,1 @@
+"""What any server needs: processes, HTTP, authentication, logging and errors. It knows nothing of ads."""

@@ -1,0 +1,82 @@
+"""Priors, kept beside the counts so that every reader uses the same ones.
+
+The hash `learned` is for replicas. The hash `priors` has the stated ones too, and is for ad servers that read Redis.
+"""
+
+import json
+from collections.abc import Collection
+from typing import Any, Literal
+
+from betastream.scoring.priorbook import STARTING_PRIOR, PriorBook, PriorEntry
+from betastream.stats.models import Typical
+from betastream.store.keys import shard_numbers
+from betastream.store.store import Store
+
+_PAGE = 2000
+
+
+def pack_entry(entry: PriorEntry) -> str:
+    return f"{entry.alpha!r} {entry.beta!r} {entry.source} {entry.pooled_ctr!r}"
+
+
+def unpack_entry(packed: bytes | None) -> PriorEntry:
+    if not packed:
+        return STARTING_PRIOR
+    alpha, beta, source, pooled_ctr = packed.decode().split()[:4]
+    return PriorEntry(float(alpha), float(beta), source, float(pooled_ctr))
+
+
+def write_priors(store: Store, key: Literal["learned", "priors"], book: PriorBook) -> None:
+    """Each shard gets every campaign's prior, so that one script call on one shard can answer for an ad."""
+    shared = {"default": book.default} | {f"campaign:{name}": entry for name, entry in book.campaigns.items()}
+    typical = {f"measure:{name}".encode(): json.dumps(each._asdict()).encode() for name, each in book.measures.items()}
+    numbers = dict(zip(book.ads, shard_numbers(list(book.ads), len(store.shards)), strict=True))
+    for shard in store.shards:
+        own = {f"ad:{ad_id}": entry for ad_id, entry in book.ads.items() if numbers[ad_id] == shard.number}
+        wanted = {field.encode(): pack_entry(entry).encode() for field, entry in (shared | own).items()} | typical
+        stored = {field: packed for page in store.scan(shard, key) for field, packed in page.items()}
+        changed: list[Any] = list(wanted.items() - stored.items())
+        for start in range(0, len(changed), _PAGE):
+            store.client.hset(shard.key(key), mapping=dict(changed[start : start + _PAGE]))
+        stale = list(stored.keys() - wanted.keys())
+        for start in range(0, len(stale), _PAGE):
+            store.client.hdel(shard.key(key), *stale[start : start + _PAGE])
+
+
+def read_typical(store: Store, measures: Collection[str]) -> dict[str, Typical]:
+    packed: Any = (
+        store.client.hmget(store.home.key("learned"), [f"measure:{name}" for name in measures]) if measures else []
+    )
+    return {name: Typical(**json.loads(each)) for name, each in zip(measures, packed, strict=True) if each}
+
+
+def read_learned(store: Store, measures: Collection[str]) -> PriorBook | None:
+    """None until a replica has stored them."""
+    groups: dict[str, dict[str, PriorEntry]] = {"default": {}, "campaign": {}, "ad": {}}
+    for shard in store.shards:
+        for page in store.scan(shard, "learned"):
+            for field, packed in page.items():
+                group, _, name = field.decode().partition(":")
+                if group in groups:
+                    groups[group][name] = unpack_entry(packed)
+    if not groups["default"]:
+        return None
+    return PriorBook(groups["default"][""], groups["campaign"], groups["ad"], read_typical(store, measures))
+
+
+def read_campaign_prior(store: Store, campaign: str) -> PriorBook:
+    entries: Any = store.client.hmget(store.home.key("learned"), ["default", f"campaign:{campaign}"])
+    return PriorBook(unpack_entry(entries[0]), {campaign: unpack_entry(entries[1])} if entries[1] else {}, {})
+
+
+def take_lease(store: Store, holder: str, seconds: float) -> bool:
+    """Whether `holder` is the one replica that fits the priors for now."""
+    key, milliseconds = store.home.key("lease"), int(seconds * 1000)
+    if store.client.set(key, holder, nx=True, px=milliseconds):
+        return True
+    return store.client.get(key) == holder.encode() and bool(store.client.pexpire(key, milliseconds))
+
+
+def release_lease(store: Store, holder: str) -> None:
+    if store.client.get(store.home.key("lease")) == holder.encode():
+        store.client.delete(store.home.key("lease"))

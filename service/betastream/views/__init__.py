@@ -1,0 +1,1 @@
+"""Scores as the API and the command line show them."""

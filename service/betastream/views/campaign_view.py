@@ -1,0 +1,66 @@
+"""Figures per campaign. They always cover every ad."""
+
+from functools import cached_property
+
+import numpy as np
+from typing_extensions import TypedDict
+
+from betastream.scoring.scores import Flag, Scores
+from betastream.stats.arrays import Bools, Floats, floats, objects
+from betastream.stats.beta import Beta
+
+
+class CampaignPrior(TypedDict):
+    alpha: float
+    beta: float
+    source: str
+    mean: float
+    lower: float
+    upper: float
+
+
+class CampaignView(TypedDict):
+    campaign: str | None
+    ads: int
+    impressions: int
+    clicks: int
+    prior: CampaignPrior
+    target: float | None
+    flagged_ads: dict[Flag, int]
+
+
+class Campaigns:
+    def __init__(self, scores: Scores) -> None:
+        self._scores = scores
+        self.names = objects(scores.counts.campaigns)
+        self.ads = self.total(np.ones(len(scores)))
+        self.impressions, self.clicks = self.total(scores.counts.impressions), self.total(scores.counts.clicks)
+
+    def total(self, by_ad: Floats | Bools) -> Floats:
+        return floats(np.bincount(self._scores.counts.campaign, by_ad, len(self.names)))
+
+    @cached_property
+    def flagged_ads(self) -> dict[Flag, Floats]:
+        return {flag: self.total(raised) for flag, raised in self._scores.flags.items()}
+
+    def view(self, row: int) -> CampaignView:
+        name, settings = self.names[row], self._scores.settings
+        entry = self._scores.book.of_campaign(name)
+        prior = Beta(entry.alpha, entry.beta)
+        lower, upper = prior.interval(settings.level)
+        return {
+            "campaign": name or None,
+            "ads": int(self.ads[row]),
+            "impressions": int(self.impressions[row]),
+            "clicks": int(self.clicks[row]),
+            "prior": {
+                "alpha": entry.alpha,
+                "beta": entry.beta,
+                "source": entry.source,
+                "mean": prior.mean.item(),
+                "lower": lower.item(),
+                "upper": upper.item(),
+            },
+            "target": settings.target_for(name),
+            "flagged_ads": {flag: int(ads[row]) for flag, ads in self.flagged_ads.items()},
+        }
