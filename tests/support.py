@@ -3,6 +3,7 @@
 import json
 import random
 import struct
+import time
 from collections import Counter
 
 import numpy as np
@@ -12,18 +13,20 @@ from betastream.events.decode.formats import decoder_for
 from betastream.events.interpret import RawEvents
 from betastream.events.reasons import Reason
 from betastream.events.rules import Rules
-from betastream.ingest.batch import TopicBatch, commits
-from betastream.ingest.kafka.log_end import LogEnd
-from betastream.ingest.kafka.partition_reader import Cursor
+from betastream.ingest.assignment import AssignedPartition
+from betastream.ingest.batch import TopicBatch
+from betastream.ingest.commit import shard_write
+from betastream.ingest.kafka.partition_reader import PartitionReader
 from betastream.ingest.kafka.records import Partition, Records
-from betastream.ingest.watermarks import Clock
+from betastream.ingest.routing import route
+from betastream.ingest.watermarks import PartitionWatermark
 from betastream.settings import Mapping, Settings
-from betastream.store import offsets
 from betastream.store.connection import connect
-from betastream.store.encoding import StepWriter
+from betastream.store.offsets import read_offsets
 from betastream.store.reads import read_all_ads
 from betastream.store.status import read_partitions, read_status
 from betastream.store.store import Store
+from betastream.store.writes import write_shards
 from tests.servers.process import until
 
 NOW = 1_798_700_000_000
@@ -101,35 +104,36 @@ class Writer:
     def __init__(self, url, partitions=1, topic="t", **settings):
         self.settings = Settings(redis=url, **settings)
         self.store = Store.open(connect(self.settings), self.settings)
-        self.topic, self.partitions, self._clocks = topic, partitions, {}
+        self.topic, self.partitions = topic, partitions
+        self._watermarks = {}
         self._decoder = decoder_for(self.settings, topic, len(self.store.shards))
-        self._steps = StepWriter(self.settings, len(self.store.shards))
 
     def position(self, partition=0):
-        return min(shard.get(f"{self.topic}:{partition}", 0) for shard in offsets.read_offsets(self.store))
+        return min(shard.get(f"{self.topic}:{partition}", 0) for shard in read_offsets(self.store))
 
-    def commits(self, events, partition=0, first=None, at_end=False, old_records=False, timestamp=NOW):
-        """One commit for each shard, for events at the offsets from `first`.
+    def writes(self, events, partition=0, at_end=False, old_records=False, timestamp=NOW):
+        """One write for each shard, for events at the partition's next offsets. Nothing is sent.
 
         Unless `at_end`, more records are waiting; with `old_records` they were there before the worker started.
         """
-        where, first = Partition(self.topic, partition), self.position(partition) if first is None else first
-        expected, end = [shard.get(where.source) for shard in offsets.read_offsets(self.store)], first + len(events)
-        state = read_partitions(self.store, self.store.shards[-1]).get(where.source)
-        clock = self._clocks.setdefault(partition, Clock(state.clock_ms if state else 0))
-        log_end = LogEnd(end + 1)
-        log_end.at_opening = end + 1 if old_records else 0
-        if at_end:
-            log_end = LogEnd(end)
-        cursor = Cursor(where, expected, end, end, log_end, clock)
+        store, where, first = self.store, Partition(self.topic, partition), self.position(partition)
+        end = first + len(events)
+        reader = PartitionReader(where, end, end if at_end else end + 1, time.monotonic)
+        if not old_records:
+            reader.end.at_opening = 0
+        state = read_partitions(store, store.shards[-1]).get(where.source)
+        watermark = self._watermarks.setdefault(partition, PartitionWatermark(state.watermark_ms if state else 0))
+        assigned = [AssignedPartition(reader, [shard.get(where.source) for shard in read_offsets(store)], watermark)]
+
         batch = TopicBatch(self.topic, self._decoder)
         if events:
             times = np.full(len(events), timestamp)
             batch.add(where, Records(list(map(encode, events)), np.arange(first, end), times, 0))
-        return commits(self.store, self._steps, {self.topic: self.partitions}, [cursor], [batch] if events else [])
+        shares = route([batch] if events else [], assigned, {self.topic: self.partitions}, len(store.shards))
+        return [shard_write(self.settings, store, shard, shares[shard.number], assigned) for shard in store.shards]
 
     def write(self, events, **options):
-        offsets.commit(self.store, self.commits(events, **options))
+        write_shards(self.store, self.writes(events, **options))
         return self
 
     def pass_time(self, seconds):

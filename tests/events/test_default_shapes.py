@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from betastream.events.event_table import fold
+from betastream.counts.fold import fold
 from betastream.settings import limits
 from tests.support import NOW, decode, outcomes
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from betastream.counts.fold import fold
 from betastream.events.decode.documents import DocumentReader
 from betastream.events.decode.formats import decoder_for
-from betastream.events.event_table import fold
 from betastream.events.interpret import RawEvents
 from betastream.events.rules import Rules
 from betastream.settings import Mapping, Settings

@@ -6,7 +6,7 @@ import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions, NewTopic
 
-from betastream.ingest.kafka.admin import Cluster
+from betastream.ingest.kafka.admin import KafkaAdmin
 from betastream.ingest.kafka.records import KafkaUnavailable, Partition
 from betastream.settings import Settings
 from tests.faults.flow import JOIN, Flow
@@ -112,7 +112,7 @@ def test_a_partition_without_a_leader_is_no_gap(launch, redis, start):
     worker = start("ingest", brokers=kafka.address, topics=["ads"])
     await_tally(redis.url, tally(events))
     cluster, partitions = (
-        Cluster(Settings(brokers=kafka.address, topics=["ads"])),
+        KafkaAdmin(Settings(brokers=kafka.address, topics=["ads"])),
         [Partition("ads", 0), Partition("ads", 1)],
     )
 

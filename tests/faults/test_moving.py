@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 from betastream.runtime.errors import UserError
-from betastream.store import locks, offsets
+from betastream.store import locks, writes
 from betastream.store.archive import export_store
 from betastream.store.importing import import_store
 from betastream.store.status import read_status
@@ -55,7 +55,7 @@ def test_open_impressions_move_with_their_ads(redis, tmp_path, before, after):
 def test_shards_that_disagree_and_damaged_files_are_refused(redis, tmp_path, monkeypatch):
     monkeypatch.setattr(locks, "_ATTEMPTS", 1)
     writer, path = Writer(redis.url, store={"shards": 2}), tmp_path / "store.gz"
-    offsets.commit(writer.store, writer.commits(traffic(50))[:1])
+    writes.write_shards(writer.store, writer.writes(traffic(50))[:1])
     with pytest.raises(UserError, match="different offsets"):
         export_store(writer.store, path)
     export_store(writer.write(traffic(50)).store, path)

@@ -2,6 +2,7 @@
 
 import json
 import struct
+import time
 
 import numpy as np
 import pytest
@@ -16,9 +17,9 @@ from betastream.events.decode.packed import PADDING, Packed
 from betastream.events.decode.scanning import factorize
 from betastream.events.interpret import RawEvents
 from betastream.events.rules import Rules
-from betastream.ingest.kafka import partition_reader, wire
-from betastream.ingest.kafka.log_end import LogEnd
-from betastream.ingest.kafka.records import KafkaUnavailable, Partition
+from betastream.ingest.kafka import unpacking, wire
+from betastream.ingest.kafka.partition_reader import PartitionReader
+from betastream.ingest.kafka.records import Fetched, KafkaUnavailable, Partition
 from betastream.settings import Mapping
 from tests.events.test_properties import DOCUMENTS, SCALARS, damaged, described
 from tests.support import NOW
@@ -33,9 +34,9 @@ def batch(base, records, codec=0):
 
 
 def read(data, start=0):
-    place = partition_reader.Cursor(Partition("t", 0), [0], start, start, LogEnd(10**9))
-    place.batches += wire.committed_batches(data, [])
-    return place.next_slice()
+    reader = PartitionReader(Partition("t", 0), start, 10**9, time.monotonic)
+    reader.receive(Fetched(wire.committed_batches(data, []), 10**9, 10**9), reply_is_empty=False)
+    return reader.next_records()
 
 
 TRICKY = st.sampled_from([b"}\0", b"}", b"", b"k", None, b"}\0" * 3])
@@ -61,7 +62,7 @@ TIDY = st.tuples(
     st.integers(0, 1),
 )
 def test_packed_records_are_the_plain_ones(monkeypatch, batches, start):
-    monkeypatch.setattr(partition_reader, "_FEWEST_PACKED", 1)
+    monkeypatch.setattr(unpacking, "_FEWEST_PACKED", 1)
     data, base, expected = b"", 0, []
     for records, codec in batches:
         offsets = base - 1 + np.cumsum([record[0] for record in records])

@@ -6,7 +6,8 @@ import numpy as np
 
 from betastream.counts.record import HALF_LIVES_MS
 from betastream.stats.change import change
-from betastream.store.status import PartitionState, Status
+from betastream.store.byte_formats import PartitionState
+from betastream.store.status import Status
 
 DAY = 1440
 TROUBLES = ("none", "daily cycle", "surge", "clicks unread")

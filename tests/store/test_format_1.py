@@ -11,7 +11,7 @@ from redis import ResponseError
 
 from betastream.events.ids import digests
 from betastream.settings import Settings
-from betastream.store import journal, offsets
+from betastream.store import journal, offsets, writes
 from betastream.store.importing import import_store
 from betastream.store.keys import ad_reference
 from betastream.store.scripts import Script
@@ -46,7 +46,7 @@ def test_it_opens_whole_and_counting_goes_on(redis, start, tmp_path, source):
     else:
         import_store(redis.client, Settings(), FOLDER / "export.gz")
     writer = Writer(redis.url, measures=MEASURES)
-    offsets.settle(writer.store)
+    writes.apply_queued_steps(writer.store)
     assert (stored(writer.store), len(writer.store.shards), writer.position()) == (COUNTS, 2, 24)
     assert offsets.topic_entry(writer.store, "t") == offsets.TopicEntry("kafka-id", {})
     assert [entry.action for entry in journal.entries(writer.store).values()] == ["load", "reset", "remove"]
@@ -95,7 +95,7 @@ def test_an_upgrade_that_is_killed_halfway_is_finished_by_the_next_writer(redis,
         patch.setattr(Script, "run", run_until_killed)
         Writer(redis.url, measures=MEASURES)
     writer = Writer(redis.url, measures=MEASURES)
-    offsets.settle(writer.store)
+    writes.apply_queued_steps(writer.store)
     status = read_status(writer.store)
     assert (stored(writer.store), status.open_impression_ids) == (COUNTS, 3)
     assert status.group("skipped") == {"duplicate": 1, "orphan": 1}
@@ -110,7 +110,7 @@ def test_a_format_1_worker_is_stopped_and_earlier_damage_is_remembered(redis):
         b"upgrade this worker" in redis.client.hget(shard.key("meta"), "failure") for shard in writer.store.shards
     )
     with pytest.raises(ResponseError, match="damaged"):
-        offsets.settle(writer.store)
+        writes.apply_queued_steps(writer.store)
 
 
 def test_a_command_does_not_stop_running_format_1_workers(redis, tmp_path):
@@ -146,5 +146,5 @@ def test_a_queued_step_of_the_old_join_is_applied(redis):
     rows = [row("new", 0), row("new", 1), row("open", 0), row("open", 1)]
     redis.client.rpush("betastream:{0}:pending", b"".join([msgpack.encode(header), two_impressions, reference, *rows]))
     writer = Writer(redis.url, measures=MEASURES)
-    offsets.settle(writer.store)
+    writes.apply_queued_steps(writer.store)
     assert stored(writer.store) == COUNTS | {"봄": (3, 3)}

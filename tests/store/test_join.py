@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from betastream.store import offsets
+from betastream.store import writes
 from betastream.store.erasing import erase
 from betastream.store.reads import read_all_ads
 from betastream.store.status import read_status
@@ -86,7 +86,7 @@ def test_any_order_batches_copies_and_crashes_match_the_model(redis, data, shard
         number = data.draw(st.sampled_from(unread))
         batch = partitions[number][writer.position(number) :]
         if data.draw(st.booleans()):
-            offsets.commit(writer.store, writer.commits(batch[: data.draw(BATCH_SIZES)], number)[:-1])
+            writes.write_shards(writer.store, writer.writes(batch[: data.draw(BATCH_SIZES)], number)[:-1])
             writer = Writer(redis.url, partitions=2, **options)
         writer.write(batch[: data.draw(BATCH_SIZES)], partition=number)
 

@@ -70,7 +70,7 @@ def simulate(settings: Settings, topic: str) -> None:
     from confluent_kafka import Producer
 
     from betastream.demo import traffic
-    from betastream.ingest.kafka.admin import Cluster, client_config
+    from betastream.ingest.kafka.admin import KafkaAdmin, client_config
 
-    Cluster(settings.model_copy(update={"topics": (topic,)})).require_topics()
+    KafkaAdmin(settings.model_copy(update={"topics": (topic,)})).require_topics()
     traffic.simulate(Producer(client_config(settings)), topic, stop)

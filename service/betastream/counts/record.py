@@ -1,28 +1,34 @@
-"""Sufficient statistics per ad: what a batch folds into, and what the store keeps."""
+"""An ad's record: the sufficient statistics that a batch folds into, and that the store keeps."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import Self
 
 import numpy as np
 
-from betastream.settings import Measure
 from betastream.stats.arrays import Floats, Ints, Objects, Rows, objects
-from betastream.stats.samples import pooled
 
 HALF_LIVES_SECONDS = {"5m": 300, "1h": 3600, "1d": 86_400}
 HALF_LIVES_MS = np.array(list(HALF_LIVES_SECONDS.values())) * 1000.0
 
-# The columns of `AdCounts.numbers`, in the order the store packs them. Times are epoch milliseconds, 0 if unknown.
-IMPRESSIONS, CLICKS, FIRST, LAST, CAMPAIGN_TIME = range(5)
-RECENT_IMPRESSIONS, RECENT_CLICKS = slice(5, 8), slice(8, 11)
-WIDTH = 11
+# The numbers of a record, in the order that the store packs them. The scripts get their format from this list.
+# Times are epoch milliseconds, and 0 if unknown. The recent counts are decayed to `last_ms`.
+FIELDS = (
+    "impressions",
+    "clicks",
+    "first_ms",
+    "last_ms",
+    "campaign_ms",  # The time of the event that named the ad's campaign.
+    *(f"impressions_{half_life}" for half_life in HALF_LIVES_SECONDS),
+    *(f"clicks_{half_life}" for half_life in HALF_LIVES_SECONDS),
+)
+COLUMN = {name: position for position, name in enumerate(FIELDS)}
+RECENT_IMPRESSIONS = [COLUMN[f"impressions_{half_life}"] for half_life in HALF_LIVES_SECONDS]
+RECENT_CLICKS = [COLUMN[f"clicks_{half_life}"] for half_life in HALF_LIVES_SECONDS]
 
 
 @dataclass(frozen=True)
 class AdCounts:
-    """One row per ad. The recent counts are decayed to the ad's last event."""
+    """The records of any number of ads, one row for each."""
 
     ids: Objects
     campaign: Ints
@@ -30,77 +36,55 @@ class AdCounts:
     campaigns: list[str]
     """Distinct names; the empty one stands for no campaign."""
     numbers: Floats
+    """A column for each of FIELDS."""
     samples: dict[str, Floats] = field(default_factory=dict)
     """For each measure, rows of (exposure, n, mean, m2)."""
 
     @classmethod
     def of(cls, ids: list[str], campaigns: list[str], impressions: Floats | float, clicks: Floats | float) -> Self:
         """Ads known only by their totals."""
-        numbers = np.zeros((len(ids), WIDTH))
-        numbers[:, IMPRESSIONS], numbers[:, CLICKS] = impressions, clicks
+        numbers = np.zeros((len(ids), len(FIELDS)))
+        numbers[:, COLUMN["impressions"]] = impressions
+        numbers[:, COLUMN["clicks"]] = clicks
         names, index = np.unique(objects(campaigns), return_inverse=True)
         return cls(objects(ids), index, names.tolist(), numbers)
+
+    @classmethod
+    def none(cls) -> Self:
+        """No ads at all."""
+        return cls.of([], [], 0, 0)
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, rows: Rows) -> Self:
+        """Those ads, with only the campaigns that they have."""
         used, campaign = np.unique(self.campaign[rows], return_inverse=True)
+        campaigns = [self.campaigns[index] for index in used]
         samples = {name: table[rows] for name, table in self.samples.items()}
-        return type(self)(
-            self.ids[rows], campaign, [self.campaigns[index] for index in used], self.numbers[rows], samples
-        )
+        return type(self)(self.ids[rows], campaign, campaigns, self.numbers[rows], samples)
+
+    def without_unused_campaigns(self) -> Self:
+        return self[:]
 
     @property
     def impressions(self) -> Floats:
-        return self.numbers[:, IMPRESSIONS]
+        return self.numbers[:, COLUMN["impressions"]]
 
     @property
     def clicks(self) -> Floats:
-        return self.numbers[:, CLICKS]
+        return self.numbers[:, COLUMN["clicks"]]
 
     @property
     def first_ms(self) -> Floats:
-        return self.numbers[:, FIRST]
+        return self.numbers[:, COLUMN["first_ms"]]
 
     @property
     def last_ms(self) -> Floats:
-        return self.numbers[:, LAST]
+        return self.numbers[:, COLUMN["last_ms"]]
 
     def recent(self, now_ms: float) -> tuple[Floats, Floats]:
         """Decayed clicks and impressions as of `now_ms`, one column per half-life."""
-        decay = np.exp2(np.minimum(self.last_ms - now_ms, 0)[:, None] / HALF_LIVES_MS)
+        age_ms = np.maximum(now_ms - self.last_ms, 0)
+        decay = np.exp2(-age_ms[:, None] / HALF_LIVES_MS)
         return self.numbers[:, RECENT_CLICKS] * decay, self.numbers[:, RECENT_IMPRESSIONS] * decay
-
-
-def merged(parts: Sequence[AdCounts], measures: dict[str, Measure]) -> AdCounts:
-    """Counts added up by ad, as the store would add them."""
-    parts = [AdCounts.of([], [], 0, 0), *parts]
-    index = {ad_id: row for row, ad_id in enumerate(dict.fromkeys(chain.from_iterable(part.ids for part in parts)))}
-    ad = np.concatenate([np.fromiter(map(index.__getitem__, part.ids), np.intp, len(part)) for part in parts])
-    names = {name: code for code, name in enumerate(sorted({"", *chain.from_iterable(p.campaigns for p in parts)}))}
-    named = np.concatenate(
-        [np.array([names[name] for name in part.campaigns], np.intp)[part.campaign] for part in parts]
-    )
-    given, total = np.concatenate([part.numbers for part in parts]).T, np.zeros((WIDTH, len(index)))
-    for column in (LAST, CAMPAIGN_TIME):
-        np.maximum.at(total[column], ad, given[column])
-    total[FIRST] = total[LAST]
-    np.minimum.at(total[FIRST], ad, np.where(given[FIRST] > 0, given[FIRST], np.inf))
-    decay = np.exp2((given[LAST] - total[LAST][ad]) / HALF_LIVES_MS[:, None])
-    given[RECENT_IMPRESSIONS] *= decay
-    given[RECENT_CLICKS] *= decay
-    for column in (IMPRESSIONS, CLICKS, *range(RECENT_IMPRESSIONS.start, WIDTH)):
-        total[column] = np.bincount(ad, given[column], len(index))
-    campaign = np.zeros(len(index), dtype=np.intp)
-    np.maximum.at(campaign, ad, named * (given[CAMPAIGN_TIME] == total[CAMPAIGN_TIME][ad]))
-    samples = {
-        name: pooled(
-            np.concatenate([np.zeros((0, 4)), *(part.samples[name] for part in parts[1:])]),
-            ad,
-            len(index),
-            bool(each.exposure),
-        )
-        for name, each in measures.items()
-    }
-    return AdCounts(objects(list(index)), campaign, list(names), total.T, samples)

@@ -1,17 +1,15 @@
-"""A batch of events as columns, and its fold into counts per ad."""
+"""A batch of events as columns."""
 
 from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
 
-from betastream.counts import record as counts
-from betastream.counts.record import AdCounts
 from betastream.settings import Measure
 from betastream.stats.arrays import Bools, Floats, Ints, Objects, Rows
-from betastream.stats.samples import pooled
 
 NO_AD = -1
+_NOT_COLUMNS = ("ads", "campaigns", "measures", "observed")
 
 
 @dataclass(frozen=True)
@@ -26,13 +24,16 @@ class Events:
     reason: Ints
     """0 if accepted, else a Reason."""
     ad: Ints
+    """An index into `ads`, or NO_AD."""
     campaign: Ints
+    """An index into `campaigns`."""
     time_ms: Floats
     impressions: Floats
     clicks: Floats
     own_time: Bools
     """False where the event had no time, or one too far ahead, so that `time_ms` is Kafka's."""
     joinable: Bools
+    """Whether it has an impression id, and so goes through the join."""
     impression_id: Objects
     """Only meaningful where `joinable`."""
     flaw: Ints
@@ -47,27 +48,28 @@ class Events:
     def __getitem__(self, rows: Rows) -> Self:
         if isinstance(rows, np.ndarray) and rows.dtype == bool and rows.all():
             return self
-        columns = (
-            field.name for field in fields(self) if field.name not in ("ads", "campaigns", "measures", "observed")
-        )
+        columns = {
+            field.name: getattr(self, field.name)[rows] for field in fields(self) if field.name not in _NOT_COLUMNS
+        }
         observed = {name: table[rows] for name, table in self.observed.items()}
-        return replace(self, observed=observed, **{name: getattr(self, name)[rows] for name in columns})
+        return replace(self, observed=observed, **columns)
 
     def separated(self) -> Self:
-        """Single events, with each impression that says it was clicked as an impression and a click."""
-        copies = 1 + (self.impressions * self.clicks > 0)
-        second = np.zeros(copies.sum(), dtype=bool)
-        second[np.cumsum(copies)[copies == 2] - 1] = True
-        events = self[np.repeat(np.arange(len(self)), copies)]
-        is_click = second | (events.impressions == 0)
-        whole = np.repeat(copies == 1, copies)
-        observed = {
-            name: table * (whole | (is_click == (self.measures[name].event.lower() == "click")))[:, None]
-            for name, table in events.observed.items()
-        }
-        return replace(
-            events, impressions=events.impressions * ~is_click, clicks=events.clicks * is_click, observed=observed
-        )
+        """With each impression that says it was clicked as two rows: an impression, and then a click."""
+        is_both = (self.impressions > 0) & (self.clicks > 0)
+        source_row = np.repeat(np.arange(len(self)), np.where(is_both, 2, 1))
+        events = self[source_row]
+        is_second = np.append(False, source_row[1:] == source_row[:-1])[: len(events)]
+        is_click = is_second | (events.impressions == 0)
+
+        observed = {}
+        for name, table in events.observed.items():
+            measures_clicks = self.measures[name].event.lower() == "click"
+            keeps_value = ~is_both[source_row] | (is_click == measures_clicks)
+            observed[name] = table * keeps_value[:, None]
+        impressions = np.where(is_click, 0, events.impressions)
+        clicks = np.where(is_click, events.clicks, 0)
+        return replace(events, impressions=impressions, clicks=clicks, observed=observed)
 
     @property
     def observes(self) -> Bools:
@@ -80,52 +82,8 @@ class Events:
 
     def compacted(self) -> Self:
         """Without the ads that no row names."""
-        used, ad = np.unique(np.append(self.ad, NO_AD), return_inverse=True)
-        return replace(self, ads=self.ads[used[1:]], ad=ad[:-1] + NO_AD)
-
-
-def fold(events: Events) -> tuple[AdCounts, Ints]:
-    """The counts of each ad among accepted events, and how many events each had.
-
-    The result does not depend on the events' order. An ad's campaign is the one on its latest event
-    that names any, and the greatest name on a tie. A joined click only names that of an ad which has no other.
-    """
-    size, ad, time = len(events.ads), events.ad, events.time_ms
-    columns = np.zeros((counts.WIDTH, size))
-    columns[counts.IMPRESSIONS] = np.bincount(ad, events.impressions, size)
-    columns[counts.CLICKS] = np.bincount(ad, events.clicks, size)
-    first, last = np.full(size, np.inf), columns[counts.LAST]
-    np.minimum.at(first, ad, np.where(time > 0, time, np.inf))
-    np.maximum.at(last, ad, time)
-    columns[counts.FIRST] = np.where(last > 0, first, 0)
-
-    age = np.where(time > 0, time - last[ad], -np.inf)
-    clicked = np.flatnonzero(events.clicks)
-    for index, half_life in enumerate(counts.HALF_LIVES_MS):
-        weight = np.exp2(age / half_life)
-        columns[counts.RECENT_IMPRESSIONS][index] = np.bincount(ad, weight * events.impressions, size)
-        columns[counts.RECENT_CLICKS][index] = np.bincount(ad[clicked], weight[clicked] * events.clicks[clicked], size)
-
-    campaign = np.zeros(size, dtype=np.intp)
-    if len(events.campaigns) > 1:
-        named_at = columns[counts.CAMPAIGN_TIME]
-        naming_time = time * ~(events.joinable & (events.impressions == 0)) if events.joinable.any() else time
-        np.maximum.at(named_at, ad, naming_time * (events.campaign > 0))
-        latest = np.flatnonzero(naming_time == named_at[ad])
-        np.maximum.at(campaign, ad[latest], events.campaign[latest])
-
-    seen = np.bincount(ad, minlength=size)
-    present = np.flatnonzero(seen)
-    samples = {name: _sample(events, name, columns)[present] for name in events.measures}
-    return AdCounts(events.ads[present], campaign[present], events.campaigns, columns.T[present], samples), seen[
-        present
-    ]
-
-
-def _sample(events: Events, name: str, columns: Floats) -> Floats:
-    measure, used = events.measures[name], np.flatnonzero(events.observed[name][:, 1])
-    parts = np.column_stack([events.observed[name][used], np.zeros(len(used))])
-    sample = pooled(parts, events.ad[used], len(events.ads), bool(measure.exposure))
-    if measure.counted_per:
-        sample[:, 0] = columns[counts.CLICKS if measure.counted_per == "click" else counts.IMPRESSIONS]
-    return sample
+        named = self.ad != NO_AD
+        used, renumbered = np.unique(self.ad[named], return_inverse=True)
+        ad = np.full(len(self), NO_AD)
+        ad[named] = renumbered
+        return replace(self, ads=self.ads[used], ad=ad)

@@ -4,147 +4,212 @@ import hashlib
 import time
 from collections.abc import Callable
 from datetime import datetime, tzinfo
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from betastream.counts.record import LAST, AdCounts
+from betastream.counts.fold import Fold
+from betastream.counts.record import AdCounts
 from betastream.events.times import iso
 from betastream.files.reading import Reading
 from betastream.files.request import FileRequest
 from betastream.runtime.errors import UserError
 from betastream.settings import Settings, limits
 from betastream.stats.arrays import Bools, Floats, Ints, among
-from betastream.store import journal, offsets
-from betastream.store.encoding import STEP_WORK, StepWriter
+from betastream.store import journal
+from betastream.store.encoding import STEP_WORK, StepEncoder
+from betastream.store.journal import JournalEntry
 from betastream.store.keys import shard_numbers
+from betastream.store.offsets import read_offsets
 from betastream.store.reads import read_ads
 from betastream.store.status import read_status
 from betastream.store.store import Store
+from betastream.store.writes import Conflict, Locked, OffsetMove, ShardWrite, Vanished, apply_queued_steps, write_shards
 
 _DAY_MS = 86_400_000
-_ADD = "or pass --add if the file's events are other ones"
 
 
-def _source(request: FileRequest, counts: AdCounts) -> str:
-    """From the content and what the mapping made of it, so that two spellings of one mapping agree."""
-    with request.open("rb") as file:
-        digest = hashlib.file_digest(cast(Any, file), "sha256")
-    digest.update("\0".join(counts.ids).encode())
-    digest.update(counts.numbers[:, : LAST + 1].astype("<f8").tobytes())
-    return f"file/{digest.hexdigest()[:32]}"
+class _StoredAds(NamedTuple):
+    """What the store has of each of the file's ads; all 0 for one that it lacks."""
+
+    exists: Bools
+    events: Floats
+    first_ms: Floats
+    last_ms: Floats
 
 
-def _ends(counts: AdCounts, zone: tzinfo) -> Floats:
-    """When each ad's rows end. Rows that give only a date cover the whole of that day."""
-    times = (datetime.fromtimestamp(at / 1000, zone) for at in np.unique([counts.first_ms, counts.last_ms]) if at)
-    dated = all(moment.time() == datetime.min.time() for moment in times)
-    return counts.last_ms + dated * (counts.last_ms > 0) * (_DAY_MS - 1.0)
+class _CountedPeriod(NamedTuple):
+    """A period from which the store has events, and each ad's own first and last time."""
+
+    name: str
+    since_ms: float
+    until_ms: float
+    ad_first_ms: Floats
+    ad_last_ms: Floats
 
 
 class Load:
-    def __init__(self, store: Store, settings: Settings, request: FileRequest, reading: Reading) -> None:
-        self._store, self._settings, self._request, self._untimed = store, settings, request, reading.untimed_ads
-        self.counts = reading.counts[np.argsort(reading.counts.ids)]
-        self._source = _source(request, self.counts)
-        self._shard = shard_numbers(self.counts.ids.tolist(), len(store.shards))
-        self._last_ms = _ends(self.counts, settings.mapping.time_zone)
+    """One file on its way into the store. Call `check`, then `run`."""
 
-    def _offsets(self) -> list[int | None]:
-        return [shard.get(self._source) for shard in offsets.read_offsets(self._store)]
+    def __init__(self, store: Store, settings: Settings, request: FileRequest, reading: Reading) -> None:
+        self._store = store
+        self._settings = settings
+        self._request = request
+        self._untimed_ads = reading.untimed_ads
+        self.counts = reading.counts[np.argsort(reading.counts.ids)]
+        self._source = _source_name(request, self.counts)
+        self._shard = shard_numbers(self.counts.ids.tolist(), len(store.shards))
+        self._last_ms = _ends_of_rows(self.counts, settings.mapping.time_zone)
 
     def remaining(self) -> Bools:
-        return np.arange(len(self.counts)) >= np.array([offset or 0 for offset in self._offsets()])[self._shard]
+        """Which ads an earlier run of this same load has not stored yet."""
+        loaded = np.array([offset or 0 for offset in self._offsets()])
+        return np.arange(len(self.counts)) >= loaded[self._shard]
 
     def check(self, add: bool) -> None:
-        """Raises UserError if loading would count events twice, or could not count them all."""
+        """Raises UserError if loading could not count every ad or, unless `add`, would count events twice."""
         if self.counts.last_ms.max() > time.time() * 1000 + limits.FUTURE_MS:
             raise UserError(
                 f"{self._request.path} has times up to {iso(self.counts.last_ms.max())}, in the future; "
                 "check --time-zone and --time-format, or leave them out with --before"
             )
-        offsets.settle(self._store)
+        apply_queued_steps(self._store)
         rows = np.flatnonzero(self.remaining())
-        known, shown, first, last = np.zeros((4, len(self.counts)))
-        for start in range(0, len(rows), STEP_WORK):
-            stored = read_ads(self._store, self.counts.ids[rows[start : start + STEP_WORK]])[0]
-            at = np.searchsorted(self.counts.ids, stored.ids)
-            known[at], shown[at], first[at], last[at] = (
-                1,
-                stored.impressions + stored.clicks,
-                stored.first_ms,
-                stored.last_ms,
-            )
-        self._refuse_overflow(np.bincount(self._shard[rows], 1 - known[rows], len(self._store.shards)))
-        if add:
-            return
-        untimed = among(self.counts.ids, self._untimed)
-        if (unknown := (shown > 0) & (untimed | (last == 0))).any():
-            raise UserError(
-                f"{unknown.sum()} of the file's ads, such as {self.counts.ids[unknown][0]!r}, already have counts, "
-                "and without times nothing tells whether these are the same ones; pass --add if they are not"
-            )
-        self._refuse_overlap(first, last)
+        stored = self._read_stored(rows)
+        self._refuse_overflow(new_rows=rows[~stored.exists[rows]])
+        if not add:
+            self._refuse_untimed(stored)
+            self._refuse_overlap(stored)
 
-    def _refuse_overflow(self, new_ads: Ints) -> None:
-        room = self._settings.store.ads_per_shard(len(self._store.shards))
-        for shard in self._store.shards:
+    def run(self, advance: Callable[[int], None] = lambda done: None) -> None:
+        """Stores the remaining ads, and calls `advance` with the number that are done."""
+        counts, size = self.counts, len(self.counts)
+        first_ms = float(counts.first_ms[counts.first_ms > 0].min(initial=counts.last_ms.max()))
+        entry = JournalEntry(
+            "load", self._request.path.name, size, first_ms=first_ms, last_ms=float(self._last_ms.max())
+        )
+        journal.record(self._store, entry, self._source)
+        while True:
+            offsets = self._offsets()
+            start = min(offset or 0 for offset in offsets)
+            if start == size:
+                break
+            end = min(start + STEP_WORK, size)
+            try:
+                write_shards(self._store, self._writes(offsets, end))
+            except (Locked, Vanished):
+                raise
+            except Conflict:
+                # Another run of this load moved the offset, and the loop goes on from there.
+                pass
+            advance(end)
+        apply_queued_steps(self._store)
+
+    def _offsets(self) -> list[int | None]:
+        return [of_shard.get(self._source) for of_shard in read_offsets(self._store)]
+
+    def _writes(self, offsets: list[int | None], end: int) -> list[ShardWrite]:
+        """Takes each shard from its offset to the ad numbered `end`."""
+        encoder = StepEncoder(self._settings, len(self._store.shards))
+        writes = []
+        for shard, offset in zip(self._store.shards, offsets, strict=True):
+            rows = np.arange(offset or 0, end)
+            rows = rows[self._shard[rows] == shard.number]
+            steps = encoder.ads(Fold(self.counts[rows], events=np.ones(len(rows), dtype=np.intp)))
+            move = OffsetMove(offset, max(offset or 0, end))
+            writes.append(ShardWrite(shard, {self._source: move}, list(steps)))
+        return writes
+
+    def _read_stored(self, rows: Ints) -> _StoredAds:
+        size = len(self.counts)
+        found = _StoredAds(np.zeros(size, dtype=bool), np.zeros(size), np.zeros(size), np.zeros(size))
+        for start in range(0, len(rows), STEP_WORK):
+            stored, _ = read_ads(self._store, self.counts.ids[rows[start : start + STEP_WORK]])
+            at = np.searchsorted(self.counts.ids, stored.ids)
+            found.exists[at] = True
+            found.events[at] = stored.impressions + stored.clicks
+            found.first_ms[at] = stored.first_ms
+            found.last_ms[at] = stored.last_ms
+        return found
+
+    def _refuse_overflow(self, new_rows: Ints) -> None:
+        shards = self._store.shards
+        new_ads = np.bincount(self._shard[new_rows], minlength=len(shards))
+        room = self._settings.store.ads_per_shard(len(shards))
+        for shard in shards:
             if self._store.client.hlen(shard.key("ads")) + new_ads[shard.number] > room:
                 raise UserError("the file's ads would take the store past store.max_ads; raise that, or prune")
+        # The first name is the empty one.
         if len(self.counts.campaigns) - 1 > self._settings.store.max_campaigns:
             raise UserError("the file has more campaigns than store.max_campaigns; raise that")
 
-    def _refuse_overlap(self, first: Floats, last: Floats) -> None:
-        status = read_status(self._store)
-        spans = [
-            (f"the load of {entry.subject}", entry.first_ms, entry.last_ms)
-            for key, entry in journal.entries(self._store).items()
-            if entry.action == "load" and key != self._source
-        ]
-        # A load of dates covers its last day too, though its ads' last times do not show that.
-        reach = np.where(last > 0, last + (_DAY_MS - 1), 0)
-        checks = [(*span, first, reach if (span[2] + 1) % 900_000 == 0 else last) for span in spans]
-        if status.first_event_ms:
-            checks.append(("the stream", status.first_event_ms, status.last_event_ms, first, last))
-            if sum(status.lag.values()) and not status.caught_up:
-                checks.append(
-                    ("what the stream has yet to read", status.first_event_ms, np.inf, 0 * first, first + np.inf)
-                )
-        overlaps, remaining = [], self.remaining() & (self._last_ms > 0)
-        for name, since, until, ad_first, ad_last in checks:
-            begin, end = np.maximum(ad_first, since), np.minimum(ad_last, until)
-            both = np.maximum(begin, self.counts.first_ms) <= np.minimum(end, self._last_ms)
-            if (both := both & remaining & (end > 0)).any():
-                overlaps.append((name, since, until, self.counts.ids[both][0]))
-        if overlaps:
-            names, sinces, untils, ads = zip(*overlaps, strict=True)
-            after = f" or --after {iso(max(untils))}" if max(untils) < np.inf else ""
+    def _refuse_untimed(self, stored: _StoredAds) -> None:
+        lacks_times = among(self.counts.ids, self._untimed_ads) | (stored.last_ms == 0)
+        doubtful = (stored.events > 0) & lacks_times
+        if doubtful.any():
             raise UserError(
-                f"the file overlaps {' or '.join(names[-3:])} for ads such as {ads[-1]!r}, and would count events "
-                f"twice; keep only its rows --before {iso(min(sinces))}{after}, {_ADD}"
+                f"{doubtful.sum()} of the file's ads, such as {self.counts.ids[doubtful][0]!r}, already have counts, "
+                "and without times nothing tells whether these are the same ones; pass --add if they are not"
             )
 
-    def run(self, advance: Callable[[int], None] = lambda done: None) -> None:
-        store, counts, size = self._store, self.counts, len(self.counts)
-        first_ms = float(counts.first_ms[counts.first_ms > 0].min(initial=counts.last_ms.max()))
-        entry = journal.Entry("load", self._request.path.name, size, 0, first_ms, float(self._last_ms.max()))
-        journal.record(store, entry, self._source)
-        writer = StepWriter(self._settings, len(store.shards))
-        while True:
-            loaded = self._offsets()
-            if (start := min(offset or 0 for offset in loaded)) == size:
-                break
-            end, commits = min(start + STEP_WORK, size), []
-            for shard, offset in zip(store.shards, loaded, strict=True):
-                rows = np.arange(offset or 0, end)
-                rows = rows[self._shard[rows] == shard.number]
-                steps = list(writer.ads(counts[rows], np.ones(len(rows), dtype=np.intp)))
-                commits.append(offsets.Commit(shard, {self._source: (offset, max(offset or 0, end))}, steps))
-            try:
-                offsets.commit(store, commits)
-            except offsets.Conflict as conflict:
-                # If another run of this load moved the offset, the loop goes on from there.
-                if isinstance(conflict, offsets.Held | offsets.Vanished):
-                    raise
-            advance(end)
-        offsets.settle(store)
+    def _refuse_overlap(self, stored: _StoredAds) -> None:
+        timed = self.remaining() & (self._last_ms > 0)
+        overlapping, example = [], None
+        for period in self._counted_periods(stored):
+            counted_from = np.maximum(period.ad_first_ms, period.since_ms)
+            counted_to = np.minimum(period.ad_last_ms, period.until_ms)
+            in_both = np.maximum(counted_from, self.counts.first_ms) <= np.minimum(counted_to, self._last_ms)
+            in_both &= timed & (counted_to > 0)
+            if in_both.any():
+                overlapping.append(period)
+                example = self.counts.ids[in_both][0]
+        if not overlapping:
+            return
+        names = " or ".join(period.name for period in overlapping[-3:])
+        since_ms = min(period.since_ms for period in overlapping)
+        until_ms = max(period.until_ms for period in overlapping)
+        after = f" or --after {iso(until_ms)}" if until_ms < np.inf else ""
+        raise UserError(
+            f"the file overlaps {names} for ads such as {example!r}, and would count events twice; "
+            f"keep only its rows --before {iso(since_ms)}{after}, or pass --add if the file's events are other ones"
+        )
+
+    def _counted_periods(self, stored: _StoredAds) -> list[_CountedPeriod]:
+        periods = []
+        # A load of dates covers its last day too, though its ads' last times do not show that.
+        end_of_last_day_ms = np.where(stored.last_ms > 0, stored.last_ms + _DAY_MS - 1, 0)
+        for source, entry in journal.entries(self._store).items():
+            if entry.action == "load" and source != self._source:
+                ad_last_ms = end_of_last_day_ms if entry.has_only_dates else stored.last_ms
+                name = f"the load of {entry.subject}"
+                periods.append(_CountedPeriod(name, entry.first_ms, entry.last_ms, stored.first_ms, ad_last_ms))
+
+        status = read_status(self._store)
+        if since_ms := status.first_event_ms:
+            periods.append(
+                _CountedPeriod("the stream", since_ms, status.last_event_ms, stored.first_ms, stored.last_ms)
+            )
+            if sum(status.lag.values()) and not status.caught_up:
+                # Its unread records may be about any ad.
+                always = np.zeros(len(self.counts)), np.full(len(self.counts), np.inf)
+                periods.append(_CountedPeriod("what the stream has yet to read", since_ms, np.inf, *always))
+        return periods
+
+
+def _source_name(request: FileRequest, counts: AdCounts) -> str:
+    """From the content and what the mapping made of it, so that two spellings of one mapping agree."""
+    with request.open("rb") as file:
+        digest = hashlib.file_digest(cast(Any, file), "sha256")
+    digest.update("\0".join(counts.ids).encode())
+    totals_and_times = np.column_stack([counts.impressions, counts.clicks, counts.first_ms, counts.last_ms])
+    digest.update(totals_and_times.astype("<f8").tobytes())
+    return f"file/{digest.hexdigest()[:32]}"
+
+
+def _ends_of_rows(counts: AdCounts, zone: tzinfo) -> Floats:
+    """When each ad's rows end. Rows that give only a date cover the whole of that day."""
+    times_ms = np.unique([counts.first_ms, counts.last_ms])
+    moments = (datetime.fromtimestamp(time_ms / 1000, zone) for time_ms in times_ms if time_ms)
+    if all(moment.time() == datetime.min.time() for moment in moments):
+        return np.where(counts.last_ms > 0, counts.last_ms + _DAY_MS - 1, 0)
+    return counts.last_ms

@@ -9,8 +9,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from betastream.counts.record import AdCounts, merged
-from betastream.events.event_table import Events, fold
+from betastream.counts.fold import fold
+from betastream.counts.merge import merged
+from betastream.counts.record import AdCounts
+from betastream.events.event_table import Events
 from betastream.events.reasons import Reason
 from betastream.files.joining import FileJoin
 from betastream.files.json_rows import document_chunks, json_lines, parquet_rows
@@ -34,6 +36,8 @@ _EXPLANATIONS = {
 
 @dataclass
 class Reading:
+    """What a file gave: its counts, and an account of the rows that did not count."""
+
     measures: dict[str, Measure]
     skipped: Counter[str] = field(default_factory=Counter)
     unmatched_clicks: int = 0
@@ -50,21 +54,25 @@ class Reading:
         return self._parts[0]
 
     def add(self, events: Events) -> None:
+        """Folds accepted events in."""
         self.untimed_ads.update(events.ads[np.unique(events.ad[events.time_ms == 0])])
-        self._parts.append(fold(events)[0])
+        self._parts.append(fold(events).counts)
+        # Merging takes time for every ad so far, so it waits until the new parts are large beside those.
         if sum(map(len, self._parts[1:])) > len(self._parts[0]) // 2 + 200_000:
             self._parts = [self.counts]
 
     def note(self, chunk: Chunk, events: Events) -> None:
         """Tallies the rows that do not count."""
-        why = events.reason_or_flaw
-        faults, bad = dict(chunk.faults), np.flatnonzero(why > Reason.dropped)
+        reasons = events.reason_or_flaw
+        bad = np.flatnonzero(reasons > Reason.dropped)
+        faults = self.faults | chunk.faults
         for row in bad[:_FAULTS_SHOWN]:
-            reason, cells = Reason(why[row]), chunk.rows[events.record[row]]
+            reason, record = Reason(reasons[row]), events.record[row]
+            cells = chunk.rows[record]
             shown = cells.decode(errors="replace").strip() if isinstance(cells, bytes) else cells
             cause = _EXPLANATIONS.get(reason, reason.name.replace("_", " "))
-            faults[chunk.lines[events.record[row]]] = f"{cause}: {shown!r:.200}"
-        self.faults = dict(sorted((self.faults | faults).items())[:_FAULTS_SHOWN])
+            faults[chunk.lines[record]] = f"{cause}: {shown!r:.200}"
+        self.faults = dict(sorted(faults.items())[:_FAULTS_SHOWN])
         self.totals_lines += chunk.totals
         self.skipped["bad"] += len(chunk.faults) + len(bad)
         for reason in Reason:
@@ -91,8 +99,10 @@ def _read(request: FileRequest, settings: Settings, advance: Callable[[int], Non
                 raise UserError(f"--before and --after need a time in every row of {request.path}")
             within = (events.time_ms > request.after_ms) & (events.time_ms < request.before_ms)
             if periods:
+                # Such a row gave an event for each end of its period, and stays only if both are within.
                 within = ~np.isin(events.record, events.record[~within])
-            reading.skipped["out_of_range"] += int((~within).sum()) // (1 + periods)
+            events_per_row = 2 if periods else 1
+            reading.skipped["out_of_range"] += int((~within).sum()) // events_per_row
             events = events[within]
         reading.add(events)
 
@@ -119,6 +129,7 @@ def _read(request: FileRequest, settings: Settings, advance: Callable[[int], Non
 
 
 def read_file(request: FileRequest, settings: Settings, advance: Callable[[int], None] = lambda rows: None) -> Reading:
+    """Reads the whole file, and calls `advance` with each further number of rows. Raises UserError with the cause."""
     # Rows make no cycles, and the collector would visit each of them many times.
     gc.disable()
     try:

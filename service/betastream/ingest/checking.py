@@ -7,9 +7,9 @@ from betastream.events.decode.formats import decoder_for
 from betastream.events.event_table import NO_AD, Events
 from betastream.events.reasons import Reason, SchemaUnavailable
 from betastream.events.times import iso
-from betastream.ingest.kafka.admin import Cluster, Topic, partitions_of
+from betastream.ingest.kafka.admin import KafkaAdmin, Topic, partitions_of
 from betastream.ingest.kafka.records import KafkaUnavailable
-from betastream.ingest.kafka.sampling import Sample, read_sample
+from betastream.ingest.kafka.sampling import TopicSample, read_sample
 from betastream.ingest.starting import topic_entries
 from betastream.runtime.errors import UserError
 from betastream.settings import Settings
@@ -17,9 +17,9 @@ from betastream.store.connection import address, connect, refuse_eviction
 from betastream.store.store import Store
 
 
-def _newest(settings: Settings, cluster: Cluster, name: str, topic: Topic, records: int, shards: int) -> Sample:
+def _newest(settings: Settings, admin: KafkaAdmin, name: str, topic: Topic, records: int, shards: int) -> TopicSample:
     partitions = partitions_of({name: topic})
-    starts, ends = cluster.starts(partitions), cluster.ends(partitions)
+    starts, ends = admin.starts(partitions), admin.ends(partitions)
     offsets = {partition: range(starts[partition], ends[partition])[-records:] for partition in partitions}
     return read_sample(settings, decoder_for(settings, name, shards), offsets)
 
@@ -50,18 +50,18 @@ def check_all(settings: Settings, records: int, say: Callable[[str], None]) -> N
     store = Store.find(client, settings)
     shards = len(store.shards) if store else settings.store.shards or 1
     say(f"Redis at {address(settings)}: {f'store {store.id}, shards {shards}' if store else 'no store yet'}")
-    cluster, misread = Cluster(settings), []
-    topics = cluster.require_topics()
+    admin, misread = KafkaAdmin(settings), []
+    topics = admin.require_topics()
     try:
         for name, topic in topics.items():
-            messages, events = _newest(settings, cluster, name, topic, records, shards)
+            messages, events = _newest(settings, admin, name, topic, records, shards)
             say(f"Topic {name}: partitions {topic.partitions}{'' if messages else ', no records yet'}")
             for line in _described(events, messages):
                 say(line)
             if len(events) and events.reason.all():
                 misread.append(name)
         if store:
-            topic_entries(store, settings, cluster, topics, remembered={})
+            topic_entries(store, settings, admin, topics, remembered={})
     except (KafkaUnavailable, SchemaUnavailable) as error:
         raise UserError(str(error)) from None
     if misread:

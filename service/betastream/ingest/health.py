@@ -2,37 +2,51 @@
 
 import logging
 import time
-from dataclasses import dataclass, field
 
 from betastream.ingest.audit import Gap
+from betastream.ingest.kafka.records import Clock
 from betastream.settings import Settings
 from betastream.settings.agreement import worker_fingerprints
+from betastream.store.connection import REDIS_ERRORS
 from betastream.store.members import MemberReport
 
 log = logging.getLogger(__name__)
+
+STARTING = "starting"
 _STALLED_SECONDS = 15
 
 
-@dataclass
 class Health:
-    """Written by the pump and read from other threads."""
+    """The consumer writes it, and other threads read it. Each change of state is logged once."""
 
-    redis_errors: int = 0
-    gaps: list[Gap] = field(default_factory=list)
-    _failure: str | None = "starting"
-    _blocker: str | None = None
-    _progressed: float = field(default_factory=time.monotonic)
+    def __init__(self, clock: Clock = time.monotonic) -> None:
+        self.gaps: list[Gap] = []
+        self._clock = clock
+        self._redis_errors = 0
+        self._failure: str | None = STARTING
+        self._blocker: str | None = None
+        self._succeeded_at = clock()
 
     def succeeded(self) -> None:
         """A commit went through, with or without events."""
         if self._failure:
             log.info("counting")
-        self._failure, self._progressed = None, time.monotonic()
+        self._failure = None
+        self._succeeded_at = self._clock()
 
     def failed(self, cause: str) -> None:
+        """Something that retrying may mend."""
         if cause != self._failure:
             log.warning("%s; retrying", cause)
         self._failure = cause
+
+    def met(self, error: Exception) -> None:
+        """As `failed`, and an error from Redis is also counted."""
+        if isinstance(error, REDIS_ERRORS):
+            self._redis_errors += 1
+            self.failed(f"Redis: {error}")
+        else:
+            self.failed(str(error))
 
     def blocked(self, cause: str | None) -> None:
         """Something that retrying will not mend, or None once it is mended."""
@@ -42,15 +56,17 @@ class Health:
 
     @property
     def problem(self) -> str | None:
-        stalled = time.monotonic() - self._progressed > _STALLED_SECONDS
-        return self._failure or self._blocker or (f"no batch finished for {_STALLED_SECONDS} s" if stalled else None)
+        """Why the worker is not ready, if it is not."""
+        is_stalled = self._clock() - self._succeeded_at > _STALLED_SECONDS
+        stall = f"no batch finished for {_STALLED_SECONDS} s" if is_stalled else None
+        return self._failure or self._blocker or stall
 
     def report(self, settings: Settings) -> MemberReport:
         return MemberReport(
             settings=worker_fingerprints(settings),
             topics=settings.topics,
             problem=self.problem,
-            redis_errors=self.redis_errors,
+            redis_errors=self._redis_errors,
             unread_lost=sum(gap.lost for gap in self.gaps),
             halted_partitions=len(self.gaps),
         )

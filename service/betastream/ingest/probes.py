@@ -9,6 +9,8 @@ from betastream.ingest.worker import Worker
 
 
 def probes(worker: Worker) -> Starlette:
+    """The application that answers /healthz and /readyz. Only a caller with the token is told the cause."""
+
     async def healthz(request: Request) -> JSONResponse:
         return JSONResponse({"status": "alive"})
 

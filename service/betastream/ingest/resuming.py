@@ -1,32 +1,42 @@
 """`resume`: accept the gaps that the workers have stopped at."""
 
 from betastream.ingest.audit import Gap, audit
-from betastream.ingest.kafka.admin import Cluster, partitions_of
+from betastream.ingest.kafka.admin import KafkaAdmin, partitions_of
 from betastream.ingest.kafka.records import KafkaUnavailable
 from betastream.runtime.errors import UserError
 from betastream.settings import Settings
-from betastream.store import journal, offsets
-from betastream.store.encoding import Progress, StepWriter
+from betastream.store import journal
+from betastream.store.encoding import BatchProgress, StepEncoder
+from betastream.store.journal import JournalEntry
+from betastream.store.offsets import TopicEntry, replace_topic, topic_entry
 from betastream.store.store import Store
+from betastream.store.writes import ShardWrite, write_shards
 
 
 def resume(store: Store, settings: Settings, dry_run: bool) -> list[Gap]:
-    cluster = Cluster(settings)
-    topics = cluster.require_topics()
+    """Moves the offsets past every gap, and returns the gaps. Raises UserError if Kafka cannot be asked."""
+    admin = KafkaAdmin(settings)
+    topics = admin.require_topics()
     try:
-        gaps = audit(store, cluster, topics, partitions_of(topics))[1]
+        _, gaps = audit(store, admin, topics, partitions_of(topics))
     except KafkaUnavailable as error:
         raise UserError(str(error)) from None
     if dry_run or not gaps:
         return gaps
-    journal.record(store, journal.Entry("resume", "; ".join(dict.fromkeys(gap.message for gap in gaps)), 0))
-    writer, sizes = StepWriter(settings, len(store.shards)), {name: topic.partitions for name, topic in topics.items()}
+
+    messages = dict.fromkeys(gap.message for gap in gaps)
+    journal.record(store, JournalEntry("resume", "; ".join(messages), ads=0))
+    encoder = StepEncoder(settings, len(store.shards))
+    sizes = {name: topic.partitions for name, topic in topics.items()}
     for shard in store.shards:
-        moves = {gap.partition.source: gap.move(shard.number) for gap in gaps}
+        moves = {gap.partition.source: gap.offset_move(shard.number) for gap in gaps}
         lost = sum(gap.lost for gap in gaps) if shard is store.home else 0
-        offsets.commit(store, [offsets.Commit(shard, moves, [writer.progress(Progress(sizes, {}, {"lost": lost}))])])
-    # Last, since the workers wait for it.
+        step = encoder.progress(BatchProgress(sizes, totals={"lost": lost}))
+        write_shards(store, [ShardWrite(shard, moves, [step])])
+
+    # This comes last, since the workers wait for it.
     for name, topic in topics.items():
-        if (entry := offsets.topic_entry(store, name)) and entry.id != topic.id:
-            offsets.replace_topic(store, name, offsets.TopicEntry(topic.id, {}, entry.start_ms), topic.partitions)
+        entry = topic_entry(store, name)
+        if entry and entry.id != topic.id:
+            replace_topic(store, name, TopicEntry(topic.id, start_ms=entry.start_ms), topic.partitions)
     return gaps

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from betastream.events.decode.formats import decoder_for
 from betastream.events.event_table import NO_AD
 from betastream.events.times import iso
-from betastream.ingest.kafka.admin import Cluster, Topic, partitions_of
+from betastream.ingest.kafka.admin import KafkaAdmin, Topic, partitions_of
 from betastream.ingest.kafka.records import Partition
 from betastream.ingest.kafka.sampling import read_sample
 from betastream.runtime.errors import UserError
@@ -30,7 +30,7 @@ class _Content(NamedTuple):
 
 
 def topic_entries(
-    store: Store, settings: Settings, cluster: Cluster, topics: dict[str, Topic], remembered: dict[str, TopicEntry]
+    store: Store, settings: Settings, admin: KafkaAdmin, topics: dict[str, Topic], remembered: dict[str, TopicEntry]
 ) -> dict[str, TopicEntry]:
     """Where each topic began, or would begin. Writes nothing.
 
@@ -40,30 +40,30 @@ def topic_entries(
     return {
         name: offsets.topic_entry(store, name)
         or remembered.get(name)
-        or _new_entry(store, settings, cluster, name, topic)
+        or _new_entry(store, settings, admin, name, topic)
         for name, topic in topics.items()
     }
 
 
-def _new_entry(store: Store, settings: Settings, cluster: Cluster, name: str, topic: Topic) -> TopicEntry:
+def _new_entry(store: Store, settings: Settings, admin: KafkaAdmin, name: str, topic: Topic) -> TopicEntry:
     partitions, start_ms = partitions_of({name: topic}), settings.start_ms
     if start_ms > store.now_ms() + limits.FUTURE_MS:
         raise UserError(f"start is {iso(start_ms)}, in the future; a topic's start cannot be changed once it has begun")
     if start_ms:
         # An event's time is never further ahead of Kafka's than this, but it may be any way behind.
-        starts = cluster.offsets_at(partitions, max(start_ms - limits.FUTURE_MS, 0))
+        starts = admin.offsets_at(partitions, max(start_ms - limits.FUTURE_MS, 0))
     else:
-        starts = cluster.ends(partitions) if settings.start == "latest" else cluster.starts(partitions)
-    _refuse_loaded_period(store, settings, cluster, name, starts)
+        starts = admin.ends(partitions) if settings.start == "latest" else admin.starts(partitions)
+    _refuse_loaded_period(store, settings, admin, name, starts)
     return TopicEntry(topic.id, {partition.number: start for partition, start in starts.items() if start}, start_ms)
 
 
 def _refuse_loaded_period(
-    store: Store, settings: Settings, cluster: Cluster, name: str, starts: dict[Partition, int]
+    store: Store, settings: Settings, admin: KafkaAdmin, name: str, starts: dict[Partition, int]
 ) -> None:
     loads = [load for load in journal.entries(store).values() if load.action == "load"]
     loads = [load for load in loads if _covered_until_ms(load) >= settings.start_ms]
-    if not loads or not (content := _content(store, settings, cluster, name, starts)):
+    if not loads or not (content := _content(store, settings, admin, name, starts)):
         return
     first_ms = max(content.first_ms, settings.start_ms)
     begun = [load for load in loads if first_ms <= _covered_until_ms(load)]
@@ -86,15 +86,15 @@ def _refuse_loaded_period(
     )
 
 
-def _covered_until_ms(load: journal.Entry) -> int:
+def _covered_until_ms(load: journal.JournalEntry) -> int:
     """A row for today covers only the part of the day before it was loaded."""
     return math.floor(min(load.last_ms or load.at_ms, load.at_ms))
 
 
 def _content(
-    store: Store, settings: Settings, cluster: Cluster, name: str, starts: dict[Partition, int]
+    store: Store, settings: Settings, admin: KafkaAdmin, name: str, starts: dict[Partition, int]
 ) -> _Content | None:
-    decoder, ends = decoder_for(settings, name, len(store.shards)), cluster.ends(starts)
+    decoder, ends = decoder_for(settings, name, len(store.shards)), admin.ends(starts)
     held = {partition: range(start, ends[partition]) for partition, start in starts.items()}
     size = max(_SAMPLE_RECORDS // len(held), 10)
     times: list[float] = []

@@ -1,26 +1,28 @@
-"""The event time that each partition has been read up to."""
+"""A partition's watermark is the event time that it has been read up to. store/lua/watermark.lua combines them."""
 
 from collections import deque
 from statistics import median_low
 
 from betastream.stats.arrays import Bools, Floats
-from betastream.store.status import PartitionState
+from betastream.store.byte_formats import PartitionState
 
 SAMPLE_EVENTS = 200
-_STORED_CLOCK_VOTES = 10
+# An earlier time comes from a clock that was never set.
 YEAR_2000_MS = 946_684_800_000
+_STORED_VOTES = 10
 _BEHIND_MS = 5000
 _CATCHING_UP_MS = 10_000
 
 
-class Clock:
+class PartitionWatermark:
     """The median time of a partition's latest events, so that a few wrong times neither move it nor hold it back."""
 
     def __init__(self, stored_ms: float = 0) -> None:
         self.time_ms = stored_ms
         self.has_joined = False
         """Whether any event so far had an impression id."""
-        self._sample = deque([(stored_ms, stored_ms >= YEAR_2000_MS)] * _STORED_CLOCK_VOTES, SAMPLE_EVENTS)
+        # Each entry is a time and whether it is plausible. The stored watermark stands in for the events before.
+        self._sample = deque([(stored_ms, stored_ms >= YEAR_2000_MS)] * _STORED_VOTES, SAMPLE_EVENTS)
         self._unreported = 0
 
     def advance(self, time_ms: Floats, own_time: Bools, joined: int) -> None:
@@ -29,22 +31,23 @@ class Clock:
         self._sample.extend(zip(time_ms.tolist(), plausible.tolist(), strict=True))
         times = [time for time, is_plausible in self._sample if is_plausible]
         # In a backfill Kafka's times are today's. They only count where hardly any event has a time of its own.
-        if len(times) <= _STORED_CLOCK_VOTES and len(self._sample) > 2 * _STORED_CLOCK_VOTES:
+        if len(times) <= _STORED_VOTES and len(self._sample) > 2 * _STORED_VOTES:
             times = [time for time, _ in self._sample]
         self.time_ms = median_low(times or [0])
         self.has_joined |= joined > 0
         self._unreported += joined
 
     def take_weight(self) -> int:
-        """The joined events since the last call. A clock that was never set, and so says 1970, has no weight."""
-        joined, self._unreported = self._unreported, 0
+        """The joined events since the last call. A watermark in 1970 has no weight."""
+        joined = self._unreported
+        self._unreported = 0
         return joined if self.time_ms >= YEAR_2000_MS else 0
 
 
-def backlog_clocks(partitions: dict[str, PartitionState], now_ms: float) -> dict[str, float]:
-    """The clocks of the partitions that are behind and catching up. Waiting for a stalled one would stop them all."""
+def backlog_watermarks(partitions: dict[str, PartitionState], now_ms: float) -> dict[str, float]:
+    """Those of the partitions that are behind and catching up. Waiting for a stalled one would stop all the others."""
     return {
-        source: state.clock_ms
+        source: state.watermark_ms
         for source, state in partitions.items()
         if now_ms - state.complete_ms > _BEHIND_MS and now_ms - state.catching_up_ms < _CATCHING_UP_MS
     }

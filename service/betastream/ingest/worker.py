@@ -1,4 +1,4 @@
-"""A worker's life: check what it needs, join the group, count until told to stop."""
+"""A worker's life: check what it needs, join the consumer group, and count until told to stop."""
 
 import gc
 import logging
@@ -9,17 +9,18 @@ from contextlib import suppress
 from betastream.events.decode.formats import decoder_for
 from betastream.events.reasons import SchemaUnavailable
 from betastream.events.times import iso
-from betastream.ingest.consumer import Pump, note_rollback
-from betastream.ingest.health import Health
-from betastream.ingest.kafka.admin import Cluster
-from betastream.ingest.kafka.faust_app import consume
+from betastream.ingest.commit import report_rollback
+from betastream.ingest.consumer import Consumer
+from betastream.ingest.health import STARTING, Health
+from betastream.ingest.kafka.admin import KafkaAdmin
+from betastream.ingest.kafka.faust_app import run_in_group
 from betastream.ingest.kafka.records import KafkaUnavailable
 from betastream.ingest.starting import topic_entries
 from betastream.runtime.errors import UserError
 from betastream.settings import Settings
-from betastream.store import offsets
 from betastream.store.connection import REDIS_ERRORS, address, connect
 from betastream.store.members import report_member, sign_off
+from betastream.store.offsets import register_topics
 from betastream.store.status import misread_message, read_status
 from betastream.store.store import Store
 
@@ -33,18 +34,20 @@ class Worker:
     """
 
     def __init__(self, settings: Settings, name: str) -> None:
-        self._settings, self._name = settings, name
+        self._settings = settings
+        self._name = name
         self._health = Health()
         self._misread: str | None = None
         for topic in settings.topics:
-            decoder_for(settings, topic, 1)
+            # This raises if the topic's format needs a library that is not installed.
+            decoder_for(settings, topic, shards=1)
         client = connect(settings)
-        self._cluster = Cluster(settings)
-        topics = self._cluster.require_topics()
+        self._admin = KafkaAdmin(settings)
+        topics = self._admin.require_topics()
         try:
             self._store = Store.open(client, settings)
-            entries = topic_entries(self._store, settings, self._cluster, topics, remembered={})
-            self._entries = offsets.register_topics(self._store, entries)
+            entries = topic_entries(self._store, settings, self._admin, topics, remembered={})
+            self._entries = register_topics(self._store, entries)
         except REDIS_ERRORS as error:
             raise UserError(f"cannot use Redis at {address(settings)}: {error}") from None
         except (KafkaUnavailable, SchemaUnavailable) as error:
@@ -59,6 +62,7 @@ class Worker:
         return self._health.problem or self._misread
 
     def run(self, stop: threading.Event) -> None:
+        """Blocks until `stop` is set."""
         # The writer and the network thread need the interpreter only for moments, but often.
         sys.setswitchinterval(0.001)
         gc.freeze()
@@ -67,22 +71,26 @@ class Worker:
         reporter.start()
         while not stop.is_set():
             try:
-                store = Store.open(self._store.client, self._settings)
-                if store.id != self._store.id:
-                    note_rollback(store, "The store has vanished from Redis")
-                    self._store = store
-                pump = Pump(self._settings, store, self._cluster, self._health, stop, self._entries)
-                group = self._settings.kafka.group or f"betastream-{store.id}"
-                log.info("reading %s in group %s", ", ".join(self._settings.topics), group)
-                consume(self._settings, group, pump.run)
+                self._consume(stop)
             except (*REDIS_ERRORS, KafkaUnavailable, UserError) as error:
                 self._health.failed(str(error))
                 stop.wait(1)
         reporter.join(1)
 
+    def _consume(self, stop: threading.Event) -> None:
+        """Returns early if Redis loses the store, since the new one has another consumer group."""
+        store = Store.open(self._store.client, self._settings)
+        if store.id != self._store.id:
+            report_rollback(store, "The store has vanished from Redis")
+            self._store = store
+        consumer = Consumer(self._settings, store, self._admin, self._health, stop, self._entries)
+        group = self._settings.kafka.group or f"betastream-{store.id}"
+        log.info("reading %s in group %s", ", ".join(self._settings.topics), group)
+        run_in_group(self._settings, group, consumer.run)
+
     def _keep_reporting(self, stop: threading.Event) -> None:
-        """In its own thread, so that a stalled pump is reported too."""
-        while not stop.wait(0.1 if self._health.problem == "starting" else 0.5):
+        """In its own thread, so that a stalled consumer is reported too."""
+        while not stop.wait(0.1 if self._health.problem == STARTING else 0.5):
             with suppress(*REDIS_ERRORS):
                 report_member(self._store, "workers", self._name, self._health.report(self._settings))
                 misread = misread_message(self._store, read_status(self._store))

@@ -1,4 +1,4 @@
-"""A whole store as a file: gzipped JSON Lines, with a header, pages of fields, and a line that marks the end."""
+"""A whole store as a file: gzipped JSON Lines, with a header, pages of fields, and a page that marks the end."""
 
 import gzip
 import zlib
@@ -9,45 +9,38 @@ from typing import Any
 import msgspec
 
 from betastream.runtime.errors import UserError
-from betastream.store.keys import FORMAT
-from betastream.store.locks import holding
+from betastream.store.keys import FORMAT, KEYS, Scope, Shard
+from betastream.store.locks import export_lock
 from betastream.store.store import Store
 
-_SAME_IN_EACH_SHARD = ("offsets", "partitions", "history")
-_OWN_TO_EACH_SHARD = ("meta", "totals", "priors", "learned", "ads", "measures", "open_ids", "join_ads")
+_END = "end"
 
 
-class Header(msgspec.Struct):
+class ArchiveHeader(msgspec.Struct):
+    """The first line of an export."""
+
     betastream_format: int
     shards: int
 
 
-class Page(msgspec.Struct):
+class ArchivePage(msgspec.Struct):
+    """Some fields of one key. The entries of a list have empty names."""
+
     key: str
     fields: list[tuple[bytes, bytes]]
 
 
-def _pages(store: Store) -> Iterator[Page]:
-    for shard in store.shards:
-        for key in _OWN_TO_EACH_SHARD + (_SAME_IN_EACH_SHARD if shard is store.home else ()):
-            # Totals are added up on import, so a field that a scan repeats would count twice.
-            pages: Any = [store.client.hgetall(shard.key(key))] if key == "totals" else store.scan(shard, key)
-            yield from (Page(key, list(page.items())) for page in pages if page)
-        rejects: Any = store.client.lrange(shard.key("rejects"), 0, -1)
-        yield Page("rejects", [(b"", entry) for entry in rejects])
-    yield Page("end", [])
-
-
 def export_store(store: Store, path: Path) -> None:
+    """Writers wait meanwhile. The file only gets its name once it is whole."""
     if path.exists():
         raise UserError(f"{path} exists; name a new file")
     partial = path.with_name(path.name + ".partial")
     try:
-        with gzip.open(partial, "wb", 1) as file, holding(store) as renew:
-            file.write(msgspec.json.encode(Header(FORMAT, len(store.shards))) + b"\n")
+        with gzip.open(partial, "wb", compresslevel=1) as file, export_lock(store) as renew_lock:
+            file.write(msgspec.json.encode(ArchiveHeader(FORMAT, len(store.shards))) + b"\n")
             for page in _pages(store):
                 file.write(msgspec.json.encode(page) + b"\n")
-                renew()
+                renew_lock()
         partial.rename(path)
     except OSError as error:
         raise UserError(f"cannot write {path}: {error.strerror}") from None
@@ -55,17 +48,52 @@ def export_store(store: Store, path: Path) -> None:
         partial.unlink(missing_ok=True)
 
 
-def read_archive(path: Path) -> Iterator[Any]:
-    """The Header, then each Page."""
+def _pages(store: Store) -> Iterator[ArchivePage]:
+    for shard in store.shards:
+        scopes = (Scope.OWN, Scope.SAME, Scope.HOME) if shard is store.home else (Scope.OWN,)
+        for name in (name for name, key in KEYS.items() if key.scope in scopes):
+            yield from (ArchivePage(name, fields) for fields in _fields_by_page(store, shard, name) if fields)
+    yield ArchivePage(_END, [])
+
+
+def _fields_by_page(store: Store, shard: Shard, name: str) -> Iterator[list[Any]]:
+    if name == "rejects":
+        yield [(b"", entry) for entry in store.client.lrange(shard.key(name), 0, -1)]
+    elif name == "totals":
+        # Totals are added up on import, so a field that a scan repeats would count twice.
+        yield list(store.client.hgetall(shard.key(name)).items())
+    else:
+        yield from (list(page.items()) for page in store.scan(shard, name))
+
+
+def check_archive(path: Path) -> ArchiveHeader:
+    """Reads the whole file. Raises UserError if it is damaged, cut short, or of a newer format."""
+    header, pages = open_archive(path)
+    for _ in pages:
+        pass
+    return header
+
+
+def open_archive(path: Path) -> tuple[ArchiveHeader, Iterator[ArchivePage]]:
+    """The header at once, and the pages as they are read."""
+    items = _read(path)
+    return next(items), items
+
+
+def _read(path: Path) -> Iterator[Any]:
     try:
         with gzip.open(path) as file:
-            header, page = msgspec.json.decode(file.readline(), type=Header), None
+            header = msgspec.json.decode(file.readline(), type=ArchiveHeader)
             if header.betastream_format > FORMAT:
                 raise UserError(f"{path} has format {header.betastream_format} and this release reads up to {FORMAT}")
             yield header
             for line in file:
-                yield (page := msgspec.json.decode(line, type=Page))
-        if page is None or page.key != "end":
-            raise EOFError("it is cut short")
+                page = msgspec.json.decode(line, type=ArchivePage)
+                if page.key != _END:
+                    yield page
+                # Reading on to the file's end makes gzip check its sum.
+                elif not file.read():
+                    return
+        raise EOFError("it is cut short")
     except (OSError, EOFError, zlib.error, msgspec.DecodeError) as error:
         raise UserError(f"{path} is not a whole export: {getattr(error, 'strerror', None) or error}") from None

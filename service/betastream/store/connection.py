@@ -16,7 +16,10 @@ _TIMEOUT_SECONDS = 4
 
 
 def connect(settings: Settings) -> redis.Redis:
-    """A client that never resends a command: whoever writes decides what a lost reply means."""
+    """A client that never resends a command: whoever writes decides what a lost reply means.
+
+    Raises UserError if Redis cannot be reached or is too old.
+    """
     url, store = settings.redis.get_secret_value(), settings.store
     url = url if "://" in url else f"redis://{url}"
     options: dict[str, Any] = {
@@ -66,6 +69,7 @@ def address(settings: Settings) -> str:
 
 
 def refuse_eviction(client: redis.Redis) -> None:
+    """Raises UserError if Redis may drop keys when it is full, which could part counts from their offsets."""
     if isinstance(client, redis.RedisCluster):
         memories = [client.get_redis_connection(node).info("memory") for node in client.get_primaries()]
     else:

@@ -1,33 +1,34 @@
-"""A batch as the steps that lua/apply.lua understands: a kind and a header in MessagePack, then packed numbers."""
+"""Steps, which are the pieces of work that lua/apply.lua understands.
 
-import math
+A step is its kind and a header, both in MessagePack, and then packed numbers. Nothing here talks to Redis.
+"""
+
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
 import msgspec
 import numpy as np
 
-from betastream.counts.record import AdCounts
-from betastream.events.event_table import NO_AD, Events, fold
+from betastream.counts.fold import Fold, JoinFold
+from betastream.events.event_table import NO_AD, Events
 from betastream.events.ids import digests
 from betastream.settings import Settings, limits
 from betastream.stats.arrays import Floats, Ints
 from betastream.store.keys import ad_reference
-from betastream.store.sightings import AD_BYTES, NO_AD_REFERENCE, Flag, Outcome, pack_sightings
+from betastream.store.sightings import AD_BYTES, NO_AD_REFERENCE, Outcome, SightingFlag, pack_sightings
 
-# About 10 ms of Redis's time; Lua's unpack also needs fewer than 4,000 field and value pairs.
+# The ads, or joined events, in one step. That is about 10 ms of Redis's time, and within what Lua's unpack can take.
 STEP_WORK = 3000
-_JOIN_STEP_EVENTS = 3000
 
 
 class PartitionReport(TypedDict):
     """What a worker knows of a partition after a batch."""
 
-    clock: float
+    watermark: float
     """The event time that it has been read up to."""
     events: int
-    """The batch's events in the join, which give that clock its weight."""
+    """The batch's events in the join, which give that watermark its weight."""
     end_offset: int
     complete_ago: float | None
     """Milliseconds since the last moment at which it held no record that is still unread, if there was one."""
@@ -38,27 +39,23 @@ class PartitionReport(TypedDict):
 
 
 @dataclass
-class Progress:
+class BatchProgress:
     """What a batch adds to a shard besides counts."""
 
     topics: dict[str, int]
     """Every topic that the worker reads, with its number of partitions."""
-    partitions: dict[str, PartitionReport]
+    partitions: dict[str, PartitionReport] = field(default_factory=dict)
     totals: dict[str, int] = field(default_factory=dict)
     rejects: list[str] = field(default_factory=list)
     first_ms: float = 0
     last_ms: float = 0
 
 
-def _numbered(table: Floats) -> Any:
-    """The rows that are not all zeros, each after its number."""
-    rows = np.flatnonzero(table.any(1))
-    return np.column_stack([rows, table[rows]]).tolist()
+class StepEncoder:
+    """Has a method for each kind of step. Every step carries the limits and join settings that it is applied under."""
 
-
-class StepWriter:
     def __init__(self, settings: Settings, shards: int) -> None:
-        join = self._join_settings = settings.join
+        self._join = settings.join
         self._measures = settings.measures
         self.limits = {
             "ads": settings.store.ads_per_shard(shards),
@@ -68,37 +65,46 @@ class StepWriter:
             "sightings": limits.EVENTS_PER_ID,
         }
         self._expiry = {
-            "window": join.window_ms,
-            "lateness": join.lateness_ms,
-            "idle": join.idle_seconds * 1000,
-            "slot": join.slot_ms,
-            "max_ids": join.ids_per_shard(shards),
+            "window": self._join.window_ms,
+            "lateness": self._join.lateness_ms,
+            "idle": self._join.idle_seconds * 1000,
+            "slot": self._join.slot_ms,
+            "max_ids": self._join.ids_per_shard(shards),
         }
 
-    def events(self, events: Events) -> Iterator[bytes]:
-        """For accepted events."""
-        joined = events.joinable
-        yield from self.ads(*fold(events[~joined]))
-        if joined.any():
-            sightings = events[joined].separated()
-            # Redis's work follows the distinct ads in a step, so an ad's events stay together.
-            by_ad = np.argsort(sightings.ad, kind="stable")
-            for start in range(0, len(sightings), _JOIN_STEP_EVENTS):
-                yield self._join(sightings[by_ad[start : start + _JOIN_STEP_EVENTS]].compacted())
-
-    def ads(self, counts: AdCounts, events: Ints) -> Iterator[bytes]:
-        for start in range(0, len(counts), STEP_WORK):
+    def ads(self, fold: Fold) -> Iterator[bytes]:
+        """As many steps as the ads need. Each has their ids in its header, and then a change for each."""
+        for start in range(0, len(fold.counts), STEP_WORK):
             rows = slice(start, start + STEP_WORK)
-            yield self._with_counts("ads", len(events[rows]), counts[rows], events[rows], {})
+            part = Fold(fold.counts[rows], fold.events[rows])
+            yield self._with_changes("ads", len(part.counts), part, observed={})
+
+    def join(self, part: JoinFold) -> bytes:
+        """The changes as in `ads`, a reference for each of those ads, and then each event's digest and sighting."""
+        id_digests = digests(part.events.impression_id)
+        order, lone_impressions = self._lone_impressions_first(part.events, id_digests)
+        events = part.events[order]
+        references = {ad_id: ad_reference(ad_id) for ad_id in events.ads}
+        # The batch's other campaigns can be more than a script can take.
+        fold = Fold(part.fold.counts.without_unused_campaigns(), part.fold.events)
+
+        changes = self._with_changes(
+            "join", len(events), fold, events.observed, events=len(events), lone_impressions=lone_impressions
+        )
+        folded_references = b"".join(references[ad_id] for ad_id in fold.counts.ids)
+        rows = np.hstack([id_digests[order], self._sightings(events, list(references.values()))])
+        return b"".join([changes, folded_references, rows.tobytes()])
 
     def erase(self, ad_ids: list[str], keep: bool, idle_before_ms: float | None) -> bytes:
+        """The ids in the header, and then their references. lua/erase.lua explains the options."""
         header = self.header("erase", len(ad_ids), ids=ad_ids, keep=keep, idle_before=idle_before_ms)
         return header + b"".join(map(ad_reference, ad_ids))
 
-    def progress(self, progress: Progress) -> bytes:
+    def progress(self, progress: BatchProgress) -> bytes:
+        """The last step of a batch, which is only a header."""
         return self.header(
             "progress",
-            1,
+            work=1,
             topics=progress.topics,
             partitions=progress.partitions,
             totals=progress.totals,
@@ -112,19 +118,24 @@ class StepWriter:
         header = {"work": work, "limits": self.limits, "join": self._expiry} | content
         return msgspec.msgpack.encode(kind) + msgspec.msgpack.encode(header)
 
-    def _join(self, events: Events) -> bytes:
-        """The fold of the impressions, a reference for each ad in it, then each event's digest and sighting."""
-        id_digests = digests(events.impression_id)
-        order, lone_impressions = self._lone_impressions_first(events, id_digests)
-        events, id_digests = events[order], id_digests[order]
-        references = dict(zip(events.ads, map(ad_reference, events.ads), strict=True))
-        counts, seen = self._fold_before_verdicts(events)
-        work = math.ceil(STEP_WORK * len(events) / _JOIN_STEP_EVENTS)
-        header_and_counts = self._with_counts(
-            "join", work, counts, seen, events.observed, events=len(events), lone_impressions=lone_impressions
+    def _with_changes(self, kind: str, work: int, fold: Fold, observed: dict[str, Floats], **content: Any) -> bytes:
+        counts = fold.counts
+        measures = [
+            {
+                "name": name,
+                "by_exposure": bool(self._measures[name].exposure),
+                "per": self._measures[name].counted_per,
+                "samples": _numbered_rows(samples),
+                "values": _numbered_rows(observed[name]) if observed else [],
+            }
+            for name, samples in counts.samples.items()
+        ]
+        work *= 1 + len(measures)
+        header = self.header(
+            kind, work, ids=counts.ids.tolist(), campaigns=counts.campaigns, measures=measures, **content
         )
-        rows = np.hstack([id_digests, self._sightings(events, list(references.values()))])
-        return b"".join([header_and_counts, *map(references.__getitem__, counts.ids), rows.tobytes()])
+        changes = np.column_stack([counts.numbers, counts.campaign, fold.events])
+        return header + changes.astype("<f8", copy=False).tobytes()
 
     def _lone_impressions_first(self, events: Events, id_digests: Ints) -> tuple[Ints, list[tuple[float, int]]]:
         """An order that starts with the impressions whose id no other event has, grouped by time slot.
@@ -137,45 +148,27 @@ class StepWriter:
         lone = np.flatnonzero(is_lone)
         lone = lone[np.argsort(events.time_ms[lone])]
         times = events.time_ms[lone]
-        _, starts, sizes = np.unique(
-            np.ceil(times / self._join_settings.slot_ms), return_index=True, return_counts=True
-        )
+        slots = np.ceil(times / self._join.slot_ms)
+        _, starts, sizes = np.unique(slots, return_index=True, return_counts=True)
         groups = list(zip(times[starts].tolist(), sizes.tolist(), strict=True))
         return np.concatenate([lone, np.flatnonzero(~is_lone)]), groups
 
-    def _fold_before_verdicts(self, events: Events) -> tuple[AdCounts, Ints]:
-        """Clicks and values count only once the script has seen that they are no copies, but need their ad to exist."""
-        no_values = {name: np.zeros_like(table) for name, table in events.observed.items()}
-        impressions_only = replace(events, clicks=np.zeros(len(events)), observed=no_values)
-        may_count_alone = (events.clicks == 0) | events.observes | (not self._join_settings.require_impression)
-        counts, seen = fold(impressions_only[may_count_alone & (events.ad != NO_AD)])
-        # Without the batch's other campaigns, of which there can be more than a script can take.
-        return counts[:], seen
-
     def _sightings(self, events: Events, references: list[bytes]) -> Ints:
-        is_click, join = events.clicks > 0, self._join_settings
-        # NO_AD is -1, and so picks the last row.
+        is_click, is_nameless = events.clicks > 0, events.ad == NO_AD
         table = np.frombuffer(b"".join([*references, NO_AD_REFERENCE]), np.uint8).reshape(-1, AD_BYTES)
-        click_flags = Flag.CLICK + Flag.NEEDS_IMPRESSION * join.require_impression
-        flags = is_click * click_flags + (events.ad == NO_AD) * int(Flag.NAMELESS)
+        own_references = table[np.where(is_nameless, len(references), events.ad)]
+
+        flags = np.zeros(len(events), dtype=np.int64)
+        flags[is_click] |= SightingFlag.CLICK
+        flags[is_nameless] |= SightingFlag.NAMELESS
+        if self._join.require_impression:
+            flags[is_click] |= SightingFlag.NEEDS_IMPRESSION
         outcome = np.where(is_click, Outcome.NEW, Outcome.COUNTED)
         weight = events.impressions + events.clicks
-        return pack_sightings(table[events.ad], events.time_ms, flags, outcome, join.window_seconds, weight)
+        return pack_sightings(own_references, events.time_ms, flags, outcome, self._join.window_seconds, weight)
 
-    def _with_counts(
-        self, kind: str, work: int, counts: AdCounts, seen: Ints, observed: dict[str, Floats], **content: Any
-    ) -> bytes:
-        content["measures"] = [
-            {
-                "name": name,
-                "by_exposure": bool(self._measures[name].exposure),
-                "per": self._measures[name].counted_per,
-                "samples": _numbered(table),
-                "values": _numbered(observed[name]) if observed else [],
-            }
-            for name, table in counts.samples.items()
-        ]
-        work *= 1 + len(counts.samples)
-        changes = np.column_stack([counts.numbers, counts.campaign, seen]).astype("<f8", copy=False)
-        header = self.header(kind, work, ids=counts.ids.tolist(), campaigns=counts.campaigns, **content)
-        return header + changes.tobytes()
+
+def _numbered_rows(table: Floats) -> Any:
+    """The rows that are not all zeros, each after its number."""
+    rows = np.flatnonzero(table.any(1))
+    return np.column_stack([rows, table[rows]]).tolist()

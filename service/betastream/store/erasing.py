@@ -3,29 +3,34 @@
 import numpy as np
 
 from betastream.settings import Settings
-from betastream.store import journal, offsets, scripts
-from betastream.store.encoding import STEP_WORK, StepWriter
+from betastream.store import journal, scripts
+from betastream.store.encoding import STEP_WORK, StepEncoder
+from betastream.store.journal import JournalEntry
 from betastream.store.keys import shard_numbers
 from betastream.store.reads import read_all_ads
 from betastream.store.store import Store
+from betastream.store.writes import ShardWrite, write_shards
+
+_ADS_NAMED = 20
 
 
 def erase(
     store: Store, settings: Settings, action: str, ad_ids: list[str], idle_before_ms: float | None = None
 ) -> None:
-    """A reset keeps the ad and its campaign; any other action removes them."""
-    subject = ", ".join(ad_ids[:20]) + (", ..." if len(ad_ids) > 20 else "")
-    writer, numbers = StepWriter(settings, len(store.shards)), shard_numbers(ad_ids, len(store.shards))
+    """A reset keeps the ads and their campaigns; any other action removes them. It also works when Redis is full."""
+    encoder = StepEncoder(settings, len(store.shards))
+    numbers = shard_numbers(ad_ids, len(store.shards))
     for shard in store.shards:
         own = [ad_ids[row] for row in np.flatnonzero(numbers == shard.number)]
         for start in range(0, len(own), STEP_WORK):
-            step = writer.erase(own[start : start + STEP_WORK], action == "reset", idle_before_ms)
-            offsets.commit(store, [offsets.Commit(shard, {}, [step], scripts.APPLY_WHEN_FULL)])
-    journal.record(store, journal.Entry(action, subject, len(ad_ids)))
+            step = encoder.erase(own[start : start + STEP_WORK], keep=action == "reset", idle_before_ms=idle_before_ms)
+            write_shards(store, [ShardWrite(shard, steps=[step], script=scripts.APPLY_WHEN_FULL)])
+    subject = ", ".join(ad_ids[:_ADS_NAMED]) + (", ..." if len(ad_ids) > _ADS_NAMED else "")
+    journal.record(store, JournalEntry(action, subject, len(ad_ids)))
 
 
 def idle_ads(store: Store, before_ms: float) -> list[str]:
-    """Ads without any event time are never idle: nothing says how old they are."""
+    """Ads without any event time are never idle, since nothing says how old they are."""
     counts = read_all_ads(store)
     return sorted(counts.ids[(counts.last_ms > 0) & (counts.last_ms < before_ms)])
 

@@ -1,7 +1,6 @@
 """Builds a store from an export, with any number of shards."""
 
 import secrets
-import zlib
 from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
@@ -11,86 +10,134 @@ import redis
 from betastream.runtime.errors import UserError
 from betastream.settings import Join, Settings, limits
 from betastream.store import scripts, upgrade
-from betastream.store.archive import Page, read_archive
+from betastream.store.archive import ArchivePage, check_archive, open_archive
+from betastream.store.byte_formats import campaign_of
 from betastream.store.connection import refuse_eviction
-from betastream.store.keys import FORMAT, IMPORTING, RECORD_BYTES, Shard
+from betastream.store.keys import (
+    FORMAT,
+    IMPORTING,
+    KEYS,
+    MOST_SHARDS,
+    AdField,
+    Scope,
+    Shard,
+    shard_numbers,
+    shard_of_reference,
+)
 from betastream.store.sightings import NO_AD_REFERENCE, split_entry
 from betastream.store.store import Store
+
+# Every other total is a sum.
+_EXTREMES = {b"first_event": min, b"last_event": max}
+
+
+def import_store(client: redis.Redis, settings: Settings, path: Path) -> Store:
+    """Into an empty prefix. An import that was interrupted starts again."""
+    refuse_eviction(client)
+    # A damaged file is found before anything is written.
+    header = check_archive(path)
+    possible_shards = [Shard(settings.store.prefix, number) for number in range(MOST_SHARDS)]
+    hold = possible_shards[0].key("hold")
+    interrupted = client.get(hold) == IMPORTING
+    if not interrupted and any(client.exists(shard.key("meta")) for shard in possible_shards):
+        raise UserError(f"Redis already holds a store under the prefix {settings.store.prefix!r}; choose another")
+
+    # This is no lock, since it must not expire: it keeps workers off a store that is half imported.
+    client.set(hold, IMPORTING)
+    for shard in possible_shards:
+        client.unlink(*(key for key in shard.all_keys() if key != hold))
+    job = _Import(client, possible_shards[: settings.store.shards or header.shards], settings.join)
+    _, pages = open_archive(path)
+    for page in pages:
+        job.add(page)
+    job.finish()
+    client.delete(hold)
+    return Store.existing(client, settings)
 
 
 class _Import:
     def __init__(self, client: redis.Redis, shards: list[Shard], join: Join) -> None:
-        self._client, self._shards, self._join = client, shards, join
+        self._client = client
+        self._shards = shards
+        self._join = join
         self._meta: dict[bytes, bytes] = {}
         self._totals: Counter[bytes] = Counter()
         self._forgotten_ms = 0
+        # The keys whose parts must be combined or split in a way of their own. `join` is format 1's.
+        self._special = {
+            "meta": self._add_meta,
+            "totals": self._add_totals,
+            "rejects": self._add_rejects,
+            "open_ids": self._add_open_ids,
+            "join": self._add_format_1_ids,
+        }
 
-    def add(self, page: Page) -> None:
+    def add(self, page: ArchivePage) -> None:
         if not page.fields:
             return
-        if page.key == "meta":
-            self._add_meta(page)
-        elif page.key == "totals":
-            self._add_totals(page)
-        elif page.key == "rejects":
-            self._client.rpush(self._shards[0].key("rejects"), *(entry for _, entry in page.fields))
-        elif page.key == "open_ids":
-            self._add_open_ids(page.fields)
-        elif page.key == "join":
-            self._add_format_1_ids(page)
-        elif page.key in ("ads", "measures", "join_ads"):
-            self._add_by_ad(page)
+        if page.key in self._special:
+            self._special[page.key](page.fields)
+        elif ad_field := KEYS[page.key].ad_field:
+            self._add_by_ad(page, ad_field)
         else:
-            for shard in self._shards[: 1 if page.key == "history" else None]:
+            for shard in self._shards[:1] if KEYS[page.key].scope is Scope.HOME else self._shards:
                 self._write(shard, page.key, dict(page.fields))
 
     def finish(self) -> None:
         """Shard 0 gets its id last, since that is what makes the store exist."""
+        home = self._shards[0]
         if totals := {field: total for field, total in self._totals.items() if total}:
-            self._write(self._shards[0], "totals", totals)
-        self._client.ltrim(self._shards[0].key("rejects"), 0, limits.REJECTS_KEPT - 1)
+            self._write(home, "totals", totals)
+        self._client.ltrim(home.key("rejects"), 0, limits.REJECTS_KEPT - 1)
         # A new id, or the old store and this one would share a consumer group and each get half of the partitions.
         identity = {b"id": secrets.token_hex(8), b"format": FORMAT, b"shards": len(self._shards)}
-        identity[b"forgotten"] = self._forgotten_ms
         for shard in reversed(self._shards):
-            self._write(shard, "meta", {**self._meta, **identity})
+            self._write(shard, "meta", {**self._meta, **identity, b"forgotten": self._forgotten_ms})
 
     def _write(self, shard: Shard, key: str, fields: Any) -> None:
         self._client.hset(shard.key(key), mapping=fields)
 
-    def _add_meta(self, page: Page) -> None:
-        meta = dict(page.fields)
+    def _add_by_ad(self, page: ArchivePage, ad_field: AdField) -> None:
+        ad_ids = [ad_field.ad_id(field, value).decode() for field, value in page.fields]
+        parts: defaultdict[Shard, dict[bytes, bytes]] = defaultdict(dict)
+        for number, (field, value) in zip(shard_numbers(ad_ids, len(self._shards)), page.fields, strict=True):
+            parts[self._shards[number]][field] = value
+        for shard, fields in parts.items():
+            self._write(shard, page.key, fields)
+            if page.key == "ads":
+                self._add_campaigns(shard, set(map(campaign_of, fields.values())) - {b""})
+
+    def _add_campaigns(self, shard: Shard, names: set[bytes]) -> None:
+        if names:
+            self._client.sadd(shard.key("campaigns"), *names)
+
+    def _add_meta(self, fields: list[tuple[bytes, bytes]]) -> None:
+        meta = dict(fields)
         forgotten_ms = int(meta.get(b"forgotten", upgrade.forgotten_ms(meta.get(b"horizon"), self._join)))
         self._forgotten_ms = max(self._forgotten_ms, forgotten_ms)
         # The watermark's own fields are worked out afresh.
-        self._meta |= {field: value for field, value in meta.items() if field.startswith((b"topic:", b"measure:"))}
+        self._meta |= {field: value for field, value in fields if field.startswith((b"topic:", b"measure:"))}
 
-    def _add_totals(self, page: Page) -> None:
-        for field, text in page.fields:
-            value, extreme = int(float(text)), {b"first_event": min, b"last_event": max}.get(field)
-            self._totals[field] = (
-                extreme(self._totals.get(field, value), value) if extreme else self._totals[field] + value
-            )
+    def _add_totals(self, fields: list[tuple[bytes, bytes]]) -> None:
+        for field, text in fields:
+            value = int(float(text))
+            if field in _EXTREMES:
+                self._totals[field] = _EXTREMES[field](self._totals.get(field, value), value)
+            else:
+                self._totals[field] += value
 
-    def _add_by_ad(self, page: Page) -> None:
-        parts: defaultdict[Shard, dict[bytes, bytes]] = defaultdict(dict)
-        for field, value in page.fields:
-            ad_id = {"ads": field, "measures": field.partition(b":")[2], "join_ads": value}[page.key]
-            parts[self._shards[zlib.crc32(ad_id) % len(self._shards)]][field] = value
-        for shard, fields in parts.items():
-            self._write(shard, page.key, fields)
-            if page.key == "ads" and (campaigns := {record[RECORD_BYTES:] for record in fields.values()} - {b""}):
-                self._client.sadd(shard.key("campaigns"), *campaigns)
+    def _add_rejects(self, fields: list[tuple[bytes, bytes]]) -> None:
+        self._client.rpush(self._shards[0].key("rejects"), *(entry for _, entry in fields))
 
-    def _add_format_1_ids(self, page: Page) -> None:
-        digests, old_entries = zip(*page.fields, strict=True)
-        entries, orphans, repeated_clicks = zip(*upgrade.upgraded_entries(list(old_entries), self._join), strict=True)
-        self._totals.update({b"skipped:orphan:click": sum(orphans), b"skipped:duplicate:click": sum(repeated_clicks)})
-        self._add_open_ids(list(zip(digests, entries, strict=True)))
+    def _add_format_1_ids(self, fields: list[tuple[bytes, bytes]]) -> None:
+        upgraded = upgrade.upgraded_entries([entry for _, entry in fields], self._join)
+        self._totals[b"skipped:orphan:click"] += sum(each.orphans for each in upgraded)
+        self._totals[b"skipped:duplicate:click"] += sum(each.repeated_clicks for each in upgraded)
+        self._add_open_ids([(digest, each.entry) for (digest, _), each in zip(fields, upgraded, strict=True)])
 
-    def _add_open_ids(self, entries: list[tuple[bytes, bytes]]) -> None:
+    def _add_open_ids(self, fields: list[tuple[bytes, bytes]]) -> None:
         arguments: defaultdict[Shard, list[bytes]] = defaultdict(list)
-        for digest, entry in entries:
+        for digest, entry in fields:
             for shard, part in self._entry_by_shard(entry).items():
                 arguments[shard] += [digest, part]
         for shard, own in arguments.items():
@@ -98,38 +145,13 @@ class _Import:
 
     def _entry_by_shard(self, entry: bytes) -> dict[Shard, bytes]:
         """A sighting goes to its ad's shard, and a click without an ad to that of the first sighting with one."""
-        if not (sightings := split_entry(entry)):
+        sightings = split_entry(entry)
+        if not sightings:
+            # An id that is a placeholder is one in every shard.
             return dict.fromkeys(self._shards, entry)
         named = next((each for each in sightings if not each.startswith(NO_AD_REFERENCE)), NO_AD_REFERENCE)
         parts: defaultdict[Shard, bytes] = defaultdict(bytes)
         for sighting in sightings:
             reference = named if sighting.startswith(NO_AD_REFERENCE) else sighting
-            checksum = int.from_bytes(reference[:4], "little")
-            parts[self._shards[checksum % len(self._shards)]] += sighting
+            parts[self._shards[shard_of_reference(reference, len(self._shards))]] += sighting
         return parts
-
-
-def import_store(client: redis.Redis, settings: Settings, path: Path) -> Store:
-    """Into an empty prefix. An import that was interrupted starts again."""
-    refuse_eviction(client)
-    pages = read_archive(path)
-    exported_shards = next(pages).shards
-    # A damaged file is found before anything is written.
-    for _ in pages:
-        pass
-    every = [Shard(settings.store.prefix, number) for number in range(256)]
-    hold = every[0].key("hold")
-    interrupted = client.get(hold) == IMPORTING
-    if not interrupted and any(client.exists(shard.key("meta")) for shard in every):
-        raise UserError(f"Redis already holds a store under the prefix {settings.store.prefix!r}; choose another")
-    client.set(hold, IMPORTING)
-    for shard in every:
-        client.unlink(*(key for key in shard.keys() if key != hold))  # noqa: SIM118
-    job = _Import(client, every[: settings.store.shards or exported_shards], settings.join)
-    pages = read_archive(path)
-    next(pages)
-    for page in pages:
-        job.add(page)
-    job.finish()
-    client.delete(hold)
-    return Store.existing(client, settings)

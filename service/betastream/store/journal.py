@@ -1,4 +1,4 @@
-"""The store's list of what a replay from Kafka would not bring back: loads, resets and removals."""
+"""What a replay from Kafka would not bring back: loads, resets and removals. `betastream history` lists it."""
 
 import secrets
 
@@ -6,8 +6,13 @@ import msgspec
 
 from betastream.store.store import Store
 
+# Every time zone's offset is a multiple of this.
+_QUARTER_HOUR_MS = 900_000
 
-class Entry(msgspec.Struct):
+
+class JournalEntry(msgspec.Struct):
+    """One thing that a command did to the store."""
+
     action: str
     subject: str
     ads: int
@@ -16,14 +21,20 @@ class Entry(msgspec.Struct):
     last_ms: float = 0
     """With `first_ms`, the span of a load's events."""
 
+    @property
+    def has_only_dates(self) -> bool:
+        """Whether a load's rows gave days and no times. Its span then ends just before some zone's midnight."""
+        return (self.last_ms + 1) % _QUARTER_HOUR_MS == 0
 
-def record(store: Store, entry: Entry, key: str | None = None) -> None:
-    """An entry that already stands under `key` is kept."""
+
+def record(store: Store, entry: JournalEntry, key: str | None = None) -> None:
+    """Stamps the entry with Redis's time. An entry that already stands under `key` is kept."""
     packed = msgspec.json.encode(msgspec.structs.replace(entry, at_ms=store.now_ms()))
     store.client.hsetnx(store.home.key("history"), key or secrets.token_hex(8), packed)
 
 
-def entries(store: Store) -> dict[str, Entry]:
-    """The oldest first."""
-    found = {key: msgspec.json.decode(packed, type=Entry) for key, packed in store.read(store.home, "history").items()}
+def entries(store: Store) -> dict[str, JournalEntry]:
+    """By key, the oldest first."""
+    stored = store.read(store.home, "history")
+    found = {key: msgspec.json.decode(packed, type=JournalEntry) for key, packed in stored.items()}
     return dict(sorted(found.items(), key=lambda item: item[1].at_ms))

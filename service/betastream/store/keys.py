@@ -1,61 +1,105 @@
-"""Key names and record formats. Changing any of them needs a new FORMAT and a migration."""
+"""The keys of a shard, and what export, import and erasing do with each. docs/storage.md says what they hold.
+
+Changing a key, or the format of what it holds, needs a new FORMAT and a migration.
+"""
 
 import zlib
 from dataclasses import dataclass
+from enum import Enum, auto
 from hashlib import blake2b
-from itertools import count
-from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 
-from betastream.counts.record import WIDTH, AdCounts
-from betastream.stats.arrays import Ints, objects
+from betastream.stats.arrays import Ints
 
 FORMAT = 2
+MOST_SHARDS = 256
 # What the key `hold` says during an import.
 IMPORTING = b"import"
-RECORD_BYTES = 8 * WIDTH
+
+
+class Scope(Enum):
+    """How a key's content relates to the shards. That decides how it is exported and imported."""
+
+    SAME = auto()
+    """Every shard holds the same. An export takes shard 0's, and an import gives it to all."""
+    HOME = auto()
+    """Only shard 0 has it."""
+    OWN = auto()
+    """Each shard has its own part. An import spreads the parts by ad, or else gives their union to all."""
+    TRANSIENT = auto()
+    """Never exported, since it is rebuilt or only matters to running processes."""
+
+
+class AdField(Enum):
+    """How the fields of a hash belong to ads."""
+
+    ID = auto()
+    MEASURE_AND_ID = auto()
+    REFERENCE = auto()
+    """The field is the ad's reference, and the value is its id."""
+
+    def ad_id(self, field: bytes, value: bytes) -> bytes:
+        """The ad that one field of such a hash belongs to."""
+        if self is AdField.MEASURE_AND_ID:
+            return field.partition(b":")[2]
+        return value if self is AdField.REFERENCE else field
+
+
+class Key(NamedTuple):
+    """One of a shard's keys."""
+
+    scope: Scope
+    ad_field: AdField | None = None
+    """Set for a hash whose fields move with their ad, and go when it is removed."""
+    survives_reset: bool = False
+
+
 # Every script gets all of a shard's keys, in this order, and knows them by these names in capitals.
-KEY_NAMES = (
-    "meta",
-    "offsets",
-    "pending",
-    "ads",
-    "campaigns",
-    "totals",
-    "rejects",
-    "partitions",
-    "priors",
-    "learned",
-    "measures",
-    "open_ids",
-    "open_ids_due",
-    "join_ads",
-    "history",
-    "workers",
-    "replicas",
-    "hold",
-    "lease",
-)
+KEYS = {
+    "meta": Key(Scope.OWN),
+    "offsets": Key(Scope.SAME),
+    "pending": Key(Scope.TRANSIENT),
+    "ads": Key(Scope.OWN, AdField.ID, survives_reset=True),
+    "campaigns": Key(Scope.TRANSIENT),
+    "totals": Key(Scope.OWN),
+    "rejects": Key(Scope.OWN),
+    "partitions": Key(Scope.SAME),
+    "priors": Key(Scope.OWN),
+    "learned": Key(Scope.OWN),
+    "measures": Key(Scope.OWN, AdField.MEASURE_AND_ID),
+    "open_ids": Key(Scope.OWN),
+    "open_ids_due": Key(Scope.TRANSIENT),
+    "join_ads": Key(Scope.OWN, AdField.REFERENCE, survives_reset=True),
+    "history": Key(Scope.HOME),
+    "workers": Key(Scope.TRANSIENT),
+    "replicas": Key(Scope.TRANSIENT),
+    "hold": Key(Scope.TRANSIENT),
+    "lease": Key(Scope.TRANSIENT),
+}
 
 
 @dataclass(frozen=True)
 class Shard:
+    """A part of a store whose keys share one slot of a Redis Cluster, so that one script can change them together."""
+
     prefix: str
     number: int
 
     def key(self, name: str) -> str:
         return f"{self.prefix}:{{{self.number}}}:{name}"
 
-    def keys(self) -> list[str]:
-        return [self.key(name) for name in KEY_NAMES]
+    def all_keys(self) -> list[str]:
+        return [self.key(name) for name in KEYS]
 
 
 def shard_numbers(ad_ids: list[str], shards: int) -> Ints:
-    """CRC-32 of the id in UTF-8, modulo the number of shards."""
+    """Each ad's shard: the CRC-32 of its id in UTF-8, modulo the number of shards."""
     if shards == 1:
         return np.zeros(len(ad_ids), dtype=np.intp)
-    return np.fromiter(map(zlib.crc32, map(str.encode, ad_ids)), np.int64, len(ad_ids)) % shards
+    checksums = np.fromiter(map(zlib.crc32, map(str.encode, ad_ids)), np.int64, len(ad_ids))
+    return checksums % shards
 
 
 def ad_reference(ad_id: str) -> bytes:
@@ -64,26 +108,6 @@ def ad_reference(ad_id: str) -> bytes:
     return zlib.crc32(encoded).to_bytes(4, "little") + blake2b(encoded, digest_size=4).digest()
 
 
-class CountsBuilder:
-    """Unpacks ad records page by page, so the raw replies never pile up."""
-
-    def __init__(self) -> None:
-        self._ids: list[str] = []
-        self._numbers = bytearray()
-        self._campaign = bytearray()
-        self._campaigns: dict[bytes, int] = {}
-
-    def add(self, ids: list[str], records: list[bytes]) -> None:
-        names = list(map(itemgetter(slice(RECORD_BYTES, None)), records))
-        self._campaigns.update(zip(set(names) - self._campaigns.keys(), count(len(self._campaigns))))
-        self._ids += ids
-        self._numbers += b"".join(map(itemgetter(slice(RECORD_BYTES)), records))
-        self._campaign += np.fromiter(map(self._campaigns.__getitem__, names), np.int32, len(names)).tobytes()
-
-    def build(self) -> AdCounts:
-        return AdCounts(
-            objects(self._ids),
-            np.frombuffer(self._campaign, np.int32),
-            [name.decode() for name in self._campaigns],
-            np.frombuffer(self._numbers, "<f8").reshape(-1, WIDTH),
-        )
+def shard_of_reference(reference: bytes, shards: int) -> int:
+    """The same as `shard_numbers` gives for the ad's id."""
+    return int.from_bytes(reference[:4], "little") % shards

@@ -33,6 +33,7 @@ def _all_members(store: Store, role: Role) -> dict[str, MemberReport]:
 
 
 def live_members(store: Store, role: Role, now_ms: float) -> dict[str, MemberReport]:
+    """Those heard from in the last 15 seconds, by name."""
     return {name: each for name, each in _all_members(store, role).items() if now_ms - each.at_ms < _SILENT_MS}
 
 
@@ -45,6 +46,7 @@ def refuse_upgrade_under_old_workers(store: Store | None) -> None:
 
 
 def report_member(store: Store, role: Role, name: str, report: MemberReport) -> None:
+    """Also clears away the reports of processes that died long ago."""
     now_ms = store.now_ms()
     for other, each in _all_members(store, role).items():
         if now_ms - each.at_ms > _FORGOTTEN_MS:
@@ -54,4 +56,5 @@ def report_member(store: Store, role: Role, name: str, report: MemberReport) -> 
 
 
 def sign_off(store: Store, role: Role, name: str) -> None:
+    """Called by a process that is stopping, so that it is not missed for a while."""
     store.client.hdel(store.home.key(role), name)

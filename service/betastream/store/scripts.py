@@ -1,4 +1,4 @@
-"""The Lua scripts, each joined from the files in lua/."""
+"""The Lua scripts. Each is joined from files in lua/, after the keys and the formats that Python defines."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,37 +8,47 @@ from typing import Any
 
 import redis
 
-from betastream.counts.record import HALF_LIVES_MS
-from betastream.store import sightings
-from betastream.store.keys import FORMAT, KEY_NAMES, RECORD_BYTES, Shard
+from betastream.store import byte_formats, sightings
+from betastream.store.keys import FORMAT, KEYS, Shard
 
-_CONSTANTS = {"FORMAT": FORMAT, "RECORD_BYTES": RECORD_BYTES} | sightings.LUA_CONSTANTS
+_CONSTANTS = {"FORMAT": FORMAT, **byte_formats.LUA_CONSTANTS, **sightings.LUA_CONSTANTS}
+_PER_AD_KEYS = [
+    f"{{key = {name.upper()}, field = '{key.ad_field.name}', survives_reset = {str(key.survives_reset).lower()}}}"
+    for name, key in KEYS.items()
+    if key.ad_field
+]
 
 
 @dataclass(frozen=True)
 class Script:
+    """A script that works on one shard."""
+
     parts: tuple[str, ...]
+    """The names of its files, each after those that it needs."""
     flags: str = ""
     further_keys: tuple[str, ...] = ()
 
     @cached_property
     def source(self) -> str:
+        key_names = [name.upper() for name in (*KEYS, *self.further_keys)]
         # With the #!lua line, Redis refuses a writing script before it starts if memory is full or it is a replica.
         header = [
             f"#!lua flags={self.flags}" if self.flags else "#!lua",
-            f"local {', '.join(name.upper() for name in KEY_NAMES + self.further_keys)} = unpack(KEYS)",
-            f"local H1, H2, H3 = {', '.join(map(str, HALF_LIVES_MS))}",
+            f"local {', '.join(key_names)} = unpack(KEYS)",
+            f"local PER_AD_KEYS = {{{', '.join(_PER_AD_KEYS)}}}",
             *(f"local {name} = {value!r}" for name, value in _CONSTANTS.items()),
         ]
         folder = files(__package__) / "lua"
-        return "\n".join(header + [(folder / f"{part}.lua").read_text(encoding="utf-8") for part in self.parts])
+        bodies = [(folder / f"{part}.lua").read_text(encoding="utf-8") for part in self.parts]
+        return "\n".join(header + bodies)
 
     @cached_property
     def digest(self) -> str:
         return sha1(self.source.encode(), usedforsecurity=False).hexdigest()
 
     def run(self, client: redis.Redis, shard: Shard, *arguments: Any) -> Any:
-        keys = [*shard.keys(), *map(shard.key, self.further_keys)]
+        """Sends the source only if Redis does not know it, as after a restart."""
+        keys = [*shard.all_keys(), *map(shard.key, self.further_keys)]
         try:
             return client.evalsha(self.digest, len(keys), *keys, *arguments)
         except redis.exceptions.NoScriptError:

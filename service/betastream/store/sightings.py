@@ -1,4 +1,4 @@
-"""How the join stores one event. The scripts get this format and these constants from here."""
+"""A sighting is one event as the join stores it. The scripts get this format and these constants from here."""
 
 from enum import IntEnum, IntFlag
 
@@ -15,7 +15,9 @@ _NUMBERS = {"time_ms": 6, "flags": 1, "outcome": 1, "window_seconds": 3, "weight
 SIGHTING_BYTES = AD_BYTES + sum(_NUMBERS.values())
 
 
-class Flag(IntFlag):
+class SightingFlag(IntFlag):
+    """What is known of an event, apart from its outcome."""
+
     CLICK = 1
     NAMELESS = 2
     """A click that named no ad. While it counts, its reference is that of its impression's ad."""
@@ -27,6 +29,8 @@ class Flag(IntFlag):
 
 
 class Outcome(IntEnum):
+    """The verdict on an event. docs/join.md explains each, and which of them count."""
+
     NEW = 0
     """A click that is neither counted nor tallied yet. Never stored."""
     COUNTED = 1
@@ -43,7 +47,7 @@ LUA_CONSTANTS: dict[str, int | str] = {
     "SIGHTING_BYTES": SIGHTING_BYTES,
     "MOST_WEIGHT": 256 ** _NUMBERS["weight"] - 1,
     "MOST_EVENTS": 256 ** _NUMBERS["events"] - 1,
-    **{name: int(member) for kind in (Flag, Outcome) for name, member in kind.__members__.items()},
+    **{name: int(member) for kind in (SightingFlag, Outcome) for name, member in kind.__members__.items()},
 }
 
 

@@ -11,21 +11,26 @@ from betastream.runtime.errors import UserError
 from betastream.settings import Settings
 from betastream.store import scripts
 from betastream.store.connection import refuse_eviction
-from betastream.store.keys import FORMAT, IMPORTING, Shard
+from betastream.store.keys import FORMAT, IMPORTING, MOST_SHARDS, Shard
 from betastream.store.upgrade import upgrade_shard
 
 
 @dataclass(frozen=True)
 class Store:
+    """All the keys under one prefix in Redis. Get one from `find`, `existing` or `open`."""
+
     client: redis.Redis
     id: str
     shards: tuple[Shard, ...]
 
     @classmethod
     def find(cls, client: redis.Redis, settings: Settings) -> Self | None:
-        """The store under the configured prefix, if there is one. Writes nothing."""
+        """The store under the configured prefix, if there is one. Writes nothing.
+
+        Raises UserError if its format is too new, or if its shards or measures contradict the settings.
+        """
         prefix, wanted = settings.store.prefix, settings.store.shards
-        meta = text_hash(client, Shard(prefix, 0).key("meta"))
+        meta = _text_hash(client, Shard(prefix, 0).key("meta"))
         if "id" not in meta:
             return None
         if int(meta["format"]) > FORMAT:
@@ -43,7 +48,9 @@ class Store:
 
     @classmethod
     def existing(cls, client: redis.Redis, settings: Settings) -> Self:
-        if (store := cls.find(client, settings)) is None:
+        """As `find`, but raises UserError if there is none."""
+        store = cls.find(client, settings)
+        if store is None:
             raise UserError(f"Redis holds no store under the prefix {settings.store.prefix!r}")
         return store
 
@@ -58,15 +65,9 @@ class Store:
     def open(cls, client: redis.Redis, settings: Settings) -> Self:
         """For writers. Creates the store, or any shard of it that Redis has lost."""
         refuse_eviction(client)
-        prefix = settings.store.prefix
-        if (store := cls.find(client, settings)) is None:
-            if client.get(Shard(prefix, 0).key("hold")) == IMPORTING:
-                raise UserError("an import into this prefix is under way; if it was interrupted, run it again")
-            # One cluster node may have lost shard 0 while the others kept theirs.
-            others = (text_hash(client, Shard(prefix, number).key("meta")) for number in range(1, 256))
-            fresh = {"id": secrets.token_hex(8), "shards": str(settings.store.shards or 1)}
-            survivor = next((meta for meta in others if "id" in meta), fresh)
-            _create(client, Shard(prefix, 0), survivor["id"], int(survivor["shards"]))
+        store = cls.find(client, settings)
+        if store is None:
+            _create_home(client, settings)
             store = cls.existing(client, settings)
         for shard in store.shards[1:]:
             _create(client, shard, store.id, len(store.shards))
@@ -81,7 +82,8 @@ class Store:
         return self.shards[0]
 
     def read(self, shard: Shard, name: str) -> dict[str, str]:
-        return text_hash(self.client, shard.key(name))
+        """A small hash, as text."""
+        return _text_hash(self.client, shard.key(name))
 
     def scan(self, shard: Shard, name: str) -> Iterator[dict[bytes, bytes]]:
         """A large hash, page by page. Redis may repeat a field on a later page."""
@@ -97,9 +99,22 @@ class Store:
         return int(seconds) * 1e3 + int(microseconds) / 1e3
 
 
-def text_hash(client: redis.Redis, key: str) -> dict[str, str]:
+def _text_hash(client: redis.Redis, key: str) -> dict[str, str]:
     fields: Any = client.hgetall(key)
     return {field.decode(): value.decode() for field, value in fields.items()}
+
+
+def _create_home(client: redis.Redis, settings: Settings) -> None:
+    home, *others = (Shard(settings.store.prefix, number) for number in range(MOST_SHARDS))
+    if client.get(home.key("hold")) == IMPORTING:
+        raise UserError("an import into this prefix is under way; if it was interrupted, run it again")
+    # One cluster node may have lost shard 0 while the others kept theirs.
+    for shard in others:
+        meta = _text_hash(client, shard.key("meta"))
+        if "id" in meta:
+            _create(client, home, meta["id"], int(meta["shards"]))
+            return
+    _create(client, home, secrets.token_hex(8), settings.store.shards or 1)
 
 
 def _create(client: redis.Redis, shard: Shard, store_id: str, shards: int) -> None:

@@ -14,9 +14,9 @@ import redis
 from betastream.runtime.errors import UserError
 from betastream.settings import Join, Settings
 from betastream.store import scripts
-from betastream.store.encoding import StepWriter
+from betastream.store.encoding import StepEncoder
 from betastream.store.keys import Shard
-from betastream.store.sightings import AD_BYTES, NO_AD_REFERENCE, Flag, Outcome, pack_sightings
+from betastream.store.sightings import AD_BYTES, NO_AD_REFERENCE, Outcome, SightingFlag, pack_sightings
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ _OLD_ROW_BYTES = 26
 _LONGEST_WINDOW_SECONDS = 30 * 86_400
 
 
-class _Run(NamedTuple):
+class _OldRun(NamedTuple):
     """Format 1 kept an event and its copies as one: their first and last time."""
 
     ad: bytes
@@ -37,7 +37,7 @@ class _Run(NamedTuple):
     first_ms: int
     last_ms: int
 
-    def gap_ms(self, other: "_Run") -> int:
+    def gap_ms(self, other: "_OldRun") -> int:
         return max(self.first_ms - other.last_ms, other.first_ms - self.last_ms, 0)
 
 
@@ -56,24 +56,26 @@ class _Sighting(NamedTuple):
 
 
 class UpgradedEntry(NamedTuple):
+    """An open id's entry in format 2, and what must be added to the tallies for it."""
+
     entry: bytes
     orphans: int
     """Format 1 tallied these, and the second clicks on one impression, only when their id expired."""
     repeated_clicks: int
 
 
-def _runs(entry: bytes) -> list[_Run]:
+def _runs(entry: bytes) -> list[_OldRun]:
     runs = []
     while entry:
         head = int.from_bytes(entry[:6], "little")
         size = 20 if head & _HAS_SPAN else 14
         first_ms, span_ms = head >> 3, int.from_bytes(entry[14:size], "little")
-        runs.append(_Run(entry[6:14], bool(head & _IS_CLICK), first_ms, first_ms + span_ms))
+        runs.append(_OldRun(entry[6:14], bool(head & _IS_CLICK), first_ms, first_ms + span_ms))
         entry = entry[size:]
     return sorted(runs, key=lambda run: run.first_ms)
 
 
-def _verdicts(runs: list[_Run], window_ms: int) -> list[_Verdict]:
+def _verdicts(runs: list[_OldRun], window_ms: int) -> list[_Verdict]:
     """What format 1 had counted each run as.
 
     The store does not say what its window was. A click beyond the one given is still taken for counted if its id has
@@ -97,11 +99,12 @@ def _verdicts(runs: list[_Run], window_ms: int) -> list[_Verdict]:
     return verdicts
 
 
-def _flags(run: _Run) -> int:
+def _flags(run: _OldRun) -> int:
     """Format 1 counted no click without its impression."""
     if not run.is_click:
         return 0
-    return Flag.CLICK + Flag.NEEDS_IMPRESSION + Flag.NAMELESS * (run.ad == NO_AD_REFERENCE)
+    flags = SightingFlag.CLICK | SightingFlag.NEEDS_IMPRESSION
+    return flags | SightingFlag.NAMELESS if run.ad == NO_AD_REFERENCE else flags
 
 
 def _packed(sightings: list[_Sighting]) -> Any:
@@ -121,7 +124,9 @@ def upgraded_entries(old_entries: list[bytes], join: Join) -> list[UpgradedEntry
         for run, (outcome, ad, window_ms) in zip(runs, verdicts, strict=True):
             sightings.append(_Sighting(ad, run.first_ms, _flags(run), outcome, window_ms))
             if run.last_ms > run.first_ms:
-                sightings.append(_Sighting(run.ad, run.last_ms, _flags(run) + Flag.COPY, Outcome.DUPLICATE, window_ms))
+                sightings.append(
+                    _Sighting(run.ad, run.last_ms, _flags(run) + SightingFlag.COPY, Outcome.DUPLICATE, window_ms)
+                )
         outcomes = [verdict.outcome for verdict in verdicts]
         summaries.append((start, len(sightings), outcomes.count(Outcome.ORPHAN), outcomes.count(Outcome.DUPLICATE)))
     rows = _packed(sightings) if sightings else np.zeros(0, np.uint8)
@@ -133,7 +138,7 @@ def forgotten_ms(horizon: Any, join: Join) -> int:
     return max(int(horizon or 0) - join.window_ms, 0)
 
 
-def _upgraded_step(packed_header: bytes, rest: bytes, writer: StepWriter, join: Join) -> bytes:
+def _upgraded_step(packed_header: bytes, rest: bytes, encoder: StepEncoder, join: Join) -> bytes:
     header = msgspec.msgpack.decode(packed_header)
     del header["join"]
     kind, stated_limits = header.pop("kind"), header.pop("limits")
@@ -152,8 +157,8 @@ def _upgraded_step(packed_header: bytes, rest: bytes, writer: StepWriter, join: 
         rest = rest[:rows_at] + np.hstack([rows[:, :12], _packed(sightings)]).tobytes()
         header["lone_impressions"] = []
     # The process that upgrades may have been started without the workers' limits on ads and campaigns.
-    header["limits"] = writer.limits | {name: stated_limits[name] for name in ("ads", "campaigns")}
-    return writer.header(kind, **header) + rest
+    header["limits"] = encoder.limits | {name: stated_limits[name] for name in ("ads", "campaigns")}
+    return encoder.header(kind, **header) + rest
 
 
 def upgrade_shard(client: redis.Redis, shard: Shard, settings: Settings, shards: int) -> None:
@@ -171,9 +176,9 @@ def upgrade_shard(client: redis.Redis, shard: Shard, settings: Settings, shards:
         arguments = [part for digest, entry in zip(page, entries, strict=True) for part in (digest, *entry)]
         _UPGRADE.run(client, shard, "move_ids", join.slot_ms, *arguments)
 
-    writer = StepWriter(settings, shards)
+    encoder = StepEncoder(settings, shards)
     steps = [
-        _upgraded_step(header, rest, writer, join) for header, rest in _UPGRADE.run(client, shard, "read_queue") or ()
+        _upgraded_step(header, rest, encoder, join) for header, rest in _UPGRADE.run(client, shard, "read_queue") or ()
     ]
     horizon = client.hget(shard.key("meta"), "horizon")
     _UPGRADE.run(client, shard, "finish", forgotten_ms(horizon, join), *steps)

@@ -16,13 +16,17 @@ _TIMEOUT_SECONDS = 4
 
 
 class Topic(NamedTuple):
+    """A topic that exists. Its id changes when it is deleted and created again."""
+
     id: str
     partitions: int
 
 
 def client_config(settings: Settings) -> dict[str, Any]:
+    """The settings as any librdkafka client takes them."""
     kafka = settings.kafka
-    protocol = ("SASL_" if kafka.sasl_mechanism else "") + ("SSL" if kafka.uses_tls else "PLAINTEXT")
+    transport = "SSL" if kafka.uses_tls else "PLAINTEXT"
+    protocol = f"SASL_{transport}" if kafka.sasl_mechanism else transport
     optional = {
         "ssl.ca.location": kafka.ca_file,
         "ssl.certificate.location": kafka.cert_file,
@@ -42,7 +46,7 @@ def client_config(settings: Settings) -> dict[str, Any]:
     }
 
 
-class Cluster:
+class KafkaAdmin:
     """Each question raises KafkaUnavailable if no answer comes within a few seconds."""
 
     def __init__(self, settings: Settings) -> None:
@@ -81,6 +85,7 @@ class Cluster:
         return topics
 
     def starts(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
+        """The earliest offsets that Kafka still holds."""
         return _all_known(self._offsets(partitions, OffsetSpec.earliest()))  # type: ignore[no-untyped-call]
 
     def ends(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
@@ -132,4 +137,5 @@ def _all_known(offsets: dict[Partition, int]) -> dict[Partition, int]:
 
 
 def partitions_of(topics: dict[str, Topic]) -> list[Partition]:
+    """Every partition of those topics."""
     return [Partition(name, number) for name, topic in topics.items() for number in range(topic.partitions)]

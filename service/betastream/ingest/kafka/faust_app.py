@@ -7,7 +7,9 @@ no position inside the client that could disagree with the store.
 """
 
 import asyncio
+import math
 import ssl
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -16,11 +18,10 @@ from typing import Any
 
 import aiokafka
 import faust
-from aiokafka import codec, errors
+from aiokafka import errors
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.metadata import MetadataRequest
-from aiokafka.record.memory_records import MemoryRecords
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 from mode.threads import WorkerThread
@@ -34,16 +35,7 @@ aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_crea
 
 _READ_COMMITTED = 1
 _STOP_SECONDS = 2
-_CODECS = {1: codec.gzip_decode, 2: codec.snappy_decode, 3: codec.lz4_decode, 4: codec.zstd_decode}
-
-
-def decompressed(codec_number: int, body: memoryview) -> Any:
-    return _CODECS[codec_number](bytes(body)) if codec_number else body
-
-
-def each_record(batch: memoryview) -> list[Any]:
-    """The plain way to read a batch: an object with offset, timestamp and value for each record."""
-    return list(MemoryRecords(bytes(batch)).next_batch())
+_PUBLISH_SECONDS = 3
 
 
 class _Daemon(WorkerThread):
@@ -85,11 +77,12 @@ class _Thread(driver.AIOKafkaConsumerThread):
             await self._ensure_consumer()._fetcher.close()
 
 
-class BatchConsumer(driver.Consumer):
-    """The methods without `async` may be called from any thread."""
+class GroupMember(driver.Consumer):
+    """This worker in its consumer group. The methods without `async` may be called from any thread."""
 
     assigned: frozenset[Partition] | None = None
     """None until the group has first given this worker its share."""
+    _published_at = -math.inf
 
     def _new_consumer_thread(self) -> _Thread:
         return _Thread(self, loop=self.loop, beacon=self.beacon)
@@ -129,7 +122,10 @@ class BatchConsumer(driver.Consumer):
     def fetch(
         self, leader: int, wanted: dict[Partition, tuple[int, int]], total_bytes: int, wait_ms: int
     ) -> Future[dict[Partition, Fetched]]:
-        """Committed records, by each partition's offset and most bytes. One that has just moved broker is left out."""
+        """Starts a fetch of committed records, and does not wait. `wanted` has each partition's offset and most bytes.
+
+        A partition that has just moved to another broker is left out of the reply. The future raises KafkaUnavailable.
+        """
         topics: dict[str, list[tuple[int, int, int]]] = {}
         for partition, (offset, partition_bytes) in wanted.items():
             topics.setdefault(partition.topic, []).append((partition.number, offset, partition_bytes))
@@ -144,10 +140,10 @@ class BatchConsumer(driver.Consumer):
                 for number, code, high_watermark, stable_offset, *rest in partitions:
                     error = errors.for_code(code)
                     if error is errors.NoError:
+                        # From version 11 on, a preferred replica stands between these two fields.
                         aborted = rest[-3 if response.API_VERSION >= 11 else -2] or ()
-                        fetched[Partition(topic, number)] = Fetched(
-                            committed_batches(rest[-1] or b"", aborted), high_watermark, stable_offset
-                        )
+                        batches = committed_batches(rest[-1] or b"", aborted)
+                        fetched[Partition(topic, number)] = Fetched(batches, high_watermark, stable_offset)
                     elif error is errors.OffsetOutOfRangeError:
                         fetched[Partition(topic, number)] = Fetched(
                             [], high_watermark, stable_offset, out_of_range=True
@@ -161,11 +157,11 @@ class BatchConsumer(driver.Consumer):
             raise KafkaUnavailable(f"fetch from broker {leader}: {error}") from None
         return fetched
 
-    def publish_offsets(self, offsets: dict[Partition, int]) -> Future[None]:
-        """Only for tools that show a group's lag: these offsets are never read back."""
-        return self._submit(
-            self._publish({aiokafka.TopicPartition(*partition): at for partition, at in offsets.items()})
-        )
+    def publish_offsets(self, offsets: dict[Partition, int]) -> None:
+        """Sets the group's offsets in Kafka, every few seconds and without waiting. Only lag tools read them."""
+        if time.monotonic() - self._published_at > _PUBLISH_SECONDS:
+            self._published_at = time.monotonic()
+            self._submit(self._publish({aiokafka.TopicPartition(*each): offset for each, offset in offsets.items()}))
 
     async def _publish(self, offsets: dict[Any, int]) -> None:
         with suppress(errors.KafkaError):
@@ -177,8 +173,8 @@ class _App(faust.App):
         def server(self) -> list[Any]:
             return [self.app.consumer]
 
-    def _new_consumer(self) -> BatchConsumer:
-        return BatchConsumer(
+    def _new_consumer(self) -> GroupMember:
+        return GroupMember(
             self.transport,
             callback=self.topics.on_message,
             on_partitions_revoked=self._on_partitions_revoked,
@@ -213,8 +209,8 @@ def _credentials(kafka: Kafka) -> Any:
     return faust.SSLCredentials(context) if context else None
 
 
-def consume(settings: Settings, group: str, work: Callable[[BatchConsumer], None]) -> None:
-    """Join `group`, run `work` in a thread of its own, and leave the group when it returns."""
+def run_in_group(settings: Settings, group: str, work: Callable[[GroupMember], None]) -> None:
+    """Joins `group`, runs `work` in a thread of its own, and leaves when that returns. Raises KafkaUnavailable."""
 
     async def main() -> None:
         session = settings.kafka.session_timeout_seconds

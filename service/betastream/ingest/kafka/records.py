@@ -1,11 +1,14 @@
 """What Kafka hands over, in terms that need no client library."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from betastream.events.decode.packed import Packed
 from betastream.stats.arrays import Ints
+
+Clock = Callable[[], float]
+"""Gives seconds that only go forward, as time.monotonic does. Tests pass one that they can move."""
 
 
 class KafkaUnavailable(Exception):
@@ -13,6 +16,8 @@ class KafkaUnavailable(Exception):
 
 
 class Partition(NamedTuple):
+    """One partition of one topic."""
+
     topic: str
     number: int
 
@@ -34,7 +39,7 @@ class Records(NamedTuple):
 
 
 class RecordBatch(NamedTuple):
-    """Records as one producer request wrote them."""
+    """Records as one producer request wrote them, perhaps compressed."""
 
     data: memoryview
     """Empty for a transaction marker or an aborted batch."""
@@ -43,9 +48,11 @@ class RecordBatch(NamedTuple):
 
 @dataclass
 class Fetched:
+    """One partition's part of the reply to a fetch."""
+
     batches: list[RecordBatch]
     high_watermark: int
-    """Just past the last record."""
+    """Kafka's name for the offset just past the last record. It has nothing to do with event time."""
     last_stable_offset: int
     """Where the earliest open transaction begins, or else the high watermark."""
     out_of_range: bool = False

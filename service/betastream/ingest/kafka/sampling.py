@@ -16,18 +16,20 @@ from betastream.settings import Settings
 _PATIENCE_SECONDS = 10
 
 
-class Sample(NamedTuple):
+class TopicSample(NamedTuple):
+    """Some records, and how the mapping reads them."""
+
     messages: list[Any]
     """confluent-kafka's, by partition and offset."""
     events: Events
 
 
-def read_sample(settings: Settings, decoder: Decoder, offsets: dict[Partition, range]) -> Sample:
+def read_sample(settings: Settings, decoder: Decoder, offsets: dict[Partition, range]) -> TopicSample:
     """The committed records at those offsets. Raises KafkaUnavailable or SchemaUnavailable."""
     messages = _read_messages(settings, offsets)
     raw = RawEvents(decoder.rules)
     decoder.read([message.value() for message in messages], 0, raw)
-    return Sample(messages, raw.interpret(np.array([float(message.timestamp()[1]) for message in messages])))
+    return TopicSample(messages, raw.interpret(np.array([float(message.timestamp()[1]) for message in messages])))
 
 
 def _read_messages(settings: Settings, offsets: dict[Partition, range]) -> list[Any]:

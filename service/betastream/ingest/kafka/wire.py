@@ -13,13 +13,17 @@ from betastream.stats.arrays import Ints
 
 _LENGTH = struct.Struct(">8xi")
 _HEADER = struct.Struct(">q8xbIhiqqq6xi")
+_MAGIC_AT = 16
 _CHECKED_FROM = 21
+# Bits of a batch's attributes.
 _CODEC, _APPEND_TIME, _TRANSACTIONAL, _CONTROL = 7, 8, 16, 32
 # A marker's record has five one-byte fields before its key, which is a version and then 0 for abort.
 _MARKER_TYPE = slice(_HEADER.size + 7, _HEADER.size + 9)
 
 
-class Header(NamedTuple):
+class BatchHeader(NamedTuple):
+    """The fields of a record batch's header that matter here, by their names in Kafka's protocol."""
+
     base_offset: int
     magic: int
     crc: int
@@ -35,15 +39,18 @@ class Header(NamedTuple):
         return self.attributes & _CODEC
 
 
-def split(data: memoryview) -> tuple[Header, memoryview]:
+def split(data: memoryview) -> tuple[BatchHeader, memoryview]:
     """A batch's header, and its records, which may be compressed."""
-    return Header(*_HEADER.unpack_from(data)), data[_HEADER.size :]
+    return BatchHeader(*_HEADER.unpack_from(data)), data[_HEADER.size :]
 
 
 def _whole_batches(data: memoryview) -> Iterator[memoryview]:
     """A fetch may end in the middle of a batch."""
-    while len(data) >= _LENGTH.size and len(data) >= (size := _LENGTH.size + _LENGTH.unpack_from(data)[0]):
-        if size < _HEADER.size or data[16] != 2:
+    while len(data) >= _LENGTH.size:
+        size = _LENGTH.size + _LENGTH.unpack_from(data)[0]
+        if len(data) < size:
+            return
+        if size < _HEADER.size or data[_MAGIC_AT] != 2:
             raise KafkaUnavailable("a record batch is damaged, or in the format from before Kafka 0.11")
         yield data[:size]
         data = data[size:]
@@ -62,7 +69,8 @@ def committed_batches(fetched: bytes, aborted: Iterable[tuple[int, int]]) -> lis
         while upcoming and upcoming[-1][1] < next_offset:
             aborting.add(upcoming.pop()[0])
         is_marker = header.attributes & _CONTROL
-        hidden = is_marker or not body or (header.attributes & _TRANSACTIONAL and header.producer_id in aborting)
+        is_aborted = header.attributes & _TRANSACTIONAL and header.producer_id in aborting
+        hidden = is_marker or is_aborted or not body
         if is_marker and bytes(data[_MARKER_TYPE]) == b"\0\0":
             aborting.discard(header.producer_id)
         batches.append(RecordBatch(data[:0] if hidden else data, next_offset))
@@ -84,28 +92,40 @@ def _varints(data: Any, at: Ints) -> Any:
     return (value >> 1) ^ -(value & 1)
 
 
-def packed_records(headers: list[Header], bodies: list[Any]) -> Records | None:
+def packed_records(headers: list[BatchHeader], bodies: list[Any]) -> Records | None:
     """The records of uncompressed bodies, all at once; None unless each value ends in } and has no headers after it.
 
     Where a record starts depends on the one before it. So the ends are guessed, and every length then proves the guess.
     """
     joined = b"".join([*bodies, PADDING])
-    data, counts = np.frombuffer(joined, np.uint8), [header.records for header in headers]
+    data = np.frombuffer(joined, np.uint8)
+    counts = [header.records for header in headers]
+
+    # A value is guessed to end at a } that is followed by a 0, which is the record's number of headers.
     ends = np.flatnonzero(data == ord("}")) + 1
     ends = ends[data[ends] == 0]
     if not 0 < len(ends) == sum(counts) or ends[-1] + 1 + len(PADDING) != len(data):
         return None
+
+    # A record is its length, a byte of attributes, its time and offset as deltas, its key, and its value.
     at = np.append(0, ends[:-1] + 1)
-    if (_varints(data, at) + at != ends + 1).any():
+    record_bytes = _varints(data, at)
+    if (at + record_bytes != ends + 1).any():
         return None
     at += 1
-    time_deltas, offset_deltas = _varints(data, at), _varints(data, at)
+    time_deltas = _varints(data, at)
+    offset_deltas = _varints(data, at)
     key_bytes = _varints(data, at)
     at += np.maximum(key_bytes, 0)
-    if (at >= ends).any() or (_varints(data, at) + at != ends).any():
+    if (at >= ends).any():
         return None
-    stamped = [bool(header.attributes & _APPEND_TIME) for header in headers]
-    bases = [header.max_time_ms if own else header.base_time_ms for header, own in zip(headers, stamped, strict=True)]
-    times = np.repeat(bases, counts) + time_deltas * ~np.repeat(stamped, counts)
+    value_bytes = _varints(data, at)
+    if (at + value_bytes != ends).any():
+        return None
+
+    # Where the broker stamps the records, they all have the batch's greatest time.
+    broker_stamped = [bool(header.attributes & _APPEND_TIME) for header in headers]
+    base_times = [header.max_time_ms if header.attributes & _APPEND_TIME else header.base_time_ms for header in headers]
+    times = np.repeat(base_times, counts) + np.where(np.repeat(broker_stamped, counts), 0, time_deltas)
     offsets = np.repeat([header.base_offset for header in headers], counts) + offset_deltas
     return Records(Packed(joined, at.astype(np.uint32), ends.astype(np.uint32)), offsets, times, len(joined))

@@ -1,14 +1,13 @@
--- Adds folded counts to the ads' records.
+-- Adds changes to the ads' records. counts/merge.py does the same in Python.
+-- Needs tally.lua, and from counts/record.py the format RECORD, whose FIELDS give the order of the numbers below.
 
--- impressions, clicks, first, last, campaign time, three recent impressions, three recent clicks
-local RECORD = '<ddddddddddd'
 local NAMED_RECORD = RECORD .. 'c0'
 -- A change is a record followed by its campaign's index, from 0, and its number of events.
-local CHANGE, CHANGE_BYTES = '<ddddddddddddd', RECORD_BYTES + 16
+local CHANGE, CHANGE_BYTES = RECORD .. 'dd', RECORD_BYTES + 16
 -- Lua's unpack takes fewer than 8,000 values, and each ad needs two.
 local MOST_ADS_AT_ONCE = 3000
 
--- The change that adds one event's impressions and clicks, or takes them back if they are negative.
+-- The change that adds one event's `n` impressions and `k` clicks, or takes them back if they are negative.
 local function pack_correction(time, n, k)
   return struct.pack(CHANGE, n, k, time, time, 0, n, n, n, k, k, k, 0, 0)
 end
@@ -23,9 +22,10 @@ local function bytewise_after(one, other)
   return false
 end
 
--- The campaigns among `names` for which there is no room.
+-- Adds new campaigns while there is room. Returns the set of those among `names` that found none.
 local function admit_campaigns(names, limits)
-  local refused, known = {}, redis.call('SMISMEMBER', CAMPAIGNS, unpack(names))
+  local refused = {}
+  local known = redis.call('SMISMEMBER', CAMPAIGNS, unpack(names))
   for i, name in ipairs(names) do
     if known[i] == 0 and name ~= '' then
       if redis.call('SCARD', CAMPAIGNS) < limits.campaigns then
@@ -40,66 +40,86 @@ end
 
 -- `changes` holds one change for each of `ids`, from byte `at`. Only corrections may repeat an id.
 -- Returns the set of ids that there was no room for.
+--
+-- This loop is most of Redis's work, so it keeps each number in a local: n is impressions and k is clicks, and
+-- n1 to n3 and k1 to k3 are their recent counts at each half-life.
 local function add_counts(ids, campaigns, changes, at, step)
   local read, write, sub, max = struct.unpack, struct.pack, string.sub, math.max
-  local limits, turned_away = step.limits, {}
-  local refused = admit_campaigns(campaigns, limits)
+  local limits = step.limits
+  local refused_campaigns = admit_campaigns(campaigns, limits)
   local room = limits.ads - redis.call('HLEN', ADS)
   local records = redis.call('HMGET', ADS, unpack(ids))
-  local updates, count, impressions, clicks = {}, 0, 0, 0
-  local corrected = {}
+  -- `updates` holds ids and records in turn, and `corrected` says where a corrected ad's record stands in it.
+  local updates, size, corrected, turned_away = {}, 0, {}, {}
+  local added_impressions, added_clicks = 0, 0
 
   for i = 1, #ids do
-    local n, k, first, last, named, n1, n2, n3, k1, k2, k3, index, events = read(CHANGE, changes, at)
-    local place = events == 0 and corrected[ids[i]]
-    local campaign, old = campaigns[index + 1], place and updates[place] or records[i]
+    local n, k, first, last, campaign_time, n1, n2, n3, k1, k2, k3, campaign_index, events = read(CHANGE, changes, at)
     at = at + CHANGE_BYTES
+    local id, campaign = ids[i], campaigns[campaign_index + 1]
+    local is_correction = events == 0
+    local place = is_correction and corrected[id]
+    local old = place and updates[place] or records[i]
+
     if not old and room <= 0 then
-      refuse('too_many_ads', events, ids[i], limits)
-      turned_away[ids[i]] = true
+      refuse('too_many_ads', events, id, limits)
+      turned_away[id] = true
     else
-      if refused[campaign] then
+      if refused_campaigns[campaign] then
         refuse('too_many_campaigns', events, campaign, limits)
-        campaign, named = '', 0
+        campaign, campaign_time = '', 0
       end
-      impressions, clicks = impressions + n, clicks + k
+      added_impressions = added_impressions + n
+      added_clicks = added_clicks + k
+
       if old then
-        local N, K, FIRST, LAST, NAMED, N1, N2, N3, K1, K2, K3 = read(RECORD, old)
-        n, k = n + N, k + K
-        if first == 0 or (FIRST > 0 and FIRST < first) then first = FIRST end
-        -- The side with the older last event decays to the newer, so the order of arrival does not matter.
-        local age = last - LAST
+        local old_n, old_k, old_first, old_last, old_campaign_time, old_n1, old_n2, old_n3, old_k1, old_k2, old_k3 =
+          read(RECORD, old)
+        n, k = n + old_n, k + old_k
+        if first == 0 or (old_first > 0 and old_first < first) then first = old_first end
+
+        -- The side with the earlier last event decays to the later, so the order of arrival does not matter.
+        local age = last - old_last
         if age < 0 then
-          last, age = LAST, -age
-          n1, n2, n3, k1, k2, k3, N1, N2, N3, K1, K2, K3 = N1, N2, N3, K1, K2, K3, n1, n2, n3, k1, k2, k3
+          last, age = old_last, -age
+          n1, n2, n3, old_n1, old_n2, old_n3 = old_n1, old_n2, old_n3, n1, n2, n3
+          k1, k2, k3, old_k1, old_k2, old_k3 = old_k1, old_k2, old_k3, k1, k2, k3
         end
-        local d1, d2, d3 = 0.5 ^ (age / H1), 0.5 ^ (age / H2), 0.5 ^ (age / H3)
-        n1, n2, n3, k1, k2, k3 = n1 + N1 * d1, n2 + N2 * d2, n3 + N3 * d3, k1 + K1 * d1, k2 + K2 * d2, k3 + K3 * d3
-        if campaign == '' or named <= NAMED then
-          local kept = sub(old, RECORD_BYTES + 1)
-          if named < NAMED or not bytewise_after(campaign, kept) then campaign, named = kept, NAMED end
+        local decay1, decay2, decay3 = 0.5 ^ (age / HALF_LIFE_1), 0.5 ^ (age / HALF_LIFE_2), 0.5 ^ (age / HALF_LIFE_3)
+        n1, n2, n3 = n1 + old_n1 * decay1, n2 + old_n2 * decay2, n3 + old_n3 * decay3
+        k1, k2, k3 = k1 + old_k1 * decay1, k2 + old_k2 * decay2, k3 + old_k3 * decay3
+
+        -- The campaign that was named last stays, and on a tie the greater name.
+        if campaign == '' or campaign_time <= old_campaign_time then
+          local old_campaign = sub(old, RECORD_BYTES + 1)
+          if campaign_time < old_campaign_time or not bytewise_after(campaign, old_campaign) then
+            campaign, campaign_time = old_campaign, old_campaign_time
+          end
         end
       else
         room = room - 1
       end
-      -- A change without events is the join's correction, which can take from an ad that was reset meanwhile.
-      if events == 0 then
-        if n < 0 then impressions, n = impressions - n, 0 end
-        if k < 0 then clicks, k = clicks - k, 0 end
-        n1, n2, n3, k1, k2, k3 = max(n1, 0), max(n2, 0), max(n3, 0), max(k1, 0), max(k2, 0), max(k3, 0)
+
+      -- A correction can take from an ad that was reset meanwhile.
+      if is_correction then
+        if n < 0 then added_impressions, n = added_impressions - n, 0 end
+        if k < 0 then added_clicks, k = added_clicks - k, 0 end
+        n1, n2, n3 = max(n1, 0), max(n2, 0), max(n3, 0)
+        k1, k2, k3 = max(k1, 0), max(k2, 0), max(k3, 0)
       end
+
       if not place then
-        updates[count + 1] = ids[i]
-        count = count + 2
-        place = count
-        if events == 0 then corrected[ids[i]] = place end
+        updates[size + 1] = id
+        size = size + 2
+        place = size
+        if is_correction then corrected[id] = place end
       end
-      updates[place] = write(NAMED_RECORD, n, k, first, last, named, n1, n2, n3, k1, k2, k3, campaign)
+      updates[place] = write(NAMED_RECORD, n, k, first, last, campaign_time, n1, n2, n3, k1, k2, k3, campaign)
     end
   end
 
-  if count > 0 then redis.call('HSET', ADS, unpack(updates)) end
-  tally('impressions', impressions)
-  tally('clicks', clicks)
+  if size > 0 then redis.call('HSET', ADS, unpack(updates)) end
+  tally('impressions', added_impressions)
+  tally('clicks', added_clicks)
   return turned_away
 end

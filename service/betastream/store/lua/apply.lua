@@ -3,7 +3,8 @@
 -- ARGV[1] names the store and, for each source, the offset expected and the next one. If all is as expected,
 -- the offsets move and the batch's steps (ARGV[2...]) join the shard's queue, together; otherwise nothing is written.
 -- Then queued steps are applied until enough work is done for one call, so a large batch never blocks readers for long.
--- Returns the number of steps still queued, or the name of what was not as expected.
+-- Returns the number of steps still queued, or the name of what was not as expected. store/writes.py calls it.
+-- Needs tally.lua, and for the kinds of step ads.lua, measures.lua, join.lua, erase.lua and progress.lua.
 
 -- Each takes the step's header, the whole step, and the position of the bytes that follow the header.
 local STEP_KINDS = {

@@ -1,20 +1,36 @@
--- Resets or removes ads. With `idle_before`, an ad that has had an event since then is spared.
+-- Resets or removes ads. Needs tally.lua, and from store/keys.py the list PER_AD_KEYS.
+
+local function measure_names()
+  local names = {}
+  for _, field in ipairs(redis.call('HKEYS', META)) do names[#names + 1] = field:match('^measure:(.*)') end
+  return names
+end
+
+-- The fields that an ad has in each kind of hash. The names are those of `AdField` in store/keys.py.
+local function fields_by_kind(id, reference, measures)
+  local of_measures = {}
+  for i, name in ipairs(measures) do of_measures[i] = name .. ':' .. id end
+  return {ID = {id}, MEASURE_AND_ID = of_measures, REFERENCE = {reference}}
+end
+
+-- The ads' references follow the header. With `keep`, an ad stays with its campaign and no counts.
+-- With `idle_before`, an ad that has had an event since then is spared.
 local function erase_ads(step, packed, at)
-  local references, measures = packed:sub(at), {}
-  for _, field in ipairs(redis.call('HKEYS', META)) do measures[#measures + 1] = field:match('^measure:(.*)') end
+  local measures = measure_names()
   for i, record in ipairs(redis.call('HMGET', ADS, unpack(step.ids))) do
-    if record then
-      local id, impressions, clicks, _, last = step.ids[i], struct.unpack(RECORD, record)
-      if not step.idle_before or last < step.idle_before then
-        tally('impressions', -impressions)
-        tally('clicks', -clicks)
-        for _, name in ipairs(measures) do redis.call('HDEL', MEASURES, name .. ':' .. id) end
-        if step.keep then
-          redis.call('HSET', ADS, id, string.rep('\0', RECORD_BYTES) .. record:sub(RECORD_BYTES + 1))
-        else
-          redis.call('HDEL', ADS, id)
-          redis.call('HDEL', JOIN_ADS, references:sub(8 * i - 7, 8 * i))
-        end
+    local reference
+    reference, at = struct.unpack('c8', packed, at)
+    local impressions, clicks, _, last = struct.unpack(RECORD, record or string.rep('\0', RECORD_BYTES))
+    if record and (not step.idle_before or last < step.idle_before) then
+      tally('impressions', -impressions)
+      tally('clicks', -clicks)
+      local fields = fields_by_kind(step.ids[i], reference, measures)
+      for _, hash in ipairs(PER_AD_KEYS) do
+        local own = fields[hash.field]
+        if #own > 0 and not (step.keep and hash.survives_reset) then redis.call('HDEL', hash.key, unpack(own)) end
+      end
+      if step.keep then
+        redis.call('HSET', ADS, step.ids[i], string.rep('\0', RECORD_BYTES) .. record:sub(RECORD_BYTES + 1))
       end
     end
   end

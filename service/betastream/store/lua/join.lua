@@ -1,4 +1,4 @@
--- Counts events that carry an impression id. store/steps.py describes the step.
+-- Counts events that carry an impression id. store/encoding.py describes the step.
 --
 -- Nearly every impression is new, so the worker has folded them all into the step's counts, and an impression whose id
 -- is unknown only needs storing. Every other event is judged with all that is known of its id, and the counts are

@@ -1,21 +1,27 @@
--- Adds to the measures' sufficient statistics.
+-- Adds to the measures' sufficient statistics. stats/samples.py does the same in Python. Needs no other file.
 
--- exposure, n, mean, sum of squared deviations
+-- The exposure, the number of observations, their mean, and their sum of squared deviations from it.
 local SAMPLE = '<dddd'
 
+-- Chan's update for the mean and variance of two samples together.
 local function add_sample(measure, id, exposure, n, mean, m2)
   local field = measure.name .. ':' .. id
   local old = redis.call('HGET', MEASURES, field)
   if old then
-    local EXPOSURE, N, MEAN, M2 = struct.unpack(SAMPLE, old)
-    local weight, WEIGHT = measure.by_exposure and exposure or n, measure.by_exposure and EXPOSURE or N
-    local gap, share = mean - MEAN, weight > 0 and weight / (weight + WEIGHT) or 0
-    exposure, n, mean, m2 = exposure + EXPOSURE, n + N, MEAN + gap * share, M2 + m2 + gap * gap * share * WEIGHT
+    local old_exposure, old_n, old_mean, old_m2 = struct.unpack(SAMPLE, old)
+    local weight = measure.by_exposure and exposure or n
+    local old_weight = measure.by_exposure and old_exposure or old_n
+    local share = weight > 0 and weight / (weight + old_weight) or 0
+    local gap = mean - old_mean
+    exposure = exposure + old_exposure
+    n = n + old_n
+    mean = old_mean + gap * share
+    m2 = old_m2 + m2 + gap * gap * share * old_weight
   end
   redis.call('HSET', MEASURES, field, struct.pack(SAMPLE, math.max(exposure, 0), n, mean, m2))
 end
 
--- Each of a measure's `samples` is a position among the step's ids, from 0, and four numbers.
+-- Each of a measure's `samples` is a position among the step's ids, from 0, and the four numbers of a SAMPLE.
 local function add_samples(step, turned_away)
   for _, measure in ipairs(step.measures) do
     for _, sample in ipairs(measure.samples) do

@@ -1,2 +1,2 @@
--- A script, so that in a cluster the answer comes from the node that holds this shard.
+-- A script, so that in a cluster the answer comes from the node that holds this shard. Needs no other file.
 return redis.call('TIME')

@@ -1,4 +1,5 @@
 -- For the ads in ARGV: their records, and the learned priors of each ad, of its campaign, and the default one.
+-- Needs no other file.
 local records = redis.call('HMGET', ADS, unpack(ARGV))
 local own, campaigns = {}, {}
 for i, id in ipairs(ARGV) do

@@ -1,4 +1,5 @@
--- The shard's totals and its list of rejected records.
+-- The shard's totals and its list of rejected records. Needs no other file.
+-- Tallies gather here during a script, which must end with save_tallies.
 
 local tallies = {}
 

@@ -1,4 +1,4 @@
--- The join's rules: what each event under one impression id counts for. docs/events.md states them for users, and
+-- The join's rules: what each event under one impression id counts for. docs/join.md states them for users, and
 -- files/joining.py applies the same ones to a file. Nothing here reads or writes Redis. Needs sightings.lua.
 
 local function goes_first(one, other)

@@ -1,8 +1,7 @@
--- How far each partition has been read, and the watermark: the event time up to which all of them are.
--- The watermark only decides when the join forgets ids. It may go back, and then expiry pauses.
--- Needs tally.lua and expiry.lua. store/status.py explains a partition's fields.
+-- How far each partition has been read, and the store's watermark: the event time up to which all of them are.
+-- That only decides when the join forgets ids. It may go back, and then expiry pauses.
+-- Needs tally.lua and expiry.lua, and from store/byte_formats.py the format PARTITION, which explains its fields.
 
-local PARTITION = '<ddddd'
 -- A partition that was read to its end this recently has no backlog.
 local COMPLETE_MS = 5000
 -- Longer than the 15 minutes for which a broker lets a transaction stay open by default.
@@ -19,7 +18,7 @@ end
 
 local function save_partition(source, partition)
   local packed = struct.pack(
-    PARTITION, partition.clock, partition.events, partition.end_offset, partition.complete_at, partition.catching_up_at
+    PARTITION, partition.watermark, partition.events, partition.end_offset, partition.complete_at, partition.catching_up_at
   )
   redis.call('HSET', PARTITIONS, source, packed)
 end
@@ -28,16 +27,16 @@ end
 local function read_partitions(topics, now)
   local partitions, stored = {}, redis.call('HGETALL', PARTITIONS)
   for i = 1, #stored, 2 do
-    local clock, events, end_offset, complete_at, catching_up_at = struct.unpack(PARTITION, stored[i + 1])
+    local watermark, events, end_offset, complete_at, catching_up_at = struct.unpack(PARTITION, stored[i + 1])
     partitions[stored[i]] = {
-      clock = clock, events = events, end_offset = end_offset, complete_at = complete_at, catching_up_at = catching_up_at,
+      watermark = watermark, events = events, end_offset = end_offset, complete_at = complete_at, catching_up_at = catching_up_at,
     }
   end
   for topic, count in pairs(topics) do
     for number = 0, count - 1 do
       local source = topic .. ':' .. number
       if not partitions[source] then
-        partitions[source] = {clock = 0, events = 0, end_offset = 0, complete_at = 0, catching_up_at = now}
+        partitions[source] = {watermark = 0, events = 0, end_offset = 0, complete_at = 0, catching_up_at = now}
         save_partition(source, partitions[source])
       end
     end
@@ -46,7 +45,7 @@ local function read_partitions(topics, now)
 end
 
 local function take_report(partition, report, now)
-  partition.clock = report.clock
+  partition.watermark = report.watermark
   partition.events = partition.events + report.events
   partition.end_offset = report.end_offset
   if report.complete_ago then partition.complete_at = math.max(partition.complete_at, now - report.complete_ago) end
@@ -73,17 +72,17 @@ local function leave_out_stalled(partitions, step, now)
   end
 end
 
--- The median of the partitions' clocks, each weighted by its recent events.
-local function median_clock(partitions)
+-- The median of the partitions' watermarks, each weighted by its recent events.
+local function median_watermark(partitions)
   local sorted, total = {}, 0
   for _, partition in pairs(partitions) do
     sorted[#sorted + 1], total = partition, total + partition.events
   end
-  table.sort(sorted, function(one, other) return one.clock < other.clock end)
+  table.sort(sorted, function(one, other) return one.watermark < other.watermark end)
   local below = 0
   for _, partition in ipairs(sorted) do
     below = below + partition.events
-    if total > 0 and below >= total / 2 then return partition.clock, total end
+    if total > 0 and below >= total / 2 then return partition.watermark, total end
   end
   return 0, 0
 end
@@ -92,7 +91,7 @@ end
 local function settled_time(partitions, idle, now)
   if now - read_time('stream_time_at') < idle then return read_time('settled_time') end
   local settled = read_time('stream_time')
-  local median, events = median_clock(partitions)
+  local median, events = median_watermark(partitions)
   redis.call('HSET', META, 'settled_time', whole(settled), 'stream_time', whole(median), 'stream_time_at', whole(now))
   if events > EVENTS_REMEMBERED then
     for source, partition in pairs(partitions) do
@@ -116,15 +115,15 @@ local function advance_watermark(step)
   local slowest_behind, slowest_complete = math.huge, math.huge
   for _, partition in pairs(partitions) do
     if now - partition.complete_at > COMPLETE_MS then
-      slowest_behind = math.min(slowest_behind, partition.clock)
+      slowest_behind = math.min(slowest_behind, partition.watermark)
     else
-      slowest_complete = math.min(slowest_complete, partition.clock)
+      slowest_complete = math.min(slowest_complete, partition.watermark)
     end
   end
   local settled = settled_time(partitions, step.join.idle, now)
   -- Records that were there before the worker started are settled already, so a catch-up need not wait.
   if reads_old_records and slowest_behind < math.huge then
-    settled = math.max(settled, math.min(slowest_behind, (median_clock(partitions))))
+    settled = math.max(settled, math.min(slowest_behind, (median_watermark(partitions))))
     redis.call('HSET', META, 'settled_time', whole(settled))
   end
   local watermark = math.min(slowest_behind, math.max(slowest_complete, settled))

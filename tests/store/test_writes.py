@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from redis import ResponseError
 
 from betastream.runtime.errors import UserError
-from betastream.store import offsets
+from betastream.store import offsets, writes
 from betastream.store.encoding import STEP_WORK
 from betastream.store.erasing import erase
 from betastream.store.keys import shard_numbers
@@ -19,10 +19,10 @@ from tests.support import NOW, Writer, open_store, stored, tally, traffic
 
 def test_a_commit_sent_twice_counts_once(redis):
     writer, events = Writer(redis.url), traffic(500)
-    commits = writer.commits([*events, b"junk"])
-    offsets.commit(writer.store, commits)
-    with pytest.raises(offsets.Conflict):
-        offsets.commit(writer.store, commits)
+    commits = writer.writes([*events, b"junk"])
+    writes.write_shards(writer.store, commits)
+    with pytest.raises(writes.Conflict):
+        writes.write_shards(writer.store, commits)
     assert stored(writer.store) == tally(events)
     assert read_status(writer.store).group("rejected") == {"not_json": 1}
     assert read_rejects(writer.store, 5) == [
@@ -32,17 +32,17 @@ def test_a_commit_sent_twice_counts_once(redis):
 
 def test_a_commit_for_a_vanished_store_writes_nothing(redis):
     writer = Writer(redis.url)
-    commits = writer.commits(traffic(10))
+    commits = writer.writes(traffic(10))
     redis.client.flushall()
-    with pytest.raises(offsets.Conflict):
-        offsets.commit(writer.store, commits)
+    with pytest.raises(writes.Conflict):
+        writes.write_shards(writer.store, commits)
     assert redis.client.dbsize() == 0
 
 
 def test_after_a_crash_between_shards_each_gets_only_what_it_has_not_seen(redis):
     writer, events = Writer(redis.url, store={"shards": 4}), traffic(900)
     records = [b"junk", *events]
-    offsets.commit(writer.store, writer.commits(records[:600])[:2])
+    writes.write_shards(writer.store, writer.writes(records[:600])[:2])
     assert writer.position() == 0
     writer.write(records[:250]).write(records[250:])
     assert stored(writer.store) == tally(events)
@@ -53,10 +53,10 @@ def test_after_a_crash_between_shards_each_gets_only_what_it_has_not_seen(redis)
 def test_steps_queued_by_a_writer_that_died_are_applied_once(redis):
     writer = Writer(redis.url)
     events = [{"type": "impression", "ad_id": str(number)} for number in range(3 * STEP_WORK)]
-    assert offsets._apply(writer.store, writer.commits(events)[0]) > 0
+    assert writes.send(writer.store, writer.writes(events)[0]) > 0
     assert writer.position() == len(events)
-    offsets.settle(writer.store)
-    offsets.settle(writer.store)
+    writes.apply_queued_steps(writer.store)
+    writes.apply_queued_steps(writer.store)
     assert stored(writer.store) == tally(events)
 
 
@@ -140,16 +140,16 @@ def test_a_script_that_fails_halfway_stops_the_shard_for_good(redis):
 
 def test_a_step_of_an_unknown_kind_is_refused_before_anything_is_written(redis):
     writer, unknown = Writer(redis.url), msgspec.msgpack.encode("retract") + msgspec.msgpack.encode({"work": 1})
-    (commit,) = writer.commits(traffic(10))
+    (commit,) = writer.writes(traffic(10))
     with pytest.raises(UserError, match="a kind that this release does not know"):
-        offsets.commit(writer.store, [replace(commit, steps=[*commit.steps, unknown])])
+        writes.write_shards(writer.store, [replace(commit, steps=[*commit.steps, unknown])])
     assert (writer.position(), stored(writer.store)) == (0, {})
 
     pending = writer.store.home.key("pending")
     redis.client.rpush(pending, commit.steps[0], unknown)
     for _ in range(2):
         with pytest.raises(UserError, match="a kind that this release does not know"):
-            offsets.settle(writer.store)
+            writes.apply_queued_steps(writer.store)
     with pytest.raises(UserError, match="a kind that this release does not know"):
         writer.write(traffic(10))
     assert (writer.position(), stored(writer.store)) == (0, tally(traffic(10)))

@@ -1,0 +1,78 @@
+"""Folding turns many events into one change for each ad, so that Redis's work follows ads and not events."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from betastream.counts.merge import add_up
+from betastream.counts.record import COLUMN, HALF_LIVES_MS, AdCounts
+from betastream.events.event_table import NO_AD, Events
+from betastream.stats.arrays import Floats, Ints
+from betastream.stats.samples import pooled
+
+
+class Fold(NamedTuple):
+    """What some events add to each ad that they name."""
+
+    counts: AdCounts
+    events: Ints
+    """How many of the events each ad had."""
+
+
+class JoinFold(NamedTuple):
+    """Events with impression ids, and what they add if no impression among them is a copy and no click counts."""
+
+    events: Events
+    fold: Fold
+
+
+def fold(events: Events) -> Fold:
+    """For accepted events that all name their ad."""
+    time_ms, campaign_ms = events.time_ms, events.time_ms
+    if events.joinable.any():
+        # A joined click only names the campaign of an ad that has no other.
+        joined_click = events.joinable & (events.impressions == 0)
+        campaign_ms = np.where(joined_click, 0, time_ms)
+    # An event is a record of its own, with nothing decayed yet.
+    recent = [events.impressions] * len(HALF_LIVES_MS) + [events.clicks] * len(HALF_LIVES_MS)
+    columns = [events.impressions, events.clicks, time_ms, time_ms, campaign_ms, *recent]
+    sums = add_up(events.ad, events.campaign, columns, len(events.ads))
+
+    events_of_ad = np.bincount(events.ad, minlength=len(events.ads))
+    present = np.flatnonzero(events_of_ad)
+    samples = {name: _measure_samples(events, name, sums.numbers)[present] for name in events.measures}
+    counts = AdCounts(events.ads[present], sums.campaign[present], events.campaigns, sums.numbers[present], samples)
+    return Fold(counts, events_of_ad[present])
+
+
+def fold_for_join(events: Events, size: int, require_impression: bool) -> Iterator[JoinFold]:
+    """Cuts accepted events with impression ids into parts of at most `size`, and folds each part.
+
+    Clicks and the values of measures count only once the store has seen that they are no copies. They are folded with
+    amounts of 0, which makes their ad exist.
+    """
+    events = events.separated()
+    # An ad's events stay together, so that few parts have to touch its record.
+    by_ad = np.argsort(events.ad, kind="stable")
+    for start in range(0, len(events), size):
+        part = events[by_ad[start : start + size]].compacted()
+        no_values = {name: np.zeros_like(table) for name, table in part.observed.items()}
+        impressions_only = replace(part, clicks=np.zeros(len(part)), observed=no_values)
+        needs_ad = part.ad != NO_AD
+        if require_impression:
+            needs_ad &= (part.clicks == 0) | part.observes
+        yield JoinFold(part, fold(impressions_only[needs_ad]))
+
+
+def _measure_samples(events: Events, name: str, numbers: Floats) -> Floats:
+    """Each ad's row of (exposure, n, mean, m2). `numbers` are the ads' folded records."""
+    measure, observed = events.measures[name], events.observed[name]
+    used = np.flatnonzero(observed[:, 1])
+    no_spread = np.zeros(len(used))
+    rows = np.column_stack([observed[used], no_spread])
+    samples = pooled(rows, events.ad[used], len(events.ads), by_exposure=bool(measure.exposure))
+    if measure.counted_per:
+        samples[:, 0] = numbers[:, COLUMN["clicks" if measure.counted_per == "click" else "impressions"]]
+    return samples

@@ -1,0 +1,79 @@
+"""How records add up. This is the one place in Python; store/lua/ads.lua does the same inside Redis."""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from betastream.counts.record import FIELDS, HALF_LIVES_MS, RECENT_CLICKS, RECENT_IMPRESSIONS, AdCounts
+from betastream.settings import Measure
+from betastream.stats.arrays import Floats, Ints, objects
+from betastream.stats.samples import pooled
+
+
+class Sums(NamedTuple):
+    """One row for each ad."""
+
+    numbers: Floats
+    campaign: Ints
+
+
+def add_up(ad: Ints, campaign: Ints, columns: Sequence[Floats], ads: int) -> Sums:
+    """Adds up the rows of each ad. The result does not depend on their order.
+
+    `ad` numbers each row's ad from 0, and `columns` has an array for each of the record's FIELDS. `campaign` numbers
+    the campaigns in the order of their names, with 0 for none. An ad gets the campaign that was named last, and the
+    greatest name on a tie.
+    """
+    given = dict(zip(FIELDS, columns, strict=True))
+    sums = np.zeros((len(FIELDS), ads))
+    total = dict(zip(FIELDS, sums, strict=True))
+
+    total["impressions"][:] = np.bincount(ad, given["impressions"], ads)
+    total["clicks"][:] = np.bincount(ad, given["clicks"], ads)
+
+    np.maximum.at(total["last_ms"], ad, given["last_ms"])
+    total["first_ms"][:] = total["last_ms"]
+    np.minimum.at(total["first_ms"], ad, np.where(given["first_ms"] > 0, given["first_ms"], np.inf))
+
+    # Each row decays to its ad's last event. One without a time is infinitely old.
+    minus_age_ms = np.where(given["last_ms"] > 0, given["last_ms"] - total["last_ms"][ad], -np.inf)
+    clicked = np.flatnonzero(given["clicks"])
+    for half_life_ms, impressions, clicks in zip(HALF_LIVES_MS, RECENT_IMPRESSIONS, RECENT_CLICKS, strict=True):
+        decay = np.exp2(minus_age_ms / half_life_ms)
+        sums[impressions] = np.bincount(ad, decay * columns[impressions], ads)
+        sums[clicks] = np.bincount(ad[clicked], decay[clicked] * columns[clicks][clicked], ads)
+
+    latest_campaign = np.zeros(ads, dtype=np.intp)
+    if campaign.any():
+        np.maximum.at(total["campaign_ms"], ad, given["campaign_ms"] * (campaign > 0))
+        latest = np.flatnonzero(given["campaign_ms"] == total["campaign_ms"][ad])
+        np.maximum.at(latest_campaign, ad[latest], campaign[latest])
+    return Sums(sums.T, latest_campaign)
+
+
+def merged(parts: Sequence[AdCounts], measures: dict[str, Measure]) -> AdCounts:
+    """One record for each ad that any of `parts` has."""
+    ids = list(dict.fromkeys(chain.from_iterable(part.ids for part in parts)))
+    campaigns = sorted({"", *chain.from_iterable(part.campaigns for part in parts)})
+    ad_numbers = {ad_id: number for number, ad_id in enumerate(ids)}
+    campaign_numbers = {name: number for number, name in enumerate(campaigns)}
+
+    # The empty arrays stand in when there are no parts.
+    ads: list[Ints] = [np.zeros(0, np.intp)]
+    named: list[Ints] = [np.zeros(0, np.intp)]
+    numbers: list[Floats] = [np.zeros((0, len(FIELDS)))]
+    for part in parts:
+        renumbered = np.array([campaign_numbers[name] for name in part.campaigns], np.intp)
+        ads.append(np.fromiter(map(ad_numbers.__getitem__, part.ids), np.intp, len(part)))
+        named.append(renumbered[part.campaign])
+        numbers.append(part.numbers)
+    ad = np.concatenate(ads)
+    sums = add_up(ad, np.concatenate(named), list(np.concatenate(numbers).T), len(ids))
+
+    samples = {}
+    for name, measure in measures.items():
+        rows = np.concatenate([np.zeros((0, 4)), *(part.samples[name] for part in parts)])
+        samples[name] = pooled(rows, ad, len(ids), by_exposure=bool(measure.exposure))
+    return AdCounts(objects(ids), sums.campaign, campaigns, sums.numbers, samples)

@@ -1,0 +1,75 @@
+"""How ads' records and partitions' states are packed. The scripts get their formats from here."""
+
+import struct
+from itertools import count
+from operator import itemgetter
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from betastream.counts.record import FIELDS, HALF_LIVES_MS, AdCounts
+from betastream.stats.arrays import objects
+
+# A record is its numbers as little-endian doubles, and then its campaign's name.
+RECORD_BYTES = 8 * len(FIELDS)
+
+
+class PartitionState(NamedTuple):
+    """What the store knows of one Kafka partition, besides its offset."""
+
+    watermark_ms: float
+    """The event time that it has been read up to."""
+    events: float
+    """Its recent events in the join, which weigh its watermark against the others."""
+    end_offset: float
+    """Kafka's high watermark: the offset just past its last record."""
+    complete_ms: float
+    """By Redis's clock, the last moment at which it held no record that is still unread."""
+    catching_up_ms: float
+    """By Redis's clock, when it last had unread records within reach."""
+
+    @classmethod
+    def unpack(cls, packed: bytes) -> Self:
+        return cls(*struct.unpack(_PARTITION, packed))
+
+
+_PARTITION = "<" + "d" * len(PartitionState._fields)
+
+LUA_CONSTANTS: dict[str, float | str] = {
+    "RECORD": "<" + "d" * len(FIELDS),
+    "RECORD_BYTES": RECORD_BYTES,
+    "PARTITION": _PARTITION,
+    **{f"HALF_LIFE_{number}": half_life for number, half_life in enumerate(HALF_LIVES_MS.tolist(), 1)},
+}
+
+
+def campaign_of(record: bytes) -> bytes:
+    """The name that ends a packed record; empty if the ad has no campaign."""
+    return record[RECORD_BYTES:]
+
+
+class CountsBuilder:
+    """Unpacks ad records page by page, so that the raw replies never pile up."""
+
+    def __init__(self) -> None:
+        self._ids: list[str] = []
+        self._numbers = bytearray()
+        self._campaign = bytearray()
+        self._campaign_numbers: dict[bytes, int] = {}
+
+    def add(self, ids: list[str], records: list[bytes]) -> None:
+        numbers = map(itemgetter(slice(RECORD_BYTES)), records)
+        names = list(map(itemgetter(slice(RECORD_BYTES, None)), records))
+        new_names = set(names) - self._campaign_numbers.keys()
+        self._campaign_numbers.update(zip(new_names, count(len(self._campaign_numbers))))
+        self._ids += ids
+        self._numbers += b"".join(numbers)
+        self._campaign += np.fromiter(map(self._campaign_numbers.__getitem__, names), np.int32, len(names)).tobytes()
+
+    def build(self) -> AdCounts:
+        return AdCounts(
+            ids=objects(self._ids),
+            campaign=np.frombuffer(self._campaign, np.int32),
+            campaigns=[name.decode() for name in self._campaign_numbers],
+            numbers=np.frombuffer(self._numbers, "<f8").reshape(-1, len(FIELDS)),
+        )
