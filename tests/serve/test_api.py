@@ -209,7 +209,7 @@ def test_reading_needs_no_write(redis, start, refusal):
     assert listed["prior"] == service.ad("lucky")["prior"] and listed["prior"]["source"] == "learned"
 
 
-def test_the_shortcut_answers_as_the_routes_do_also_in_a_crowd(served):
+def test_shared_reads_answer_as_single_ones_do_in_a_crowd(served):
     def both(ad_id):
         quick, routed = served.ad(ad_id), served.get("/v1/lookup", id=ad_id)["ads"][0]
         assert quick["ad_id"] == ad_id and quick.keys() == routed.keys()

@@ -9,19 +9,22 @@ from betastream import __version__
 from betastream.cli import files, running, upkeep
 from betastream.runtime.errors import UserError
 
+_COMMANDS = [
+    *(running.run, running.ingest, running.serve, running.demo, running.simulate),
+    *(files.analyze, files.load),
+    *(upkeep.check, upkeep.rejects, upkeep.history, upkeep.reset, upkeep.remove, upkeep.prune, upkeep.resume),
+    *(upkeep.export, upkeep.import_),
+]
 
-@click.group(
-    commands=[
-        each for module in (running, files, upkeep) for each in vars(module).values() if isinstance(each, click.Command)
-    ],
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+
+@click.group(commands=_COMMANDS, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="betastream")
 def betastream() -> None:
     """Live click-through rates from Kafka, with intervals that say how far to trust them."""
 
 
 def main() -> None:
+    """The entry point. A failure that a user can act on is printed as one line, with the exit code 1."""
     # The arrays here are too thin for threaded linear algebra, whose idle threads would only burn time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
@@ -29,6 +32,8 @@ def main() -> None:
     except Exception as error:
         from betastream.store.connection import REDIS_ERRORS
 
-        if not isinstance(error, (UserError, *REDIS_ERRORS)):
-            raise
-        sys.exit(f"betastream: {'' if isinstance(error, UserError) else 'Redis: '}{error}")
+        if isinstance(error, UserError):
+            sys.exit(f"betastream: {error}")
+        if isinstance(error, REDIS_ERRORS):
+            sys.exit(f"betastream: Redis: {error}")
+        raise

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import math
 import sys
 from collections.abc import Callable
 from functools import wraps
@@ -54,7 +55,8 @@ def _moment(flag: str, text: str | None, mapping: Mapping, default: float) -> fl
 
     if text is None:
         return default
-    if not (milliseconds := TimeReader("iso", mapping.time_zone).read([text]).item()) > 0:
+    milliseconds = TimeReader("iso", mapping.time_zone).read([text]).item()
+    if math.isnan(milliseconds) or milliseconds == 0:
         raise UserError(f"{flag} takes a time such as 2026-12-31 or 2026-12-31T07:00:00Z")
     return float(milliseconds)
 
@@ -70,20 +72,22 @@ def _with_file(command: Command) -> Command:
 
         times = {name: value for name in ("time_format", "time_zone") if (value := given.pop(name))}
         mapping = validated(Mapping, dict(settings.mapping) | times)
+        encoding = given.pop("encoding")
         try:
-            codecs.lookup(encoding := given.pop("encoding"))
+            codecs.lookup(encoding)
         except LookupError:
             raise UserError(f"--encoding {encoding} is not known; try utf-16 or cp1252") from None
+        columns = {role: given.pop(role) for role in _COLUMNS}
         request = FileRequest(
-            given.pop("file"),
-            given.pop("ad"),
-            {role: name for role in _COLUMNS if (name := given.pop(role))},
-            encoding,
-            _moment("--before", given.pop("before"), mapping, float("inf")),
-            _moment("--after", given.pop("after"), mapping, 0),
-            given.pop("skip_bad"),
-            not given.pop("no_totals"),
-            times.get("time_format"),
+            path=given.pop("file"),
+            ad=given.pop("ad"),
+            columns={role: name for role, name in columns.items() if name},
+            encoding=encoding,
+            before_ms=_moment("--before", given.pop("before"), mapping, default=float("inf")),
+            after_ms=_moment("--after", given.pop("after"), mapping, default=0),
+            skip_bad=given.pop("skip_bad"),
+            totals_rows=not given.pop("no_totals"),
+            time_format=times.get("time_format"),
         )
         command(settings.model_copy(update={"mapping": mapping}), request, **given)
 
@@ -135,8 +139,10 @@ def analyze(settings: Settings, request: FileRequest, output: str, limit: int) -
     scores = Scores(counts, fit_priors(counts, settings), settings, Moment(counts.last_ms.max()))
     if output == "table":
         write_table(scores, limit, sys.stdout)
+    elif output == "json":
+        write_json(scores, sys.stdout)
     else:
-        (write_json if output == "json" else write_csv)(scores, sys.stdout)
+        write_csv(scores, sys.stdout)
 
 
 @click.command()
@@ -150,7 +156,8 @@ def load(settings: Settings, request: FileRequest, add: bool) -> None:
     from betastream.store.members import refuse_upgrade_under_old_workers
     from betastream.store.store import Store
 
-    client, reading = connect(settings), _read(request, settings)
+    client = connect(settings)
+    reading = _read(request, settings)
     refuse_upgrade_under_old_workers(Store.find(client, settings))
     job = Load(Store.open(client, settings), settings, request, reading)
     if not job.remaining().any():

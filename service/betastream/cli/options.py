@@ -33,7 +33,7 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
             from betastream.settings import load_settings
 
             settings = load_settings(config, **{name: arguments.pop(name) for name in names})
-            logs.configure(settings.log)
+            logs.configure(settings.log.level, settings.log.format)
             command(settings, **arguments)
 
         decorated: Command = configured

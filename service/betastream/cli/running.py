@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 def run(settings: Settings) -> None:
     """Count events and serve the results: ingest and serve together."""
     stop = stop_on_signal()
-    from betastream.cli.service_pair import run_together
+    from betastream.cli.service_pair import ingest_and_serve
 
-    run_together(settings, stop)
+    ingest_and_serve(settings, stop)
 
 
 @click.command()
@@ -30,15 +30,14 @@ def ingest(settings: Settings) -> None:
     stop = stop_on_signal()
     from betastream.ingest.probes import probes
     from betastream.ingest.worker import Worker
-    from betastream.runtime.authentication import Guard, refuse_open_listening
     from betastream.runtime.http_server import listening
 
     worker = Worker(settings, member_name())
-    if "port" not in settings.model_fields_set:
-        return worker.run(stop)
-    refuse_open_listening(settings)
-    with listening(Guard(probes(worker), settings), settings):
-        return worker.run(stop)
+    if "port" in settings.model_fields_set:
+        with listening(probes(worker), settings.endpoint):
+            worker.run(stop)
+    else:
+        worker.run(stop)
 
 
 @click.command()
@@ -56,9 +55,10 @@ def serve(settings: Settings) -> None:
 def demo(settings: Settings) -> None:
     """Run on simulated ads, with a private Kafka broker and Redis."""
     stop = stop_on_signal()
+    from betastream.cli.service_pair import ingest_and_serve
     from betastream.demo.show import run_demo
 
-    run_demo(settings, stop)
+    run_demo(settings, stop, ingest_and_serve)
 
 
 @click.command()

@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
 from http.client import HTTPConnection
 
@@ -10,37 +11,37 @@ from pydantic import SecretStr
 from rich.console import Console
 from rich.live import Live
 
-from betastream.cli.service_pair import run_together
 from betastream.demo.servers import embedded_broker, private_redis
 from betastream.demo.traffic import SETTINGS, simulate
 from betastream.runtime import logs
-from betastream.runtime.http_server import url
 from betastream.settings import Settings
 from betastream.views.ad_view import AdView
 from betastream.views.terminal import ad_table
+
+RunService = Callable[[Settings, threading.Event, Callable[[], None]], None]
 
 _TOPIC = "ad-events"
 # Everything else, above all where Kafka and Redis are, stays at its default: the demo must not touch real ones.
 _KEPT = ("host", "port", "token", "allow_unauthenticated", "prior", "target", "level", "flags", "metrics")
 
 
-def run_demo(given: Settings, stop: threading.Event) -> None:
+def run_demo(given: Settings, stop: threading.Event, ingest_and_serve: RunService) -> None:
+    """Blocks until `stop` is set. `ingest_and_serve` is what `betastream run` calls."""
     console = Console()
     producer, broker = embedded_broker(_TOPIC)
     traffic = threading.Thread(target=simulate, args=(producer, _TOPIC, stop))
     with private_redis() as redis_url, Live(console=console, auto_refresh=False) as live:
+        kept = {name: getattr(given, name) for name in _KEPT}
         own = {"brokers": (broker,), "topics": (_TOPIC,), "redis": SecretStr(redis_url), "survey_seconds": 1}
-        settings = Settings.model_validate(SETTINGS | {"log": {"level": "warning"}}).model_copy(
-            update={name: getattr(given, name) for name in _KEPT} | own
-        )
-        logs.configure(settings.log)
+        settings = Settings.model_validate(SETTINGS | {"log": {"level": "warning"}}).model_copy(update=kept | own)
+        logs.configure(settings.log.level, settings.log.format)
         due = 0.0
 
         def show() -> None:
             nonlocal due
             if not traffic.ident:
                 traffic.start()
-                _print_addresses(console, url(settings))
+                _print_addresses(console, settings.endpoint.url)
             if time.monotonic() > due and (ads := _ads(settings)):
                 due = time.monotonic() + (1 if console.is_terminal else 10)
                 if console.is_terminal:
@@ -49,7 +50,7 @@ def run_demo(given: Settings, stop: threading.Event) -> None:
                     console.print(ad_table(ads, console.width))
 
         try:
-            run_together(settings, stop, show)
+            ingest_and_serve(settings, stop, show)
         finally:
             stop.set()
             if traffic.ident:

@@ -4,10 +4,10 @@ import json
 import logging
 from datetime import UTC, datetime
 
-from betastream.settings import Log
-
 
 class JsonFormatter(logging.Formatter):
+    """Writes each message as one JSON object."""
+
     def format(self, record: logging.LogRecord) -> str:
         entry = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
@@ -20,13 +20,14 @@ class JsonFormatter(logging.Formatter):
         return json.dumps(entry)
 
 
-def configure(log: Log) -> None:
+def configure(level: str, line_format: str) -> None:
+    """Called once in each process. `line_format` is text or json."""
     handler = logging.StreamHandler()
     text = logging.Formatter("%(asctime)s %(levelname)s %(message)s")
-    handler.setFormatter(JsonFormatter() if log.format == "json" else text)
+    handler.setFormatter(JsonFormatter() if line_format == "json" else text)
     # The Kafka clients log each retry; the worker reports an outage once, in its own words.
-    libraries = logging.INFO if log.level == "debug" else logging.CRITICAL
+    libraries = logging.INFO if level == "debug" else logging.CRITICAL
     logging.basicConfig(handlers=[handler], level=libraries, force=True)
-    logging.getLogger("betastream").setLevel(log.level.upper())
+    logging.getLogger("betastream").setLevel(level.upper())
     logging.getLogger("betastream.ingest.kafka.faust_app").setLevel(libraries)
     logging.getLogger("uvicorn.error").setLevel(logging.ERROR)

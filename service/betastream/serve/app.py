@@ -18,6 +18,8 @@ from betastream.store.connection import REDIS_ERRORS
 
 
 class Error(TypedDict):
+    """The answer to any request that fails."""
+
     error: str
 
 
@@ -44,6 +46,7 @@ async def _unavailable(request: Request, error: Exception) -> JSONResponse:
 
 
 def create_app(service: Service) -> FastAPI:
+    """Every route of one replica. A failure of Redis or of the survey becomes a 503."""
     app = FastAPI(
         title="betastream",
         version=__version__,

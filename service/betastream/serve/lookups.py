@@ -1,17 +1,19 @@
-"""Requests for single ads share their reads: scoring fifty ads costs little more than scoring one."""
+"""Requests for single ads share their reads, since scoring fifty ads costs little more than scoring one."""
 
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from typing import NamedTuple
 
 from betastream.scoring.scores import Scores
+from betastream.stats.beta import Beta
 from betastream.views.ad_view import AdView, ad_views
 
 _MOST_AT_ONCE = 500
 
 
-class Found:
+class _SharedRead:
     def __init__(self, scores: Scores) -> None:
         self.scores = scores
         self.rows = {ad_id: row for row, ad_id in enumerate(scores.counts.ids)}
@@ -21,31 +23,51 @@ class Found:
         return ad_views(self.scores)
 
 
+class FoundAd(NamedTuple):
+    """One ad of a shared read."""
+
+    read: _SharedRead
+    row: int
+
+    @property
+    def view(self) -> AdView:
+        return self.read.views[self.row]
+
+    @property
+    def posterior(self) -> Beta:
+        return self.read.scores.posterior[self.row]
+
+
 class Lookups:
     """One read is under way at a time. Whoever asks meanwhile joins the next, so every answer is fresh."""
 
     def __init__(self, read: Callable[[list[str]], Scores]) -> None:
-        self._read, self._thread = read, ThreadPoolExecutor(1, "lookups")
-        self._waiting: list[tuple[str, asyncio.Future[Found]]] = []
+        self._read = read
+        self._thread = ThreadPoolExecutor(1, "lookups")
+        self._waiting: list[tuple[str, asyncio.Future[_SharedRead]]] = []
         self._reader: asyncio.Task[None] | None = None
 
-    async def find(self, ad_id: str) -> Found:
-        answer: asyncio.Future[Found] = asyncio.get_running_loop().create_future()
+    async def find(self, ad_id: str) -> FoundAd | None:
+        """None for an ad that the store does not have. Raises what the read raised."""
+        answer: asyncio.Future[_SharedRead] = asyncio.get_running_loop().create_future()
         self._waiting.append((ad_id, answer))
         if self._reader is None or self._reader.done():
             self._reader = asyncio.create_task(self._answer_all())
-        return await answer
+        read = await answer
+        return FoundAd(read, read.rows[ad_id]) if ad_id in read.rows else None
 
     async def _answer_all(self) -> None:
         while self._waiting:
-            batch, self._waiting = self._waiting[:_MOST_AT_ONCE], self._waiting[_MOST_AT_ONCE:]
+            asked = self._waiting[:_MOST_AT_ONCE]
+            del self._waiting[:_MOST_AT_ONCE]
+            reading = self._thread.submit(self._read, [ad_id for ad_id, _ in asked])
             try:
-                found = Found(await asyncio.wrap_future(self._thread.submit(self._read, [ad_id for ad_id, _ in batch])))
+                read = _SharedRead(await asyncio.wrap_future(reading))
             except Exception as error:
-                for _, answer in batch:
+                for _, answer in asked:
                     if not answer.done():
                         answer.set_exception(error)
             else:
-                for _, answer in batch:
+                for _, answer in asked:
                     if not answer.done():
-                        answer.set_result(found)
+                        answer.set_result(read)

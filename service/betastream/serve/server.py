@@ -7,12 +7,10 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
 
-from betastream.runtime.authentication import Guard, refuse_open_listening
 from betastream.runtime.errors import UserError
-from betastream.runtime.http_server import listening, url
+from betastream.runtime.http_server import listening
 from betastream.serve.app import create_app
 from betastream.serve.service import Service
-from betastream.serve.shortcut import Shortcut
 from betastream.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -21,15 +19,15 @@ log = logging.getLogger(__name__)
 def serve(
     settings: Settings, stop: threading.Event, own_worker: str | None = None, tick: Callable[[], None] = lambda: None
 ) -> None:
-    """Calls `tick` several times a second."""
-    refuse_open_listening(settings)
+    """Blocks until `stop` is set, and calls `tick` several times a second. Raises UserError if it cannot go on."""
+    settings.endpoint.refuse_if_open()
     service = Service(settings, own_worker)
     try:
-        with listening(Guard(Shortcut(create_app(service), service), settings), settings):
+        with listening(create_app(service), settings.endpoint):
             gc.freeze()
             # A thread that reads Redis needs the interpreter only for moments, but often.
             sys.setswitchinterval(0.0005)
-            log.info("serving on %s", url(settings))
+            log.info("serving on %s", settings.endpoint.url)
             while not stop.wait(0.2):
                 service.refresh()
                 tick()

@@ -1,4 +1,4 @@
-"""What the routes need: fresh reads of the store, and the latest survey."""
+"""What the routes need: fresh reads of the store, and the latest snapshot."""
 
 import logging
 import math
@@ -14,9 +14,10 @@ from betastream.runtime.errors import UserError
 from betastream.runtime.processes import member_name
 from betastream.scoring.priorbook import STARTING_PRIOR, PriorBook
 from betastream.scoring.scores import Moment, Scores
+from betastream.serve.lookups import Lookups
 from betastream.serve.metrics import pipeline_metrics
 from betastream.serve.metrics.exposition import render
-from betastream.serve.survey.process import Surveyor
+from betastream.serve.survey.process import SurveyProcess
 from betastream.settings import Settings
 from betastream.settings.agreement import replica_fingerprints
 from betastream.settings.schema import Override
@@ -33,90 +34,95 @@ _REPORT_SECONDS = 2
 _NOTHING_LEARNED = PriorBook(STARTING_PRIOR, {}, {})
 
 
+def unseen(ad_id: str) -> HTTPException:
+    """The answer for an ad that the store does not have."""
+    return HTTPException(404, f"no event has been seen for ad {ad_id!r}")
+
+
 class Service:
-    """`own_worker` names the worker that runs beside this service, whose readiness is then part of its own."""
+    """One replica. Its methods block on Redis and may raise its errors, which the application turns into a 503.
+
+    `own_worker` names the worker that runs beside this replica, whose readiness is then part of its own.
+    """
 
     def __init__(self, settings: Settings, own_worker: str | None = None) -> None:
-        self.settings, self._own_worker = settings, own_worker
+        self.settings = settings
+        self.redis_errors = 0
+        self.lookups = Lookups(self.ads)
+        self._own_worker = own_worker
         self._client = connect(settings)
         self._store = Store.find(self._client, settings)
-        self._name, self._reported_at = member_name(), -math.inf
+        self._name = member_name()
         self._report = MemberReport(settings=replica_fingerprints(settings))
-        self._disputed: list[str] = []
-        self.surveyor = Surveyor(settings, self._name)
-        self.redis_errors = 0
+        self._reported_at = -math.inf
+        self._disagreements: dict[str, list[list[str]]] = {}
+        self._survey = SurveyProcess(settings, self._name)
         self._caught_up = read_caught_up(self._store)
 
     def refresh(self) -> None:
-        """Called several times a second."""
-        self.surveyor.refresh()
+        """The server calls this several times a second. Raises BrokenExecutor if the survey's process has died."""
+        self._survey.refresh()
         with suppress(*REDIS_ERRORS, UserError):
-            self._caught_up = read_caught_up(store := self._find_store())
+            store = self._find_store()
+            self._caught_up = read_caught_up(store)
             if store and time.monotonic() - self._reported_at > _REPORT_SECONDS:
                 self._reported_at = time.monotonic()
                 report_member(store, "replicas", self._name, self._report)
-                self._log_disagreement(read_status(store))
-
-    def _log_disagreement(self, status: Status) -> None:
-        disputed = [
-            f"{name}: {' against '.join(map(', '.join, groups))}" for name, groups in status.disagreements.items()
-        ]
-        if disputed and disputed != self._disputed:
-            log.warning("processes on this store have different settings; %s", "; ".join(disputed))
-        self._disputed = disputed
+                self._log_disagreements(read_status(store).disagreements)
 
     def close(self) -> None:
-        self.surveyor.close()
+        self._survey.close()
         with suppress(*REDIS_ERRORS):
             if self._store:
                 sign_off(self._store, "replicas", self._name)
 
-    def _find_store(self) -> Store | None:
-        self._store = Store.find(self._client, self.settings)
-        return self._store
-
     def status(self) -> Status:
-        return read_status(store) if (store := self._find_store()) else Status()
+        store = self._find_store()
+        return read_status(store) if store else Status()
 
     def ads(self, ad_ids: list[str]) -> Scores:
         """Those of the ads that exist, as they are now."""
-        store = self._store or self._find_store()
-        counts, book = (
-            read_ads(store, ad_ids, self.settings.measures) if store else (AdCounts.of([], [], 0, 0), _NOTHING_LEARNED)
-        )
-        book = (self.surveyor.digest.own_priors or book).with_stated(self.settings, counts)
+        counts, learned = AdCounts.none(), _NOTHING_LEARNED
+        if store := self._store or self._find_store():
+            counts, learned = read_ads(store, ad_ids, self.settings.measures)
+        learned = self._survey.status.own_priors or learned
+        book = learned.with_stated(self.settings, counts)
         return Scores(counts, book, self.settings, Moment(time.time() * 1000, self._caught_up))
 
     def all_of(self, ad_ids: list[str]) -> Scores:
+        """As `ads`, but raises a 404 if one is missing."""
         scores = self.ads(ad_ids)
         if missing := set(ad_ids).difference(scores.counts.ids):
-            raise HTTPException(404, f"no event has been seen for ad {min(missing)!r}")
+            raise unseen(min(missing))
         return scores
 
     def ad(self, ad_id: str, campaign_if_unseen: str | None = None) -> Scores:
+        """One ad. If it is missing, this raises a 404, unless a campaign is given to imagine it in."""
         if campaign_if_unseen is None:
             return self.all_of([ad_id])
         own = self.settings.ads.get(ad_id, Override())
-        return self.ads([ad_id]) or self.imagined(ad_id, campaign_if_unseen, 0, 0, own)
+        return self.ads([ad_id]) or self.imagined(ad_id, campaign_if_unseen, impressions=0, clicks=0, own=own)
 
     def imagined(self, ad_id: str, campaign: str, impressions: int, clicks: int, own: Override) -> Scores:
         """An ad that is not in the store, as it would be scored in that campaign."""
         store = self._store or self._find_store()
-        book = self.surveyor.digest.own_priors or (read_campaign_prior(store, campaign) if store else _NOTHING_LEARNED)
-        counts, settings = (
-            AdCounts.of([ad_id], [campaign], impressions, clicks),
-            self.settings.model_copy(update={"ads": {ad_id: own}}),
-        )
-        return Scores(counts, book.with_stated(settings, counts), settings, Moment(time.time() * 1000))
+        learned = self._survey.status.own_priors
+        if learned is None:
+            learned = read_campaign_prior(store, campaign) if store else _NOTHING_LEARNED
+        counts = AdCounts.of([ad_id], [campaign], impressions, clicks)
+        settings = self.settings.model_copy(update={"ads": {ad_id: own}})
+        return Scores(counts, learned.with_stated(settings, counts), settings, Moment(time.time() * 1000))
 
-    def surveyed(self, question: Callable[..., T], *arguments: Any) -> T:
+    def from_snapshot(self, question: Callable[..., T], *arguments: Any) -> T:
+        """Calls a method of the latest Snapshot, such as Snapshot.ad_page. Raises a 503 if that is not current."""
+        # This raises while Redis is away, so that no route shows figures then.
         self._find_store()
-        if problem := self.surveyor.problem:
+        if problem := self._survey.problem:
             raise HTTPException(503, problem)
-        return self.surveyor.ask(question, *arguments)
+        return self._survey.ask(question, *arguments)
 
     def problem(self) -> str | None:
-        """Why the service is not ready, if it is not."""
+        """Why the replica is not ready, if it is not."""
         status = self.status()
         if self._store and (misread := misread_message(self._store, status)):
             return misread
@@ -124,16 +130,29 @@ class Service:
             worker = status.workers.get(self._own_worker)
             if worker is None or worker.problem:
                 return f"ingest: {worker.problem if worker else 'no word from the worker'}"
-        return self.surveyor.problem
+        return self._survey.problem
 
     def metrics(self) -> bytes:
-        digest, figures = self.surveyor.digest, b""
+        """A whole scrape. Without Redis it has only the replica's own series, and does not raise."""
+        survey = self._survey.status
         try:
             status = self.status()
         except (*REDIS_ERRORS, UserError):
             self.redis_errors += 1
-        else:
-            shards = len(self._store.shards) if self._store else 1
-            figures = render(pipeline_metrics.store_families(status, self.settings, shards))
-            figures += b"" if self.surveyor.problem else digest.exposition
-        return render(pipeline_metrics.own_families(digest, bool(figures), self.redis_errors)) + figures
+            return render(pipeline_metrics.replica_families(survey, redis_up=False, redis_errors=self.redis_errors))
+        shards = len(self._store.shards) if self._store else 1
+        of_replica = render(pipeline_metrics.replica_families(survey, redis_up=True, redis_errors=self.redis_errors))
+        of_store = render(pipeline_metrics.store_families(status, self.settings, shards))
+        of_ads = b"" if self._survey.problem else survey.exposition
+        return of_replica + of_store + of_ads
+
+    def _find_store(self) -> Store | None:
+        self._store = Store.find(self._client, self.settings)
+        return self._store
+
+    def _log_disagreements(self, disagreements: dict[str, list[list[str]]]) -> None:
+        if disagreements and disagreements != self._disagreements:
+            sides = {name: " against ".join(map(", ".join, groups)) for name, groups in disagreements.items()}
+            listed = "; ".join(f"{name}: {processes}" for name, processes in sides.items())
+            log.warning("processes on this store have different settings; %s", listed)
+        self._disagreements = disagreements

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, FilePath, PlainValidator, SecretStr, model_validator
 
+from betastream.runtime.endpoint import Endpoint
 from betastream.settings.mapping import Mapping
 from betastream.settings.measure import Measure, measure_fields
 from betastream.settings.section import CommaList, Rate, Section
@@ -32,9 +33,10 @@ def _each_matches(pattern: str, what: str) -> AfterValidator:
 def _check_start(start: str) -> str:
     if start.strip().lower() in ("earliest", "latest"):
         return start.strip().lower()
+    time = start.strip().upper()
     with suppress(ValueError):
-        if 1970 <= datetime.fromisoformat(start := start.strip().upper()).year < 3000:
-            return start
+        if 1970 <= datetime.fromisoformat(time).year < 3000:
+            return time
     raise ValueError("it must be earliest, latest, or a time such as 2026-12-31 or 2026-12-31T07:00:00Z")
 
 
@@ -44,6 +46,8 @@ Topics = Annotated[CommaList, _each_matches(r"[A-Za-z0-9._-]{1,249}", "a topic n
 
 
 class Kafka(Section):
+    """How to reach the brokers, beyond their addresses."""
+
     group: str | None = None
     session_timeout_seconds: float = Field(10, ge=1, le=300)
     tls: bool = False
@@ -68,6 +72,8 @@ class Kafka(Section):
 
 
 class Registry(Section):
+    """How to reach the Confluent Schema Registry."""
+
     url: SecretStr | None = None
     username: str | None = None
     password: SecretStr | None = None
@@ -75,6 +81,8 @@ class Registry(Section):
 
 
 class StoreSettings(Section):
+    """The store's prefix and limits, and how to reach Redis beyond its URL."""
+
     prefix: str = Field("betastream", pattern=r"^[A-Za-z0-9_.:-]{1,64}$")
     shards: int | None = Field(None, ge=1, le=256)
     max_ads: int = Field(2_000_000, ge=1)
@@ -91,6 +99,8 @@ class StoreSettings(Section):
 
 
 class Join(Section):
+    """How events with an impression id are joined."""
+
     enabled: bool = True
     window_seconds: int = Field(3600, ge=1, le=30 * 86_400)
     lateness_seconds: int = Field(3600, ge=0, le=365 * 86_400)
@@ -116,11 +126,15 @@ class Join(Section):
 
 
 class Override(Section):
+    """What one campaign or one ad states for itself."""
+
     prior: StatedPrior | None = None
     target: Rate | None = None
 
 
 class Flags(Section):
+    """The thresholds at which an ad is flagged, and at which a flag is worth an alert."""
+
     min_expected_clicks: float = Field(Thresholds.min_expected_clicks, gt=0)
     min_rate: Rate = Thresholds.min_rate
     max_shift: float = Field(Thresholds.max_shift, gt=0)
@@ -138,17 +152,23 @@ class Flags(Section):
 
 
 class Metrics(Section):
+    """Which ads and campaigns get series of their own."""
+
     max_ads: int = Field(1000, ge=0, le=20_000)
     max_campaigns: int = Field(200, ge=0, le=5_000)
     pinned_ads: CommaList = ()
 
 
 class Log(Section):
+    """How much is logged, and in what form."""
+
     level: Literal["debug", "info", "warning", "error"] = "info"
     format: Literal["text", "json"] = "text"
 
 
 class Settings(Section):
+    """Every setting. `load_settings` builds it from flags, variables and a file."""
+
     brokers: Brokers = ("127.0.0.1:9092",)
     topics: Topics = ("ad-events",)
     start: Annotated[str, AfterValidator(_check_start)] = "earliest"
@@ -192,15 +212,24 @@ class Settings(Section):
         return self
 
     @property
+    def endpoint(self) -> Endpoint:
+        token = self.token.get_secret_value() if self.token else None
+        return Endpoint(self.host, self.port, token, self.allow_unauthenticated)
+
+    @property
     def start_ms(self) -> int:
         """0 unless `start` is a time. One that names no zone is in the mapping's."""
         if self.start in ("earliest", "latest"):
             return 0
         moment = datetime.fromisoformat(self.start)
-        return max(round(moment.replace(tzinfo=moment.tzinfo or self.mapping.time_zone).timestamp() * 1000), 0)
+        moment = moment.replace(tzinfo=moment.tzinfo or self.mapping.time_zone)
+        return max(round(moment.timestamp() * 1000), 0)
 
     def mapping_for(self, topic: str) -> Mapping:
+        """The topic's own mapping, or else the general one."""
         return self.mappings.get(topic, self.mapping)
 
     def target_for(self, campaign: str) -> float | None:
-        return (campaign in self.campaigns and self.campaigns[campaign].target) or self.target
+        """The campaign's own target, or else the general one."""
+        own = self.campaigns.get(campaign)
+        return own.target if own and own.target else self.target

@@ -9,17 +9,18 @@ from typing import Any, Literal
 
 from betastream.scoring.priorbook import STARTING_PRIOR, PriorBook, PriorEntry
 from betastream.stats.models import Typical
-from betastream.store.keys import shard_numbers
+from betastream.store.keys import Shard, shard_numbers
 from betastream.store.store import Store
 
 _PAGE = 2000
 
 
-def pack_entry(entry: PriorEntry) -> str:
+def _pack_entry(entry: PriorEntry) -> str:
     return f"{entry.alpha!r} {entry.beta!r} {entry.source} {entry.pooled_ctr!r}"
 
 
 def unpack_entry(packed: bytes | None) -> PriorEntry:
+    """Where nothing is stored, the starting prior."""
     if not packed:
         return STARTING_PRIOR
     alpha, beta, source, pooled_ctr = packed.decode().split()[:4]
@@ -33,20 +34,26 @@ def write_priors(store: Store, key: Literal["learned", "priors"], book: PriorBoo
     numbers = dict(zip(book.ads, shard_numbers(list(book.ads), len(store.shards)), strict=True))
     for shard in store.shards:
         own = {f"ad:{ad_id}": entry for ad_id, entry in book.ads.items() if numbers[ad_id] == shard.number}
-        wanted = {field.encode(): pack_entry(entry).encode() for field, entry in (shared | own).items()} | typical
-        stored = {field: packed for page in store.scan(shard, key) for field, packed in page.items()}
-        changed: list[Any] = list(wanted.items() - stored.items())
-        for start in range(0, len(changed), _PAGE):
-            store.client.hset(shard.key(key), mapping=dict(changed[start : start + _PAGE]))
-        stale = list(stored.keys() - wanted.keys())
-        for start in range(0, len(stale), _PAGE):
-            store.client.hdel(shard.key(key), *stale[start : start + _PAGE])
+        wanted = {field.encode(): _pack_entry(entry).encode() for field, entry in (shared | own).items()} | typical
+        _replace_hash(store, shard, key, wanted)
+
+
+def _replace_hash(store: Store, shard: Shard, key: str, wanted: dict[bytes, bytes]) -> None:
+    """Writes only what differs, a page at a time, so that readers never find it empty."""
+    stored = {field: packed for page in store.scan(shard, key) for field, packed in page.items()}
+    changed: list[Any] = list(wanted.items() - stored.items())
+    for start in range(0, len(changed), _PAGE):
+        store.client.hset(shard.key(key), mapping=dict(changed[start : start + _PAGE]))
+    stale = list(stored.keys() - wanted.keys())
+    for start in range(0, len(stale), _PAGE):
+        store.client.hdel(shard.key(key), *stale[start : start + _PAGE])
 
 
 def read_typical(store: Store, measures: Collection[str]) -> dict[str, Typical]:
-    packed: Any = (
-        store.client.hmget(store.home.key("learned"), [f"measure:{name}" for name in measures]) if measures else []
-    )
+    """What has been learned of each of those measures so far."""
+    if not measures:
+        return {}
+    packed: Any = store.client.hmget(store.home.key("learned"), [f"measure:{name}" for name in measures])
     return {name: Typical(**json.loads(each)) for name, each in zip(measures, packed, strict=True) if each}
 
 
@@ -65,18 +72,7 @@ def read_learned(store: Store, measures: Collection[str]) -> PriorBook | None:
 
 
 def read_campaign_prior(store: Store, campaign: str) -> PriorBook:
-    entries: Any = store.client.hmget(store.home.key("learned"), ["default", f"campaign:{campaign}"])
-    return PriorBook(unpack_entry(entries[0]), {campaign: unpack_entry(entries[1])} if entries[1] else {}, {})
-
-
-def take_lease(store: Store, holder: str, seconds: float) -> bool:
-    """Whether `holder` is the one replica that fits the priors for now."""
-    key, milliseconds = store.home.key("lease"), int(seconds * 1000)
-    if store.client.set(key, holder, nx=True, px=milliseconds):
-        return True
-    return store.client.get(key) == holder.encode() and bool(store.client.pexpire(key, milliseconds))
-
-
-def release_lease(store: Store, holder: str) -> None:
-    if store.client.get(store.home.key("lease")) == holder.encode():
-        store.client.delete(store.home.key("lease"))
+    """A book with just enough in it to score an ad of that campaign."""
+    stored: Any = store.client.hmget(store.home.key("learned"), ["default", f"campaign:{campaign}"])
+    default, own = stored
+    return PriorBook(unpack_entry(default), {campaign: unpack_entry(own)} if own else {}, {})

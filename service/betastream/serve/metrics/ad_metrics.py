@@ -1,7 +1,8 @@
-"""The series that come from a survey. They are rendered once, not at each scrape."""
+"""The series of ads and campaigns. They come from a snapshot, and are rendered once for it and not at each scrape."""
 
-from collections.abc import Iterator
-from itertools import chain
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 from prometheus_client.core import Metric
@@ -9,98 +10,153 @@ from prometheus_client.core import Metric
 from betastream.counts.record import HALF_LIVES_SECONDS
 from betastream.scoring.measure_scores import MeasureScores
 from betastream.scoring.scores import Scores
-from betastream.serve.metrics.exposition import family, render, single
-from betastream.serve.metrics.selection import Selection
-from betastream.serve.survey.snapshot import Survey
+from betastream.serve.metrics.exposition import Series, family, render, single
+from betastream.serve.metrics.selection import Selection, Urgency
+from betastream.serve.survey.snapshot import Snapshot
 from betastream.settings.schema import Metrics
 from betastream.stats.arrays import Bools, Floats, Ints, floats
 
 OTHER_CAMPAIGNS = "__other__"
-_AD = ["ad_id", "campaign"]
-_HOUR, _DAY = 1, 2
+_HOUR, _DAY = (list(HALF_LIVES_SECONDS).index(half_life) for half_life in ("1h", "1d"))
+_FLAG_METRICS = {
+    "low_evidence": "betastream_ad_low_evidence",
+    "prior_sensitive": "betastream_ad_prior_sensitive",
+    "prior_conflict": "betastream_ad_prior_conflict",
+    "excess_clicks": "betastream_ad_excess_clicks",
+    "ctr_drop": "betastream_ad_ctr_drop",
+    "ctr_spike": "betastream_ad_ctr_spike",
+    "below_target": "betastream_ad_below_target",
+}
 
 
-def _labelled(labels: list[list[str]], values: Floats | Bools, *more: str) -> Iterator[tuple[list[str], float]]:
-    """NaN leaves a series out."""
-    return (([*own, *more], value) for own, value in zip(labels, values.tolist(), strict=True) if value == value)
+class AdMetrics:
+    """Remembers from one snapshot to the next which ads and campaigns have series of their own."""
 
-
-def _ad_families(scores: Scores) -> Iterator[Metric]:
-    counts = scores.counts
-    labels = [[ad_id, counts.campaigns[campaign]] for ad_id, campaign in zip(counts.ids, counts.campaign, strict=True)]
-    figures: list[tuple[str, str, Floats | Bools]] = [
-        ("ctr_mean", "Posterior mean CTR.", scores.posterior.mean),
-        ("ctr_lower", "Lower credible bound.", scores.lower),
-        ("ctr_upper", "Upper credible bound.", scores.upper),
-        ("ctr_target", "The ad's target, if it has one.", scores.target),
-        ("prior_weight", "The prior's share in the posterior mean.", scores.prior.weight(counts.impressions)),
-        ("impressions", "Lifetime impressions.", counts.impressions),
-        ("clicks", "Lifetime clicks.", counts.clicks),
-        *((flag, "1 if the ad has this flag.", raised) for flag, raised in scores.flags.items()),
-    ]
-    for name, text, values in figures:
-        yield family(f"ad_{name}", text, _AD, _labelled(labels, values))
-    recent = (scores.recent.mean, *scores.recent.interval(scores.settings.level))
-    for name, columns in zip(("mean", "lower", "upper"), recent, strict=True):
-        samples = (_labelled(labels, column, life) for life, column in zip(HALF_LIVES_SECONDS, columns.T, strict=True))
-        yield family(f"ad_recent_ctr_{name}", "The same from decayed counts.", [*_AD, "half_life"], chain(*samples))
-    alerts = (_labelled(labels, np.where(raised, 1, np.nan), flag) for flag, raised in scores.alerting.items())
-    yield family("ad_alerting", "1, and only there, while a flag is worth an alert.", [*_AD, "flag"], chain(*alerts))
-    figures_by_measure = {name: _measure_figures(each, scores.settings.level) for name, each in scores.measures.items()}
-    for figure in next(iter(figures_by_measure.values()), ()):
-        samples = (_labelled(labels, own[figure], name) for name, own in figures_by_measure.items())
-        yield family(f"ad_measure_{figure}", "As for the CTR, but of a measure.", [*_AD, "measure"], chain(*samples))
-
-
-def _measure_figures(scores: MeasureScores, level: float) -> dict[str, Floats | Bools]:
-    posterior = scores.posterior
-    lower, upper = posterior.interval(level)
-    own: dict[str, Floats | Bools] = {"mean": posterior.mean, "lower": lower, "upper": upper}
-    return own | {"p_above": posterior.above(scores.threshold), "prior_weight": scores.weight} | scores.flags
-
-
-def _campaign_families(survey: Survey, rows: Ints) -> Iterator[Metric]:
-    """Campaigns beyond the cap are added up under one name, so that every ad is in some series."""
-    scores, campaigns = survey.scores, survey.campaigns
-    rows = rows[campaigns.names[rows] != OTHER_CAMPAIGNS]
-    labels = [[name] for name in campaigns.names[rows]] + [[OTHER_CAMPAIGNS]] * (len(rows) < len(campaigns.names))
-    place = np.full(len(campaigns.names), len(rows))
-    place[rows] = np.arange(len(rows))
-    place = place[scores.counts.campaign]
-
-    def total(by_ad: Floats | Bools) -> Floats:
-        return floats(np.bincount(place, by_ad, len(labels)))
-
-    hourly = scores.recent_counts[1][:, _HOUR]
-    starved = total(hourly * scores.alerting["low_evidence"]) / np.maximum(total(hourly), 1)
-    for name, text, values in [
-        ("ads", "Ads in the campaign.", total(np.ones(len(scores)))),
-        ("impressions", "Their impressions.", total(scores.counts.impressions)),
-        ("clicks", "Their clicks.", total(scores.counts.clicks)),
-        ("low_evidence_traffic_ratio", "Share of recent impressions on ads low on evidence for too long.", starved),
-    ]:
-        yield family(f"campaign_{name}", text, ["campaign"], _labelled(labels, values))
-    for name, text, flags in [
-        ("flagged_ads", "Ads with this flag.", scores.flags),
-        ("alerting_ads", "Ads on which this flag is worth an alert.", scores.alerting),
-    ]:
-        samples = (_labelled(labels, total(raised), flag) for flag, raised in flags.items())
-        yield family(f"campaign_{name}", text, ["campaign", "flag"], chain(*samples))
-    yield single("unexported_campaigns", "Campaigns beyond metrics.max_campaigns.", len(campaigns.names) - len(rows))
-
-
-class SurveyMetrics:
     def __init__(self, settings: Metrics) -> None:
         self._ads = Selection(settings.max_ads, settings.pinned_ads)
         self._campaigns = Selection(settings.max_campaigns)
 
-    def render(self, survey: Survey) -> bytes:
-        scores, campaigns, now_ms = survey.scores, survey.campaigns, survey.scores.moment.now_ms
-        flagged, alerting = (np.any(list(flags.values()), axis=0) for flags in (scores.flags, scores.alerting))
+    def render(self, snapshot: Snapshot) -> bytes:
+        scores, campaigns = snapshot.scores, snapshot.campaigns
+        now_ms = scores.moment.now_ms
+        is_flagged = np.any(list(scores.flags.values()), axis=0)
+        is_alerting = np.any(list(scores.alerting.values()), axis=0)
+        _, recent_impressions = scores.recent_counts
         # Lifetime traffic only orders the ads that have no recent traffic.
-        traffic = scores.recent_counts[1][:, _DAY] + np.log1p(scores.counts.impressions) / 100
-        ad_rows = self._ads.choose(scores.counts.ids, traffic, flagged + alerting.astype(np.intp), now_ms)
-        urgency = 2 * (campaigns.total(alerting) > 0)
-        campaign_rows = self._campaigns.choose(campaigns.names, campaigns.total(traffic), urgency, now_ms)
-        left_out = single("unexported_ads", "Ads beyond metrics.max_ads.", len(scores) - len(ad_rows))
-        return render([*_ad_families(scores[ad_rows]), left_out, *_campaign_families(survey, campaign_rows)])
+        traffic = recent_impressions[:, _DAY] + np.log1p(scores.counts.impressions) / 100
+
+        ad_urgency = np.select([is_alerting, is_flagged], [Urgency.ALERTING, Urgency.FLAGGED], Urgency.NONE)
+        ad_rows = self._ads.choose(scores.counts.ids, traffic, ad_urgency, now_ms)
+        campaign_urgency = np.where(campaigns.total(is_alerting) > 0, Urgency.ALERTING, Urgency.NONE)
+        campaign_rows = self._campaigns.choose(campaigns.names, campaigns.total(traffic), campaign_urgency, now_ms)
+
+        left_out = single("betastream_unexported_ads", "Ads beyond metrics.max_ads.", len(scores) - len(ad_rows))
+        return render([*_ad_families(scores[ad_rows]), left_out, *_campaign_families(snapshot, campaign_rows)])
+
+
+class _Subjects:
+    """Some ads or campaigns. It makes metrics from arrays with a value for each, where NaN leaves a series out."""
+
+    def __init__(self, labels: list[str], label_values: list[list[str]]) -> None:
+        self._labels = labels
+        self._label_values = label_values
+
+    def metric(self, name: str, text: str, values: Floats | Bools) -> Metric:
+        return family(name, text, self._labels, self._series(values))
+
+    def metric_by(self, label: str, name: str, text: str, arrays: Mapping[Any, Floats | Bools]) -> Metric:
+        """With one more label, and an array for each of its values."""
+        series = [each for label_value, values in arrays.items() for each in self._series(values, label_value)]
+        return family(name, text, [*self._labels, label], series)
+
+    def _series(self, values: Floats | Bools, *more: str) -> Iterator[Series]:
+        for own, value in zip(self._label_values, values.tolist(), strict=True):
+            if not math.isnan(value):
+                yield [*own, *more], value
+
+
+def _ad_families(scores: Scores) -> Iterator[Metric]:
+    counts = scores.counts
+    campaigns = [counts.campaigns[campaign] for campaign in counts.campaign]
+    ads = _Subjects(["ad_id", "campaign"], [list(pair) for pair in zip(counts.ids, campaigns, strict=True)])
+
+    yield ads.metric("betastream_ad_ctr_mean", "Posterior mean CTR.", scores.posterior.mean)
+    yield ads.metric("betastream_ad_ctr_lower", "Lower credible bound.", scores.lower)
+    yield ads.metric("betastream_ad_ctr_upper", "Upper credible bound.", scores.upper)
+    yield ads.metric("betastream_ad_ctr_target", "The ad's target, if it has one.", scores.target)
+    prior_weight = scores.prior.weight(counts.impressions)
+    yield ads.metric("betastream_ad_prior_weight", "The prior's share in the posterior mean.", prior_weight)
+    yield ads.metric("betastream_ad_impressions", "Lifetime impressions.", counts.impressions)
+    yield ads.metric("betastream_ad_clicks", "Lifetime clicks.", counts.clicks)
+    for flag, raised in scores.flags.items():
+        yield ads.metric(_FLAG_METRICS[flag], "1 if the ad has this flag.", raised)
+
+    recent_lower, recent_upper = scores.recent.interval(scores.settings.level)
+    recent = {
+        "betastream_ad_recent_ctr_mean": scores.recent.mean,
+        "betastream_ad_recent_ctr_lower": recent_lower,
+        "betastream_ad_recent_ctr_upper": recent_upper,
+    }
+    for name, table in recent.items():
+        by_half_life = dict(zip(HALF_LIVES_SECONDS, table.T, strict=True))
+        yield ads.metric_by("half_life", name, "The same from decayed counts.", by_half_life)
+
+    alerting = {flag: np.where(raised, 1, np.nan) for flag, raised in scores.alerting.items()}
+    yield ads.metric_by(
+        "flag", "betastream_ad_alerting", "1, and only there, while a flag is worth an alert.", alerting
+    )
+
+    by_metric: dict[str, dict[str, Floats | Bools]] = {}
+    for measure, measure_scores in scores.measures.items():
+        for name, values in _measure_figures(measure_scores, scores.settings.level).items():
+            by_metric.setdefault(name, {})[measure] = values
+    for name, by_measure in by_metric.items():
+        yield ads.metric_by("measure", name, "As for the CTR, but of a measure.", by_measure)
+
+
+def _measure_figures(scores: MeasureScores, level: float) -> dict[str, Floats | Bools]:
+    lower, upper = scores.posterior.interval(level)
+    return {
+        "betastream_ad_measure_mean": scores.posterior.mean,
+        "betastream_ad_measure_lower": lower,
+        "betastream_ad_measure_upper": upper,
+        "betastream_ad_measure_p_above": scores.posterior.above(scores.threshold),
+        "betastream_ad_measure_prior_weight": scores.weight,
+        "betastream_ad_measure_low_evidence": scores.flags["low_evidence"],
+        "betastream_ad_measure_prior_sensitive": scores.flags["prior_sensitive"],
+        "betastream_ad_measure_widened": scores.flags["widened"],
+    }
+
+
+def _campaign_families(snapshot: Snapshot, rows: Ints) -> Iterator[Metric]:
+    """Campaigns that are not among `rows` are added up under one name, so that every ad is in some series."""
+    scores, names = snapshot.scores, snapshot.campaigns.names
+    rows = rows[names[rows] != OTHER_CAMPAIGNS]
+    left_out = len(names) - len(rows)
+    exported = [*names[rows], OTHER_CAMPAIGNS] if left_out else list(names[rows])
+    campaigns = _Subjects(["campaign"], [[name] for name in exported])
+    series_of_campaign = np.full(len(names), len(rows))
+    series_of_campaign[rows] = np.arange(len(rows))
+    series_of_ad = series_of_campaign[scores.counts.campaign]
+
+    def total(by_ad: Floats | Bools) -> Floats:
+        return floats(np.bincount(series_of_ad, by_ad, len(exported)))
+
+    yield campaigns.metric("betastream_campaign_ads", "Ads in the campaign.", total(np.ones(len(scores))))
+    yield campaigns.metric("betastream_campaign_impressions", "Their impressions.", total(scores.counts.impressions))
+    yield campaigns.metric("betastream_campaign_clicks", "Their clicks.", total(scores.counts.clicks))
+
+    _, recent_impressions = scores.recent_counts
+    hourly = recent_impressions[:, _HOUR]
+    yield campaigns.metric(
+        "betastream_campaign_low_evidence_traffic_ratio",
+        "Share of recent impressions on ads low on evidence for too long.",
+        total(hourly * scores.alerting["low_evidence"]) / np.maximum(total(hourly), 1),
+    )
+    flagged = {flag: total(raised) for flag, raised in scores.flags.items()}
+    yield campaigns.metric_by("flag", "betastream_campaign_flagged_ads", "Ads with this flag.", flagged)
+    alerting = {flag: total(raised) for flag, raised in scores.alerting.items()}
+    yield campaigns.metric_by(
+        "flag", "betastream_campaign_alerting_ads", "Ads on which this flag is worth an alert.", alerting
+    )
+    yield single("betastream_unexported_campaigns", "Campaigns beyond metrics.max_campaigns.", left_out)

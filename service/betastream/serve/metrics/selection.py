@@ -1,6 +1,8 @@
 """Which ads, or campaigns, get series of their own."""
 
 from collections.abc import Collection
+from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +13,19 @@ _FLAG_MEMORY_MS = 600_000
 _QUIET_TRAFFIC = 10
 
 
+class Urgency(IntEnum):
+    """How strong a claim to series of its own an ad's flags give it."""
+
+    NONE = 0
+    FLAGGED = 1
+    ALERTING = 2
+
+
+class _Claim(NamedTuple):
+    urgency: int
+    at_ms: float
+
+
 class Selection:
     """The pinned come first. Half of the places left are for the flagged, and all the rest for the busiest.
 
@@ -19,29 +34,35 @@ class Selection:
     """
 
     def __init__(self, places: int, pinned: Collection[str] = ()) -> None:
-        self._places, self._pinned = places, frozenset(pinned)
-        self._claims: dict[str, tuple[int, float]] = {}
+        self._places = places
+        self._pinned = frozenset(pinned)
+        self._claims: dict[str, _Claim] = {}
 
     def choose(self, names: Objects, traffic: Floats, urgency: Ints, now_ms: float) -> Ints:
-        """`urgency` is 2 for an alert, 1 for any other flag, else 0."""
-        seated, claim = among(names, self._claims), urgency.copy()
-        for row in np.flatnonzero(seated):
-            had, since_ms = self._claims[names[row]]
-            claim[row] = max(claim[row], had if now_ms - since_ms < _FLAG_MEMORY_MS else 0)
-        key, chosen = -(traffic + _QUIET_TRAFFIC) * (1 + seated), np.zeros(len(names), dtype=bool)
+        """The rows that get series. Each array has a row for each ad, or for each campaign."""
+        had_place = among(names, self._claims)
+        claimed = urgency.copy()
+        for row in np.flatnonzero(had_place):
+            claim = self._claims[names[row]]
+            if now_ms - claim.at_ms < _FLAG_MEMORY_MS:
+                claimed[row] = max(claimed[row], claim.urgency)
+        priority = (traffic + _QUIET_TRAFFIC) * np.where(had_place, 2, 1)
+        chosen = np.zeros(len(names), dtype=bool)
 
-        def seat(candidates: Bools, up_to: int) -> None:
-            if (free := up_to - int(chosen.sum())) > 0:
-                chosen[first_rows(key, names, np.flatnonzero(candidates & ~chosen), free)] = True
+        def fill(candidates: Bools, up_to: int) -> None:
+            free = up_to - int(chosen.sum())
+            if free > 0:
+                chosen[first_rows(-priority, names, np.flatnonzero(candidates & ~chosen), free)] = True
 
-        seat(among(names, self._pinned), self._places)
-        flagged_up_to = (self._places + int(chosen.sum()) + 1) // 2
-        seat(claim == 2, flagged_up_to)
-        seat(claim == 1, flagged_up_to)
-        seat(~chosen, self._places)
+        fill(among(names, self._pinned), up_to=self._places)
+        half_of_the_rest = (self._places + int(chosen.sum()) + 1) // 2
+        fill(claimed == Urgency.ALERTING, up_to=half_of_the_rest)
+        fill(claimed == Urgency.FLAGGED, up_to=half_of_the_rest)
+        fill(~chosen, up_to=self._places)
+
         rows = np.flatnonzero(chosen)
         self._claims = {
-            names[row]: self._claims[names[row]] if claim[row] > urgency[row] else (int(urgency[row]), now_ms)
+            names[row]: self._claims[names[row]] if claimed[row] > urgency[row] else _Claim(int(urgency[row]), now_ms)
             for row in rows
         }
         return rows

@@ -2,13 +2,15 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 from fastapi.responses import JSONResponse
 from typing_extensions import TypedDict
 
 from betastream.scoring.scores import Flag
 from betastream.serve.routes.parameters import Cursor, InCampaign, PathId, Served, place
-from betastream.serve.survey.snapshot import AdPage, ListQuery, PosteriorPage, Survey
+from betastream.serve.routes.responses import FastJSONResponse
+from betastream.serve.service import unseen
+from betastream.serve.survey.snapshot import AdPage, ListQuery, PosteriorPage, Snapshot
 from betastream.views.ad_view import AdView, ad_views
 from betastream.views.ordering import Sort
 
@@ -16,14 +18,19 @@ router = APIRouter(prefix="/v1")
 
 
 class Lookup(TypedDict):
+    """The ads that exist, and the ids of those that do not."""
+
     ads: list[AdView]
     missing: list[str]
 
 
 @router.get("/ads/{ad_id}", response_model=AdView)
-def ad(service: Served, ad_id: PathId) -> JSONResponse:
+async def ad(service: Served, ad_id: PathId) -> Response:
     """One ad, read from Redis now."""
-    return JSONResponse(ad_views(service.ad(ad_id))[0])
+    found = await service.lookups.find(ad_id)
+    if found is None:
+        raise unseen(ad_id)
+    return FastJSONResponse(found.view)
 
 
 @router.get("/lookup", response_model=Lookup)
@@ -45,7 +52,9 @@ def ads(
     cursor: Cursor = None,
 ) -> JSONResponse:
     """A page of ads from the latest survey."""
-    return JSONResponse(service.surveyed(Survey.ad_page, ListQuery(campaign, flag, search, sort, limit, place(cursor))))
+    return JSONResponse(
+        service.from_snapshot(Snapshot.ad_page, ListQuery(campaign, flag, search, sort, limit, place(cursor)))
+    )
 
 
 @router.get("/posteriors", response_model=PosteriorPage)
@@ -57,4 +66,4 @@ def posteriors(
 ) -> JSONResponse:
     """Each ad's alpha and beta from the latest survey, as columns, for an ad server that samples from them."""
     query = ListQuery(campaign, sort="ad_id", limit=limit, after=place(cursor))
-    return JSONResponse(service.surveyed(Survey.posterior_page, query))
+    return JSONResponse(service.from_snapshot(Snapshot.posterior_page, query))

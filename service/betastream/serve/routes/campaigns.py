@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query
 
 from betastream.serve.routes.parameters import Cursor, PathId, Served, place
-from betastream.serve.survey.snapshot import CampaignPage, ListQuery, Survey
+from betastream.serve.survey.snapshot import CampaignPage, ListQuery, Snapshot
 from betastream.views.campaign_view import CampaignView
 
 router = APIRouter(prefix="/v1")
@@ -16,12 +16,12 @@ def campaigns(
     service: Served, limit: Annotated[int, Query(ge=1, le=1000)] = 100, cursor: Cursor = None
 ) -> CampaignPage:
     """A page of campaigns from the latest survey, the busiest first."""
-    return service.surveyed(Survey.campaign_page, ListQuery(limit=limit, after=place(cursor)))
+    return service.from_snapshot(Snapshot.campaign_page, ListQuery(limit=limit, after=place(cursor)))
 
 
 @router.get("/campaigns/{name}")
 def campaign(service: Served, name: PathId) -> CampaignView:
     """One campaign's totals, prior and flagged ads, from the latest survey."""
-    if (view := service.surveyed(Survey.campaign, name)) is None:
+    if (view := service.from_snapshot(Snapshot.campaign, name)) is None:
         raise HTTPException(404, f"no ad has been seen in campaign {name!r}")
     return view

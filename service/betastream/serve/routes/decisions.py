@@ -16,7 +16,7 @@ from betastream.serve.routes.parameters import (
     Served,
     priors,
 )
-from betastream.serve.survey.snapshot import ListQuery, Survey
+from betastream.serve.survey.snapshot import ListQuery, Snapshot
 from betastream.settings.schema import Override
 from betastream.views.ad_view import AdView, ad_views
 from betastream.views.evidence_view import EvidenceReport, SensitivityReport, evidence_report, sensitivity_report
@@ -27,10 +27,14 @@ router = APIRouter(prefix="/v1")
 
 
 class Comparison(TypedDict):
+    """The ads compared, by lower bound with the highest first."""
+
     ads: list[Standing]
 
 
 class WhatIf(TypedDict):
+    """An imagined ad, with the answers of the routes for a real one."""
+
     ad: AdView
     sensitivity: SensitivityReport
     evidence: EvidenceReport
@@ -69,7 +73,8 @@ def compare(
     """The named ads, or a campaign's, ranked by lower bound, with each one's chance of being the best."""
     if (ids is None) == (campaign is None):
         raise HTTPException(422, "id: name the ads, or else give a campaign")
-    if not (ids := ids or service.surveyed(Survey.ad_ids, ListQuery(campaign, limit=MAX_COMPARED + 1))):
+    ids = ids or service.from_snapshot(Snapshot.ad_ids, ListQuery(campaign, limit=MAX_COMPARED + 1))
+    if not ids:
         raise HTTPException(404, f"no ad has been seen in campaign {campaign!r}")
     if len(ids) > MAX_COMPARED:
         raise HTTPException(422, f"campaign: it has over {MAX_COMPARED} ads; name those to compare with id")

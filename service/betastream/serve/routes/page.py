@@ -16,11 +16,13 @@ _HEADERS = {
 
 @router.get("/")
 async def index() -> Response:
+    """The page itself."""
     return await asset("index.html")
 
 
 @router.get("/page/{name}")
 async def asset(name: str) -> Response:
+    """One of the page's scripts, styles or icons."""
     if name not in _FILES:
         raise HTTPException(404, "the page has no such file")
     return Response(_FILES[name], headers=_HEADERS, media_type=_TYPES[name.rpartition(".")[2]])

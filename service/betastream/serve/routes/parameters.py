@@ -46,6 +46,7 @@ def _is_list(annotation: object) -> bool:
 
 
 def place(cursor: str | None) -> Place | None:
+    """Where a page begins. Raises a 422 for a cursor that this service did not give out."""
     try:
         return decode_cursor(cursor) if cursor else None
     except (ValueError, RecursionError):
@@ -53,6 +54,7 @@ def place(cursor: str | None) -> Place | None:
 
 
 def priors(stated: list[str] | None) -> list[Prior]:
+    """The priors that a request names. Raises a 422 for one that cannot be read."""
     try:
         return [parse_prior(each) for each in stated or ()]
     except ValueError as error:

@@ -1,20 +1,27 @@
 """Clicks to come."""
 
+from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Query
-from fastapi.responses import JSONResponse
+from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi.concurrency import run_in_threadpool
 from typing_extensions import TypedDict
 
 from betastream.serve.routes.parameters import Count, IfUnseen, Level, OptionalCount, PathId, Probability, Served
+from betastream.serve.routes.responses import FastJSONResponse
+from betastream.serve.service import unseen
 from betastream.stats.predictive import MAX_IMPRESSIONS, impressions_needed
 from betastream.views.prediction_view import Prediction, prediction
 
 router = APIRouter(prefix="/v1")
 _MAX_POINTS = 10_000
+# Up to this many, a plain prediction takes less time than handing it to a thread would.
+_QUICK_IMPRESSIONS = 1_000_000
 
 
 class Needed(TypedDict):
+    """`impressions` is null if no number up to 1e12 is enough."""
+
     clicks: int
     probability: float
     impressions: int | None
@@ -30,7 +37,7 @@ def _points(first: int | None, last: int | None, step: int) -> range:
 
 
 @router.get("/ads/{ad_id}/predictive", response_model=Prediction)
-def predictive(
+async def predictive(
     service: Served,
     ad_id: PathId,
     impressions: Count,
@@ -42,11 +49,20 @@ def predictive(
     pmf_step: Annotated[int, Query(ge=1, le=MAX_IMPRESSIONS)] = 1,
     level: Level = None,
     campaign: IfUnseen = None,
-) -> JSONResponse:
+) -> Response:
     """Clicks in the ad's next impressions."""
-    points, rate = _points(pmf_from, pmf_to, pmf_step), service.ad(ad_id, campaign).posterior
+    points = _points(pmf_from, pmf_to, pmf_step)
+    if found := await service.lookups.find(ad_id):
+        rate = found.posterior
+    elif campaign is None:
+        raise unseen(ad_id)
+    else:
+        rate = (await run_in_threadpool(service.ad, ad_id, campaign)).posterior
+
     level = level or service.settings.level
-    return JSONResponse(prediction(rate, impressions, level, at_least, at_most, quantile or (), points))
+    predict = partial(prediction, rate, impressions, level, at_least, at_most, quantile or (), points)
+    is_quick = impressions <= _QUICK_IMPRESSIONS and not (quantile or points)
+    return FastJSONResponse(predict() if is_quick else await run_in_threadpool(predict))
 
 
 @router.get("/ads/{ad_id}/impressions-needed")

@@ -10,6 +10,8 @@ router = APIRouter(prefix="/v1")
 
 
 class Summary(TypedDict):
+    """The whole store's totals and tallies, and whether they are current."""
+
     ads: int
     impressions: int
     clicks: int

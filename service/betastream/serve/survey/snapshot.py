@@ -1,4 +1,4 @@
-"""One pass over every ad, kept to answer lists and rankings."""
+"""A snapshot is every ad's scores from one survey. It answers lists and rankings."""
 
 import base64
 import json
@@ -19,23 +19,32 @@ from betastream.views.campaign_view import Campaigns, CampaignView
 from betastream.views.ordering import Sort, first_rows, sort_key
 
 Place = tuple[float, str]
+"""A row's sort key and its name, which breaks ties."""
 
 
-class Page(TypedDict):
+class ListPage(TypedDict):
+    """One page of a list. `next` is the cursor of the following page, and `as_of` is when the survey began."""
+
     next: str | None
     total: int
     as_of: str | None
 
 
-class AdPage(Page):
+class AdPage(ListPage):
+    """A page of ads."""
+
     ads: list[AdView]
 
 
-class CampaignPage(Page):
+class CampaignPage(ListPage):
+    """A page of campaigns."""
+
     campaigns: list[CampaignView]
 
 
-class PosteriorPage(Page):
+class PosteriorPage(ListPage):
+    """A page of posteriors, as three columns of equal length."""
+
     ad_id: list[str]
     alpha: list[float]
     beta: list[float]
@@ -43,6 +52,8 @@ class PosteriorPage(Page):
 
 @dataclass(frozen=True)
 class ListQuery:
+    """Which rows a list shows, in which order, and from where."""
+
     campaign: str | None = None
     flag: Flag | None = None
     search: str | None = None
@@ -52,6 +63,7 @@ class ListQuery:
 
 
 def encode_cursor(key: float, name: str) -> str:
+    """A row's place in the order, as text for a URL."""
     return base64.urlsafe_b64encode(json.dumps([key, name]).encode()).decode().rstrip("=")
 
 
@@ -64,7 +76,9 @@ def decode_cursor(cursor: str) -> Place:
 
 
 @dataclass(frozen=True)
-class Survey:
+class Snapshot:
+    """It lives in the survey's process, where `Service.from_snapshot` calls its methods."""
+
     scores: Scores
 
     @cached_property
@@ -86,30 +100,36 @@ class Survey:
         return {"campaigns": list(map(campaigns.view, rows)), **page}
 
     def campaign(self, name: str) -> CampaignView | None:
+        """None for a campaign without ads."""
         names = self.scores.counts.campaigns
         return self.campaigns.view(names.index(name)) if name in names else None
 
     def ad_ids(self, query: ListQuery) -> list[str]:
+        """The first ads that match, in no particular order."""
         return list(self.scores.counts.ids[self._matching(query)[: query.limit]])
 
-    def _ads(self, query: ListQuery) -> tuple[Ints, Page]:
+    def _ads(self, query: ListQuery) -> tuple[Ints, ListPage]:
         return self._select(sort_key(self.scores, query.sort), self.scores.counts.ids, self._matching(query), query)
 
     def _matching(self, query: ListQuery) -> Ints:
         counts = self.scores.counts
         wanted = self.scores.flags[query.flag].copy() if query.flag else np.ones(len(counts), dtype=bool)
         if query.campaign is not None:
-            wanted &= np.array([name == query.campaign for name in counts.campaigns], dtype=bool)[counts.campaign]
+            is_named = np.array([name == query.campaign for name in counts.campaigns], dtype=bool)
+            wanted &= is_named[counts.campaign]
         if query.search:
-            wanted &= (
-                _containing(counts.ids, query.search) | _containing(counts.campaigns, query.search)[counts.campaign]
-            )
+            in_id = _containing(counts.ids, query.search)
+            in_campaign = _containing(counts.campaigns, query.search)[counts.campaign]
+            wanted &= in_id | in_campaign
         return np.flatnonzero(wanted)
 
-    def _select(self, key: Floats, names: Objects, matching: Ints, query: ListQuery) -> tuple[Ints, Page]:
+    def _select(self, key: Floats, names: Objects, matching: Ints, query: ListQuery) -> tuple[Ints, ListPage]:
+        # One row too many shows whether another page follows.
         rows = first_rows(key, names, matching, query.limit + 1, query.after)
-        following = encode_cursor(key.item(rows[-2]), names[rows[-2]]) if len(rows) > query.limit else None
-        return rows[: query.limit], {"next": following, "total": len(matching), "as_of": iso(self.scores.moment.now_ms)}
+        shown = rows[: query.limit]
+        last = shown[-1] if len(rows) > query.limit else None
+        following = None if last is None else encode_cursor(key.item(last), names[last])
+        return shown, {"next": following, "total": len(matching), "as_of": iso(self.scores.moment.now_ms)}
 
 
 def _containing(names: Any, text: str) -> Any:

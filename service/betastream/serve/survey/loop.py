@@ -1,0 +1,96 @@
+"""The survey: read every ad, learn the priors, score the ads and render their metrics, again and again."""
+
+import logging
+import time
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import redis
+
+from betastream.counts.record import AdCounts
+from betastream.runtime.errors import UserError
+from betastream.scoring.priorbook import PriorBook
+from betastream.scoring.scores import Moment, Scores
+from betastream.serve.metrics.ad_metrics import AdMetrics
+from betastream.serve.survey.shared_priors import SharedPriors
+from betastream.serve.survey.snapshot import Snapshot
+from betastream.settings import Settings
+from betastream.store.connection import REDIS_ERRORS, connect
+from betastream.store.reads import read_all_ads
+from betastream.store.status import read_caught_up
+from betastream.store.store import Store
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class SurveyStatus:
+    """What the serving process keeps of the latest survey. The snapshot itself stays in the survey's process."""
+
+    began_ms: float = 0
+    seconds: float = 0
+    exposition: bytes = b""
+    """The series of ads and campaigns, in Prometheus's text format."""
+    problem: str | None = "the first survey has not finished"
+    own_priors: PriorBook | None = None
+    """The learned priors, if they could not be shared through Redis."""
+
+
+class SurveyLoop:
+    """One thread runs it, and others read `snapshot` and `status`, which are each replaced whole."""
+
+    def __init__(self, settings: Settings, replica: str) -> None:
+        self.snapshot: Snapshot | None = None
+        self.status = SurveyStatus()
+        self._settings = settings
+        self._priors = SharedPriors(settings, replica)
+        self._metrics = AdMetrics(settings.metrics)
+        self._client: redis.Redis | None = None
+
+    def run(self) -> None:
+        """Never returns. A survey that fails is reported in `status`, and tried again."""
+        while True:
+            try:
+                self.survey()
+            except (*REDIS_ERRORS, UserError) as error:
+                self._failed(f"the survey cannot read Redis: {error}")
+            except Exception as error:
+                log.exception("the survey failed")
+                self._failed(f"the survey failed: {error!r}")
+            # A large store is surveyed at most half of the time.
+            pause_seconds = max(self._settings.survey_seconds, self.status.seconds)
+            time.sleep(1 if self.status.problem else pause_seconds)
+
+    def survey(self) -> None:
+        """One pass over the store."""
+        settings = self._settings
+        began = time.time()
+        self._client = self._client or connect(settings)
+        store = Store.find(self._client, settings)
+        moment = Moment(began * 1000, read_caught_up(store))
+        counts = read_all_ads(store, settings.measures) if store else AdCounts.none()
+
+        # The lock must outlast a pause and a survey, with room for slow ones.
+        lock_seconds = 5 + 3 * (settings.survey_seconds + self.status.seconds)
+        learned = self._priors.learned(store, counts, lock_seconds)
+        snapshot = Snapshot(Scores(counts, learned.book.with_stated(settings, counts), settings, moment))
+        exposition = self._metrics.render(snapshot)
+
+        self.snapshot = snapshot
+        self.status = SurveyStatus(
+            began_ms=began * 1000,
+            seconds=time.time() - began,
+            exposition=exposition,
+            problem=None,
+            own_priors=None if learned.is_stored else learned.book,
+        )
+
+    def resign(self) -> None:
+        """Lets another replica fit the priors at once."""
+        with suppress(*REDIS_ERRORS):
+            self._priors.resign()
+
+    def _failed(self, problem: str) -> None:
+        if problem != self.status.problem:
+            log.warning("%s", problem)
+        self.status = replace(self.status, exposition=b"", problem=problem)
