@@ -18,6 +18,12 @@ from tests.store.test_watermark import hours_of_impressions
 from tests.support import await_tally, find_store, stored, tally, traffic
 
 
+def await_commits(redis, count):
+    """Returns once a worker has committed that many more batches, empty ones included."""
+    seen = set()
+    until(lambda: seen.add(redis.client.hget("betastream:{0}:meta", "committed_at")) or len(seen) > count)
+
+
 @pytest.mark.chaos
 def test_a_broker_restart(launch, redis, start):
     kafka = launch(Kafka)
@@ -73,7 +79,7 @@ def test_records_behind_an_open_transaction_are_lag_and_count_when_it_ends(kafka
     kafka.send(clicks, [clicked(f"id-{number}", None, number / 1000) for number in range(0, 10_000, 100)])
     service = start(topics=[impressions, clicks], join={"idle_seconds": 0.1}).ready()
     service.reaches(impressions=10_000, clicks=0, lag_records=101, caught_up=False)
-    time.sleep(4)
+    await_commits(redis, 4)
     assert service.samples("betastream_open_impression_ids") == [({}, 10_000)]
     blocker.abort_transaction()
     service.reaches(impressions=10_000, clicks=100, lag_records=0, caught_up=True, skipped_by_reason={})
@@ -96,7 +102,7 @@ def test_empty_fetches_do_not_hide_the_records_behind_them(kafka, topic, redis, 
     settings = {"brokers": kafka.address, "topics": [topic], "redis": redis.url}
     worker = launch(lambda folder: Betastream("ingest", folder, program, **settings)).ready()
     service = start("serve").ready()
-    time.sleep(2)
+    await_commits(redis, 3)
     service.reaches(seconds=0, impressions=0, lag_records=300, caught_up=False)
     (worker.folder / "fetched").touch()
     await_tally(redis.url, tally(events))

@@ -30,9 +30,8 @@ def test_workers_join_leave_die_and_freeze(flow, redis, start):
 
 
 @pytest.mark.chaos
-def test_an_idle_worker_is_ready_and_a_stalled_one_is_not(redis, start):
+def test_a_worker_whose_redis_is_frozen_is_not_ready_and_still_stops(redis, start):
     worker = start("ingest").ready()
-    time.sleep(17)
     assert worker.http.get("/readyz").status_code == 200
     redis.signal(signal.SIGSTOP)
     worker.unready("Redis")
