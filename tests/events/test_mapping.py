@@ -1,6 +1,8 @@
+import time
+
 import pytest
 
-from betastream.events.times import iso
+from betastream.events.times import date_from_digits, iso
 from tests.support import NOW, decode, outcomes
 
 
@@ -62,6 +64,48 @@ def test_arrays_items_envelopes_and_long_ids():
 )
 def test_times(value, mapping):
     assert iso(decode([{"ad_id": "a", "click": 0, "ts": value}], **mapping).time_ms[0]) == "2026-12-31T00:00:00.000Z"
+
+
+def times_of(values, **mapping):
+    events = decode([{"ad_id": "a", "click": 0, "ts": value} for value in values], **mapping)
+    return [iso(each) for each in events.time_ms]
+
+
+@pytest.mark.parametrize("spell", [int, str, float])
+@pytest.mark.parametrize(
+    ("digits", "expected"),
+    [
+        (20261230, "2026-12-30T00:00:00.000Z"),
+        (2026123007, "2026-12-30T07:00:00.000Z"),
+        (202612300705, "2026-12-30T07:05:00.000Z"),
+        (20261230070509, "2026-12-30T07:05:09.000Z"),
+    ],
+)
+def test_dates_in_bare_digits_alone_and_among_other_times(digits, expected, spell):
+    midnight = "2026-12-31T00:00:00.000Z"
+    epochs = [1798675200 * per_second for per_second in (1, 10**3, 10**6, 10**9)]
+    assert times_of([spell(digits)]) == [expected]
+    assert times_of(map(spell, [digits, 1798675200000])) == [expected, midnight]
+    assert times_of(map(spell, [digits, *epochs])) == [expected, *[midnight] * 4]
+    assert times_of([spell(digits), midnight, "never"])[:2] == [expected, midnight]
+
+
+def test_a_date_in_bare_digits_is_in_the_mappings_zone():
+    assert times_of([2026123109], time_zone="Asia/Seoul") == ["2026-12-31T00:00:00.000Z"]
+
+
+def test_a_stated_unit_is_never_taken_for_a_date():
+    assert times_of([202612300705], time_format="ms") == ["1976-06-03T01:11:40.705Z"]
+
+
+@pytest.mark.parametrize("digits", [20261331, 2026123124, "202612310760", "20260230070509"])
+def test_an_impossible_date_in_bare_digits_is_a_bad_time(digits):
+    assert outcomes(decode([{"ad_id": "a", "click": 0, "ts": digits}])) == ["bad_time"]
+
+
+def test_epoch_seconds_that_start_with_20_are_no_date_once_they_have_passed(monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: 2026123108)
+    assert date_from_digits("2026123107") is None
 
 
 def test_a_time_far_ahead_of_kafkas_gives_way_to_it():

@@ -125,6 +125,24 @@ def test_dates_in_any_spelling(read, spelling, clock):
     assert iso(read(f'Day,{HEADER}"{spelling}",a,5,1\n').counts.last_ms[0]) == f"2026-12-31T{clock}:00.000Z"
 
 
+@pytest.mark.parametrize(
+    ("digits", "clock"),
+    [(20261231, "00:00:00"), (2026123107, "07:00:00"), (202612310705, "07:05:00"), (20261231070509, "07:05:09")],
+)
+def test_tables_and_documents_read_dates_in_bare_digits_alike(read, digits, clock):
+    readings = [read(f"date,{HEADER}{digits},a,5,1\n")]
+    for date in (digits, str(digits)):
+        readings.append(read(json.dumps({"date": date, "ad": "a", "impressions": 5, "clicks": 1}), "a.jsonl"))
+    assert [iso(each.counts.last_ms[0]) for each in readings] == [f"2026-12-31T{clock}.000Z"] * 3
+
+
+def test_tables_and_documents_both_refuse_an_impossible_date_in_bare_digits(read):
+    with pytest.raises(UserError, match="--time-format"):
+        read(f"date,{HEADER}2026123124,a,5,1\n")
+    with pytest.raises(UserError, match="--time-format"):
+        read('{"date": 2026123124, "ad": "a", "impressions": 5, "clicks": 1}', "a.jsonl")
+
+
 def test_a_date_at_the_end_of_a_long_file_settles_the_order_of_day_and_month(read):
     counts = read("date," + HEADER + "01/02/2026,a,1,0\n" * 60_000 + "13/02/2026,a,1,0\n").counts
     assert (iso(counts.first_ms[0])[:10], by_ad(counts)) == ("2026-02-01", {"a": (60_001, 0)})

@@ -1,6 +1,7 @@
 """Event times, as whole epoch milliseconds: 0 where there is none, NaN where it cannot be read."""
 
 import re
+import time
 from array import array
 from collections.abc import Iterable
 from contextlib import suppress
@@ -16,6 +17,24 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NUMBER = re.compile(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?", re.ASCII)
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _YEAR_3000_MS = 32_503_680_000_000
+_DIGIT_DATE_PATTERNS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+# For each of those lengths, the numbers that start with 20. The upper end is excluded.
+_DIGIT_DATE_RANGES = [(20 * 10 ** (length - 2), 21 * 10 ** (length - 2)) for length in _DIGIT_DATE_PATTERNS]
+
+
+def date_from_digits(text: str) -> datetime | None:
+    """Reads a date written as bare digits: YYYYMMDD in the years 2000 to 2099, then perhaps HH, HHMM or HHMMSS.
+
+    Streams and files both guess by this rule. The date has no zone. Returns None for text of any other shape, and
+    raises ValueError for text that has this shape but is no date, such as 20261331.
+    """
+    pattern = _DIGIT_DATE_PATTERNS.get(len(text))
+    if pattern is None or not text.isdigit() or not text.startswith("20"):
+        return None
+    # From May 2033 on, epoch seconds also have ten digits that start with 20. Those that have passed are no dates.
+    if 2e9 <= int(text) < time.time():
+        return None
+    return datetime.strptime(text, pattern)
 
 
 class TimeReader:
@@ -62,18 +81,47 @@ class TimeReader:
             return np.nan, True
 
     def _from_numbers(self, number: Floats) -> Floats:
+        """Converts from the mapping's unit or, if it states none, from the unit that each number's size suggests."""
         if self._format in _PER_SECOND:
             return _whole(number / (_PER_SECOND[self._format] / 1000))
-        if len(number) and number.min() >= 1e11 and number.max() < 1e14:
+        if not len(number):
+            return number
+        smallest, largest = number.min(), number.max()
+        # Epoch milliseconds, the usual case, lie above the dates of 12 digits and below those of 14.
+        if smallest >= 2.1e11 and largest < 2e13:
             return _whole(number)
-        # Each unit has its own range for the years 1980 to 3000; anything smaller is YYYYMMDD or milliseconds.
-        number = number.copy()
-        for digits in np.unique(number[(number > 19_700_000) & (number < 30_000_000)]):
-            with suppress(ValueError):
-                day = datetime.strptime(f"{digits:.0f}", "%Y%m%d").replace(tzinfo=self._zone)
-                number[number == digits] = day.timestamp() * 1000
-        per_ms = np.select([number >= 1e17, number >= 1e14, (number >= 3e8) & (number < 1e11)], [1e6, 1e3, 1e-3], 1)
-        return _whole(np.minimum(number, 1e30) / per_ms)
+        for low, high in _DIGIT_DATE_RANGES:
+            if largest < low or smallest >= high:
+                continue
+            number = self._replace_digit_dates(number, low, high)
+        # Each unit has its own range for the years 1980 to 3000. Any other number is taken for milliseconds.
+        is_nanoseconds = number >= 1e17
+        is_microseconds = number >= 1e14
+        is_seconds = (number >= 3e8) & (number < 1e11)
+        units_per_ms = np.select([is_nanoseconds, is_microseconds, is_seconds], [1e6, 1e3, 1e-3], default=1)
+        # The cap keeps an absurdly large number from overflowing in the division.
+        return _whole(np.minimum(number, 1e30) / units_per_ms)
+
+    def _replace_digit_dates(self, number: Floats, low: int, high: int) -> Floats:
+        """Turns the dates among the numbers from `low` up to `high` into epoch milliseconds."""
+        rows = np.flatnonzero((number >= low) & (number < high))
+        if not len(rows):
+            return number
+        distinct, codes = np.unique(number[rows], return_inverse=True)
+        milliseconds = floats([self._digit_date_ms(each) for each in distinct.tolist()])
+        replaced = number.copy()
+        replaced[rows] = milliseconds[codes]
+        return replaced
+
+    def _digit_date_ms(self, number: float) -> float:
+        """The date that the digits spell, NaN if that date is impossible, or else the number unchanged."""
+        if not number.is_integer():
+            return number
+        try:
+            date = date_from_digits(f"{number:.0f}")
+        except ValueError:
+            return np.nan
+        return number if date is None else date.replace(tzinfo=self._zone).timestamp() * 1000
 
 
 def _from_dates(milliseconds: Floats) -> Floats:

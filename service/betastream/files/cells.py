@@ -1,13 +1,13 @@
 """Numbers and dates as spreadsheets write them, respelled the way events do. What is ambiguous is refused."""
 
 import re
-import time
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime, tzinfo
 from functools import cached_property
 
 from dateutil import parser, tz
 
+from betastream.events.times import date_from_digits
 from betastream.runtime.errors import UserError
 
 BLANKS = ("", "-", "--", "\u2013", "\u2014")
@@ -17,7 +17,6 @@ _ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d\d")
 _THREE_ZEROS = re.compile(r"(\d+)([.,])000")
 _CLEAN_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:[\d:.]+(Z|[-+][\d:]+)?)?|1\d{9}(\d{3})*(\.\d+)?|")
 _NUMERIC_DATE = re.compile(r"(?<![\d/.:-])(\d{1,2})([/.-]) ?(\d{1,2})\2 ?(\d{4}|\d\d)\b")
-_DIGIT_DATES = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 
 
 class BadCell(Exception):
@@ -126,8 +125,8 @@ class Times:
         number = float(cell.replace(",", "."))
         if 20_000 < number < 80_000:
             raise BadCell("looks like a spreadsheet's day number; format that column as dates and export again")
-        if cell.isdigit() and cell.startswith("20") and len(cell) in _DIGIT_DATES and not 2e9 <= number < time.time():
-            return datetime.strptime(cell, _DIGIT_DATES[len(cell)]).isoformat()
+        if date := date_from_digits(cell):
+            return date.isoformat()
         if 0 < number < 3e8:
             raise ValueError(cell)
         return repr(number)
