@@ -14,7 +14,7 @@ _HEADER_WITHIN_LINES = 100
 _SAMPLE_ROWS = 2000
 
 
-class Header(NamedTuple):
+class TableHeader(NamedTuple):
     delimiter: str
     position: int
     names: list[str]
@@ -30,7 +30,7 @@ def _column(names: list[str], rows: list[list[str]], name: str) -> list[str]:
     return [row[index].strip() for row in rows if len(row) > index]
 
 
-def find_header(request: FileRequest, settings: Settings) -> Header:
+def find_header(request: FileRequest, settings: Settings) -> TableHeader:
     """The separator and the row that together give the most roles a column."""
     with request.open("rt", encoding=request.encoding, newline="") as file:
         start = list(islice(file, _SAMPLE_ROWS))
@@ -41,7 +41,7 @@ def find_header(request: FileRequest, settings: Settings) -> Header:
             if any(names := [cell.strip() for cell in row]):
                 sample = rows[position + 1 :]
                 roles = find_roles(names, request, settings.mapping, partial(_column, names, sample))
-                candidates.append(Header(delimiter, position, names, roles, sample))
+                candidates.append(TableHeader(delimiter, position, names, roles, sample))
     if not candidates:
         raise UserError(f"{request.path} is empty")
     header = max(candidates, key=lambda each: (len(each.roles) * (len(each.names) > 1), sum(map(bool, each.names))))

@@ -26,25 +26,25 @@ _ROW = [
 ]
 
 
-class _Run(NamedTuple):
+class _FileRun(NamedTuple):
     """An event and its copies: the same id, ad and kind, each within the window of the one before."""
 
     ad: int
     first_ms: float
     last_ms: float
 
-    def gap_ms(self, other: "_Run") -> float:
+    def gap_ms(self, other: "_FileRun") -> float:
         """An event without a time is near every other."""
         if not (self.first_ms and other.first_ms):
             return 0
         return max(self.first_ms - other.last_ms, other.first_ms - self.last_ms, 0)
 
 
-def _nearest_of_one_ad(click: _Run, impressions: list[_Run]) -> _Run | None:
+def _nearest_of_one_ad(click: _FileRun, impressions: list[_FileRun]) -> _FileRun | None:
     return min(impressions, key=click.gap_ms) if len({each.ad for each in impressions}) == 1 else None
 
 
-def _match_clicks(clicks: list[_Run], impressions: list[_Run], window_ms: float) -> list[_Run | None]:
+def _match_clicks(clicks: list[_FileRun], impressions: list[_FileRun], window_ms: float) -> list[_FileRun | None]:
     """The impression of each of one id's clicks, which are in order of time.
 
     A click cannot really come before its impression. If it seems to, by however much, its clock is wrong. That is
@@ -167,9 +167,9 @@ class FileJoin(ExitStack):
         firsts, lasts = firsts[relevant], lasts[relevant]
         by_time = np.argsort(rows["time"][firsts], kind="stable")
         firsts, lasts = firsts[by_time], lasts[by_time]
-        runs = map(_Run, rows["ad"][firsts].tolist(), rows["time"][firsts].tolist(), rows["time"][lasts].tolist())
-        impressions: defaultdict[int, list[_Run]] = defaultdict(list)
-        clicks: defaultdict[int, dict[int, _Run]] = defaultdict(dict)
+        runs = map(_FileRun, rows["ad"][firsts].tolist(), rows["time"][firsts].tolist(), rows["time"][lasts].tolist())
+        impressions: defaultdict[int, list[_FileRun]] = defaultdict(list)
+        clicks: defaultdict[int, dict[int, _FileRun]] = defaultdict(dict)
         for row, number, is_click, run in zip(
             firsts.tolist(), id_number[firsts].tolist(), rows["click"][firsts].tolist(), runs, strict=True
         ):
@@ -181,7 +181,7 @@ class FileJoin(ExitStack):
             owner[list(by_row)] = self._click_owners(list(by_row.values()), impressions[number])
         return owner
 
-    def _click_owners(self, clicks: list[_Run], impressions: list[_Run]) -> list[int]:
+    def _click_owners(self, clicks: list[_FileRun], impressions: list[_FileRun]) -> list[int]:
         """The ad that each of one id's clicks counts for, or NO_AD."""
         owners, clicked = [NO_AD] * len(clicks), set()
         for position, impression in enumerate(_match_clicks(clicks, impressions, self._settings.window_ms)):
