@@ -16,5 +16,7 @@ def decoder_for(settings: Settings, topic: str, shards: int) -> Decoder:
     try:
         from betastream.events.decode.registry import RegistryParser
     except ImportError:
-        raise UserError(f"the format {mapping.format} needs an extra: pip install 'betastream[registry]'") from None
+        raise UserError(
+            f"the format {mapping.format} needs an extra: run pip install '.[registry]' in a checkout of betastream"
+        ) from None
     return Decoder(rules, RegistryParser(mapping.format, settings.registry))
