@@ -25,32 +25,41 @@ _SLICE_RECORDS = 2048
 
 
 class Decoder:
+    """Finds the raw value of each role in the records of one topic or file.
+
+    It learns which of the mapped fields the records have, so one decoder should be kept for as long as its source.
+    """
+
     def __init__(self, rules: Rules, parse: Parse = parse_json) -> None:
         self.rules = rules
         self._documents = DocumentReader(rules, parse)
         self._paths = {role: alternatives(field) for role, field in rules.fields().items()}
-        every = {path for options in self._paths.values() for path in options}
+        every_path = {path for options in self._paths.values() for path in options}
         self._is_json = parse is parse_json
-        self._fits = self._is_json and not any(
-            "[]" in path or any(other.startswith(path + ".") for other in every) or not _is_plain(path)
-            for path in every
-        )
-        if self._fits:
-            self._wide = _Shape(self._paths, every)
+        self._uses_structs = self._is_json and all(_suits_a_struct(path, every_path) for path in every_path)
+        if self._uses_structs:
+            self._wide = _Shape(self._paths, present=every_path)
             # Pulling a column out costs as much when it is all missing, so only fields seen so far are allowed.
-            self._narrow = _Shape(self._paths, set())
+            self._narrow = _Shape(self._paths, present=set())
 
     def read(self, values: Sequence[bytes | None] | Packed, first: int, into: RawEvents) -> None:
-        """Add the events of `values`, which are the records numbered from `first`."""
-        rows: Ints = np.arange(len(values))
+        """Adds the events of `values`, which are the records numbered from `first`.
+
+        A bad record raises nothing: it is added with its Reason. The formats that need a schema registry may block on
+        it, and raise SchemaUnavailable.
+        """
+        unread: Ints = np.arange(len(values))
         if isinstance(values, Packed):
-            rows = read_alike(values, first, self._documents, into) if self._is_json else rows
-            values = values.unpacked(rows)
+            if self._is_json:
+                unread = read_alike(values, first, self._documents, into)
+            values = values.unpacked(unread)
         for start in range(0, len(values), _SLICE_RECORDS):
-            self._read(values[start : start + _SLICE_RECORDS], first + rows[start : start + _SLICE_RECORDS], into)
+            part = slice(start, start + _SLICE_RECORDS)
+            self._read(values[part], records=first + unread[part], into=into)
 
     def _read(self, values: Sequence[bytes | None], records: Ints, into: RawEvents) -> None:
-        if not self._fits:
+        """Reads into structs the records that fit one, and leaves the misfits to the plain reader."""
+        if not self._uses_structs:
             self._documents.read(zip(records.tolist(), values, strict=True), into)
             return
         candidates = _screened(values)
@@ -59,18 +68,23 @@ class Decoder:
         rest = iter(candidates)
         while len(structs) + len(misfits) < len(values):
             try:
+                # After a misfit, `structs` keeps what came before it, and `rest` goes on behind it.
                 structs.extend(map(self._narrow.decode, rest))
             except _MISFIT:
                 position = len(structs) + len(misfits)
                 if self._widen(candidates[position]):
+                    # The structs read so far have the old shape, so the slice starts over.
                     self._read(values, records, into)
                     return
                 misfits.append(position)
-        into.add(np.delete(records, misfits) if misfits else records, self._narrow.columns(structs))
+        fitting_records = np.delete(records, misfits) if misfits else records
+        into.add(fitting_records, self._narrow.columns(structs))
         if misfits:
-            self._documents.read(((int(records[position]), values[position]) for position in misfits), into)
+            numbered = ((int(records[position]), values[position]) for position in misfits)
+            self._documents.read(numbered, into)
 
     def _widen(self, value: bytes) -> bool:
+        """Adds to the narrow shape the mapped fields that this record is the first to have. Returns whether any was."""
         try:
             struct = self._wide.decode(value)
         except _MISFIT:
@@ -82,17 +96,22 @@ class Decoder:
         return True
 
 
-def _is_plain(path: str) -> bool:
-    """msgspec refuses field names that JSON would have to escape."""
-    return path.isprintable() and '"' not in path and "\\" not in path
+def _suits_a_struct(path: str, every_path: set[str]) -> bool:
+    goes_through_array = "[]" in path
+    is_parent_of_another = any(other.startswith(path + ".") for other in every_path)
+    # msgspec refuses field names that JSON would have to escape.
+    needs_escaping = not path.isprintable() or '"' in path or "\\" in path
+    return not (goes_through_array or is_parent_of_another or needs_escaping)
 
 
 def _screened(values: Sequence[Any]) -> Sequence[bytes]:
     """Replaces records that need a closer look with nothing, which no struct fits."""
     try:
+        # Each level of nesting takes two bytes, so a short record is neither too deep nor too large.
         if max(map(len, values), default=0) <= 2 * limits.NESTING:
             return values
     except TypeError:
+        # One of the values is None, which is a tombstone.
         pass
     return [
         b"" if not value or len(value) > limits.RECORD_BYTES or may_be_too_deep(value) else value for value in values
@@ -110,18 +129,21 @@ class _Shape:
         tree: dict[str, Any] = {"payload": None}
         for path in sorted({path for options in paths.values() for path in options}):
             *parents, leaf = path.split(".")
-            node, attributes = tree, []
+            node = tree
+            attributes = []
             for step in parents:
                 node[step] = node.get(step) or {}
-                attributes.append(f"f{list(node).index(step)}")
+                attributes.append(_attribute(node, step))
                 node = node[step]
             node[leaf] = None
             if path in present:
                 node[leaf] = str | int | None if path in ids else str | int | float | bool | None
-                self.getters[path] = attrgetter(".".join([*attributes, f"f{list(node).index(leaf)}"]))
+                attributes.append(_attribute(node, leaf))
+                self.getters[path] = attrgetter(".".join(attributes))
         self.decode = msgspec.json.Decoder(_struct(tree)).decode
 
     def columns(self, structs: list[Any]) -> dict[str, Iterable[Any]]:
+        """The values of each role that has a present path. They are iterators, which can be read only once."""
         columns: dict[str, Iterable[Any]] = {}
         for role, options in self._paths.items():
             for path in filter(self.getters.__contains__, options):
@@ -130,9 +152,18 @@ class _Shape:
         return columns
 
 
+def _attribute(node: dict[str, Any], key: str) -> str:
+    """A struct's attributes are numbered, since a JSON key need not be a Python name."""
+    return f"f{list(node).index(key)}"
+
+
 def _struct(tree: dict[str, Any]) -> type[msgspec.Struct]:
+    """The struct for a tree whose values are either the types of fields or further trees."""
     fields = []
-    for index, (name, kind) in enumerate(tree.items()):
-        nested = _struct(kind) if isinstance(kind, dict) else None
-        fields.append((f"f{index}", nested or kind, msgspec.field(default=nested() if nested else None, name=name)))
+    for key, kind in tree.items():
+        default = None
+        if isinstance(kind, dict):
+            kind = _struct(kind)
+            default = kind()
+        fields.append((_attribute(tree, key), kind, msgspec.field(default=default, name=key)))
     return msgspec.defstruct("Shape", fields, frozen=True, gc=False)

@@ -16,6 +16,7 @@ from betastream.settings import limits
 from betastream.settings.mapping import alternatives
 
 Parse = Callable[[bytes], Any]
+"""Turns a record's bytes into a document of dicts, lists and scalars, or raises Unreadable."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,10 @@ class Unset:
 
 
 def first_given(one: Any, other: Any) -> Any:
-    """`a | b` in a mapping. Empty text is no value, since many producers write that for a missing field."""
+    """Chooses between the values of `a | b` in a mapping.
+
+    Empty text is no value, since many producers write that for a missing field.
+    """
     if one is None or one == "":
         return one if other is None else other
     if type(one) is Unset and other is not None and other != "" and type(other) is not Unset:
@@ -35,15 +39,20 @@ def first_given(one: Any, other: Any) -> Any:
 
 
 def is_id(role: str) -> bool:
+    """Whether the role holds an id, which must be text or a whole number."""
     return role.startswith("ad:") or role in ("campaign", "impression_id")
 
 
 def may_be_too_deep(value: bytes) -> bool:
+    """A cheap test on the bytes. If it is false, the record is certainly within the limit on nesting."""
     return len(value) > 2 * limits.NESTING and value.count(b"{") + value.count(b"[") > limits.NESTING
 
 
 def parse_json(value: bytes) -> Any:
-    """Lenient, so that NaN or a broken character in some other field does not cost the event."""
+    """Parses a record leniently, so that NaN or a broken character in some other field does not cost the event.
+
+    Raises Unreadable if the record is not JSON or is nested too deeply.
+    """
     try:
         document = json.loads(value.decode("utf-8-sig", "surrogateescape"))
     except RecursionError:
@@ -60,10 +69,13 @@ def parse_json(value: bytes) -> Any:
 
 
 def _children(node: Any) -> Iterable[Any]:
-    return node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+    if isinstance(node, dict):
+        return node.values()
+    return node if isinstance(node, list) else ()
 
 
 def _walk(node: Any, steps: list[str]) -> Any:
+    """The value at the end of these keys, or None if there is none."""
     for step in steps:
         if not isinstance(node, dict):
             return None
@@ -71,20 +83,34 @@ def _walk(node: Any, steps: list[str]) -> Any:
     return node
 
 
+# An event is a pair: its document, and its item in the array that the mapping goes through with `[]`, or None.
+_DOCUMENT, _ITEM = range(2)
+
+
+def _route(path: str) -> tuple[int, list[str]]:
+    """Which half of an event's pair the path starts at, and the keys from there."""
+    _, brackets, rest = path.rpartition("[]")
+    origin = _ITEM if brackets else _DOCUMENT
+    steps = [step for step in rest.split(".") if step]
+    return origin, steps
+
+
 class DocumentReader:
+    """Reads records of any shape and format. `Decoder` gives it those that no faster reader can take."""
+
     def __init__(self, rules: Rules, parse: Parse = parse_json) -> None:
         self._parse = parse
         paths = {role: alternatives(field) for role, field in rules.fields().items()}
-        every = [path for options in paths.values() for path in options]
-        self._items = next((path.partition("[]")[0].split(".") for path in every if "[]" in path), None)
-        self._unwraps = not any(path.split(".")[0] == "payload" for path in every)
-        # Each option is whether it starts at an item, and the steps from there.
-        self._options = {
-            role: [("[]" in path, [step for step in path.rpartition("[]")[2].split(".") if step]) for path in options]
-            for role, options in paths.items()
-        }
+        self._routes = {role: [_route(path) for path in options] for role, options in paths.items()}
+        every_path = [path for options in paths.values() for path in options]
+        # The settings allow only one array, so the first stands for all.
+        arrays = [path.partition("[]")[0] for path in every_path if "[]" in path]
+        self._steps_to_items = arrays[0].split(".") if arrays else None
+        # Kafka Connect's envelope is taken off, unless the mapping itself goes through it.
+        self._unwraps = not any(path.split(".")[0] == "payload" for path in every_path)
 
     def read(self, numbered: Iterable[tuple[int, bytes | None]], into: RawEvents) -> None:
+        """Adds the events of each (record number, value). A record that gives none is added with its Reason."""
         records: list[int] = []
         pairs: list[tuple[Any, Any]] = []
         unreadable = {}
@@ -96,20 +122,24 @@ class DocumentReader:
             else:
                 pairs += found
                 records += [record] * len(found)
-        columns = {role: self._column(role, pairs) for role in self._options}
+        columns = {role: self._column(role, pairs) for role in self._routes}
         present = {role: column for role, column in columns.items() if column.count(None) < len(column)}
         into.add(np.array(records, dtype=np.intp), dict(present))
         into.add_unreadable(unreadable)
 
     def options_in(self, value: bytes) -> dict[str, list[Any]]:
-        """For a record of one event: each role's alternatives that are there, in order."""
+        """For each role, the values of those of its paths that the record has, in the mapping's order.
+
+        Templates use this to learn where each role stands. Raises Unreadable unless the record holds exactly one event.
+        """
         pair, *more = self._events(value)
         if more:
             raise Unreadable(Reason.too_many_items)
-        return {
-            role: [found for in_item, steps in options if (found := _walk(pair[in_item], steps)) is not None]
-            for role, options in self._options.items()
-        }
+        options = {}
+        for role, routes in self._routes.items():
+            found = [_walk(pair[origin], steps) for origin, steps in routes]
+            options[role] = [each for each in found if each is not None]
+        return options
 
     def _events(self, value: bytes | None) -> list[tuple[Any, Any]]:
         """Each event in a record, as its document and its item."""
@@ -123,9 +153,13 @@ class DocumentReader:
             if document is None:
                 raise Unreadable(Reason.tombstone)
         pairs = []
-        for event in document if isinstance(document, list) else [document]:
-            items = _walk(event, self._items) if self._items else None
-            pairs += [(event, item) for item in (items if items and isinstance(items, list) else [None])]
+        events = document if isinstance(document, list) else [document]
+        for event in events:
+            items = _walk(event, self._steps_to_items) if self._steps_to_items else None
+            if items and isinstance(items, list):
+                pairs += [(event, item) for item in items]
+            else:
+                pairs.append((event, None))
         if not any(isinstance(event, dict) for event, _ in pairs):
             raise Unreadable(Reason.not_an_object)
         if len(pairs) > limits.EVENTS_PER_RECORD:
@@ -133,7 +167,7 @@ class DocumentReader:
         return pairs
 
     def _column(self, role: str, pairs: list[tuple[Any, Any]]) -> list[Any]:
-        options = [[_walk(pair[in_item], steps) for pair in pairs] for in_item, steps in self._options[role]]
+        options = [[_walk(pair[origin], steps) for pair in pairs] for origin, steps in self._routes[role]]
         column = options[0]
         for option in options[1:]:
             column = list(map(first_given, column, option))
@@ -141,7 +175,10 @@ class DocumentReader:
 
 
 def usable(role: str, values: list[Any]) -> list[Any]:
-    allowed = {str, int, type(None), Odd} | (set() if is_id(role) else {float, bool})
+    """The values as types that the role can hold. One that cannot be converted, such as a list, becomes Odd.VALUE."""
+    allowed: set[type] = {str, int, type(None), Odd}
+    if not is_id(role):
+        allowed |= {float, bool}
     if set(map(type, values)) <= allowed:
         return values
     if role in ("impressions", "clicks"):

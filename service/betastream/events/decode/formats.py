@@ -7,10 +7,17 @@ from betastream.settings import Settings
 
 
 def decoder_for(settings: Settings, topic: str, shards: int) -> Decoder:
+    """A new decoder for the topic's mapping and format. `shards` is the number of shards in the store.
+
+    Raises UserError if the format needs the schema registry's libraries and they are not installed.
+    """
     mapping = settings.mapping_for(topic)
-    rules = Rules(
-        mapping, "off" if not settings.join.enabled else "all" if shards == 1 else "named clicks", settings.measures
-    )
+    if not settings.join.enabled:
+        rules = Rules(mapping, join="off", measures=settings.measures)
+    elif shards == 1:
+        rules = Rules(mapping, join="all", measures=settings.measures)
+    else:
+        rules = Rules(mapping, join="named clicks", measures=settings.measures)
     if mapping.format == "json":
         return Decoder(rules)
     try:

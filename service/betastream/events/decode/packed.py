@@ -13,6 +13,8 @@ PADDING = bytes(1024)
 
 @dataclass(frozen=True)
 class Packed:
+    """The values of many Kafka records. That of record `i` is `data[starts[i]:ends[i]]`."""
+
     data: bytes
     """Ends with PADDING."""
     starts: Ints
@@ -25,10 +27,11 @@ class Packed:
         return self.data[self.starts[row] : self.ends[row]]
 
     def unpacked(self, rows: Ints) -> list[bytes | None]:
+        """Copies out the values of these records, for the readers that need an object for each."""
         data = self.data
         spans: Iterable[tuple[int, int]] = zip(self.starts[rows].tolist(), self.ends[rows].tolist(), strict=True)
         return [data[start:end] for start, end in spans]
 
     def words(self) -> Ints:
         """At each position, the eight bytes from there as a number."""
-        return np.ndarray(len(self.data) - 7, "<u8", self.data, strides=(1,))
+        return np.ndarray(shape=len(self.data) - 7, dtype="<u8", buffer=self.data, strides=(1,))

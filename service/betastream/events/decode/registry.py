@@ -1,4 +1,7 @@
-"""Records in Confluent's framing, read through confluent-kafka's deserializers."""
+"""Records in Confluent's framing, read through confluent-kafka's deserializers.
+
+Such a record starts with a header: a zero byte, and four bytes with the id of its schema in the registry.
+"""
 
 import io
 import time
@@ -21,12 +24,15 @@ from betastream.events.reasons import Reason, SchemaUnavailable, Unreadable
 from betastream.settings.schema import Registry
 
 _SCHEMA_NOT_FOUND = 40403
+# A schema that the registry lacks is not asked for again this soon, so that bad records cannot flood the registry.
 _UNKNOWN_SECONDS = 10
+_MOST_UNKNOWN_SCHEMAS = 10_000
 _HEADER_BYTES = 5
 
 
 def _client(registry: Registry) -> Any:
-    config: dict[str, Any] = {"url": registry.url and registry.url.get_secret_value(), "timeout": 4, "max.retries": 0}
+    url = registry.url and registry.url.get_secret_value()
+    config: dict[str, Any] = {"url": url, "timeout": 4, "max.retries": 0}
     if registry.password:
         config["basic.auth.user.info"] = f"{registry.username}:{registry.password.get_secret_value()}"
     if registry.ca_file:
@@ -48,7 +54,8 @@ class _Protobuf:
     def __call__(self, value: bytes) -> Any:
         header = SchemaId("PROTOBUF")
         header.from_bytes(io.BytesIO(value))
-        if (key := (header.id, header.guid, *(header.message_indexes or ()))) not in self._deserializers:
+        key = (header.id, header.guid, *(header.message_indexes or ()))
+        if key not in self._deserializers:
             schema = self._resolver._get_writer_schema(header, None, fmt="serialized")
             file, pool = self._resolver._get_parsed_schema(schema)
             kind = self._resolver._get_message_desc(pool, pool.FindFileByName(file.name), header.message_indexes)
@@ -69,16 +76,19 @@ def _unset_fields(message_class: Any) -> dict[str, Unset]:
 
 def _add_unset_fields(document: dict[str, Any], message: Any) -> None:
     """A proto3 field at its default is not sent, yet `click: false` and the id 0 can be values."""
-    # These have JSON forms of their own, such as text for a Timestamp.
+    # Protobuf's well-known types have JSON forms of their own, such as text for a Timestamp.
     if message.DESCRIPTOR.file.package == "google.protobuf":
         return
     for field, value in message.ListFields():
         if isinstance(value, Message):
             _add_unset_fields(document[field.name], value)
         elif field.message_type:
-            parts, items = document[field.name], value
+            # This is a repeated field or a map. The document's parts are in the order of the message's items.
+            parts = document[field.name]
+            items = value
             if isinstance(parts, dict):
-                parts, items = parts.values(), items.values()
+                parts = parts.values()
+                items = items.values()
             for part, item in zip(parts, items, strict=True):
                 if isinstance(item, Message):
                     _add_unset_fields(part, item)
@@ -86,9 +96,11 @@ def _add_unset_fields(document: dict[str, Any], message: Any) -> None:
 
 
 class RegistryParser:
+    """Parses Avro, Protobuf or JSON Schema records into documents, in the place of `parse_json`."""
+
     def __init__(self, record_format: str, registry: Registry) -> None:
         self._client = client = _client(registry)
-        self._unknown: dict[bytes, float] = {}
+        self._unknown_until: dict[bytes, float] = {}
         self._deserialize: Callable[[bytes], Any]
         if record_format == "avro":
             self._deserialize = AvroDeserializer(client)
@@ -99,8 +111,12 @@ class RegistryParser:
             self._deserialize = JSONDeserializer(None, None, client, config, json_decode=parse_json)
 
     def __call__(self, value: bytes) -> Any:
+        """The record's document. This blocks while it fetches a schema that it has not seen.
+
+        Raises Unreadable if the record is at fault, and SchemaUnavailable if the registry is.
+        """
         header = value[:_HEADER_BYTES]
-        if self._unknown.get(header, 0) > time.monotonic():
+        if self._unknown_until.get(header, 0) > time.monotonic():
             raise Unreadable(Reason.undecodable)
         try:
             return self._deserialize(value)
@@ -110,9 +126,9 @@ class RegistryParser:
             # Any other refusal, such as a wrong password or path, says nothing about the record.
             if error.error_code != _SCHEMA_NOT_FOUND:
                 raise SchemaUnavailable(f"the schema registry answers HTTP {error.http_status_code}") from None
-            if len(self._unknown) > 10_000:
-                self._unknown.clear()
-            self._unknown[header] = time.monotonic() + _UNKNOWN_SECONDS
+            if len(self._unknown_until) > _MOST_UNKNOWN_SCHEMAS:
+                self._unknown_until.clear()
+            self._unknown_until[header] = time.monotonic() + _UNKNOWN_SECONDS
         except httpx.HTTPError as error:
             raise SchemaUnavailable(f"cannot reach the schema registry: {type(error).__name__}") from None
         except Exception:
@@ -121,6 +137,7 @@ class RegistryParser:
         raise Unreadable(Reason.undecodable)
 
     def _require_schema(self, value: bytes) -> None:
+        """Raises SchemaUnavailable unless the registry gives the record's schema or says that there is none."""
         if len(value) > _HEADER_BYTES and value[0] == 0:
             try:
                 self._client.get_schema(int.from_bytes(value[1:_HEADER_BYTES]))

@@ -1,4 +1,8 @@
-"""Steps through many records at once, eight bytes at a time. A token is a list of word arrays, zero past its end."""
+"""Steps through many records at once, eight bytes at a time.
+
+A word is eight bytes read as one number. A token is one value from each record, kept as a list of arrays: the first
+word of every value, then the second, and so on. Bytes past a value's end are zero.
+"""
 
 import numpy as np
 
@@ -11,13 +15,14 @@ _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Scanner:
-    """`fits` stays true for the records that have matched every literal so far."""
+    """Keeps a position in each record, `at`. `fits` stays true for the records that have matched every literal."""
 
     def __init__(self, words: Ints, starts: Ints) -> None:
         self._words, self.at = words, starts.astype(np.intp)
         self.fits: Bools = np.ones(len(starts), dtype=bool)
 
     def expect(self, literal: bytes) -> None:
+        """Steps past `literal` in every record, and clears `fits` for those that have other bytes there."""
         for offset in range(0, len(literal), 8):
             part, found = literal[offset : offset + 8], self._words[offset:][self.at]
             if len(part) < 8:
@@ -26,7 +31,7 @@ class Scanner:
         self.at += len(literal)
 
     def token(self, stops: bytes, below: int) -> list[Ints]:
-        """Everything up to one of the bytes in `stops`, or one less than `below`."""
+        """Reads each record up to the first byte that is in `stops` or is less than `below`."""
         words: list[Ints] = []
         going = self.fits
         while len(words) < _MOST_WORDS and (not words or going.any()):
@@ -74,12 +79,13 @@ def _characters(token: list[Ints]) -> Ints:
 
 
 def joined(token: list[Ints], separator: bytes) -> str:
+    """The token's values as one text, so that they can be decoded or parsed in one call."""
     parts = _characters(token).view(f"S{8 * len(token)}").ravel().tolist()
     return separator.join(parts).decode("utf-8", "surrogateescape")
 
 
 def equally_long_integers(token: list[Ints]) -> Ints | None:
-    """The tokens as numbers, if that is what they all are."""
+    """The token's values as numbers if all are unsigned integers of one length, as epoch times are, or else None."""
     characters = _characters(token)
     if not 0 < (length := int(np.count_nonzero(characters[0]))) <= 18:
         return None

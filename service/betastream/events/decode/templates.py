@@ -30,6 +30,8 @@ class _NoTemplate(Exception):
 
 
 class _Template:
+    """One record, split into its scalar values and the literal bytes between them. Raises _NoTemplate if unfit."""
+
     def __init__(self, sample: bytes, reader: DocumentReader) -> None:
         if len(sample) > _LONGEST_TEMPLATE:
             raise _NoTemplate
@@ -76,6 +78,7 @@ class _Template:
 
 
 def _scalars(token: list[Ints]) -> Coded | Ints:
+    """Parses unquoted values: numbers, true, false and null. Raises _NoTemplate if one of them is not JSON."""
     if (numbers := equally_long_integers(token)) is not None:
         return numbers
     distinct, codes = factorize(token)
@@ -89,6 +92,7 @@ def _scalars(token: list[Ints]) -> Coded | Ints:
 
 
 def _for_role(role: str, column: Quoted | Coded | Ints) -> Quoted | Coded | Ints:
+    """The column in the form that `RawEvents.add` takes for this role."""
     if isinstance(column, Quoted):
         return column
     if isinstance(column, Coded):
@@ -100,7 +104,10 @@ def _for_role(role: str, column: Quoted | Coded | Ints) -> Quoted | Coded | Ints
 
 
 def read_alike(packed: Packed, first: int, reader: DocumentReader, into: RawEvents) -> Ints:
-    """Adds the records that fit one of a few templates, and returns the positions of the rest."""
+    """Adds the records that fit one of a few templates, and returns the positions of the rest.
+
+    `Decoder.read` calls this first. The records are numbered from `first`.
+    """
     rest = np.arange(len(packed))
     for attempt in range(_TEMPLATES):
         if len(rest) < _FEWEST_RECORDS:
