@@ -1,4 +1,7 @@
-"""Raw field values, kept as codes into their distinct values so that each is interpreted only once."""
+"""Raw field values, dictionary-encoded so that each distinct value is interpreted only once.
+
+A row's code is the position of its value in the list of distinct values.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -24,7 +27,7 @@ class Odd(Enum):
 
 @dataclass(frozen=True)
 class Coded:
-    """Values that are already known by their positions among the distinct ones."""
+    """Values that a reader has already encoded: row `i` holds `distinct[codes[i]]`."""
 
     distinct: list[Any]
     codes: Ints
@@ -35,13 +38,14 @@ class Coded:
 
 @dataclass(frozen=True)
 class Quoted:
-    """Likewise, but for text that is still a scanner's words."""
+    """Like `Coded`, for JSON strings whose distinct values are still the 8-byte words that `Scanner` read."""
 
     words: list[Ints]
     codes: Ints
 
     @property
     def distinct(self) -> list[str]:
+        """The distinct texts. No scanned text holds a quotation mark, so one can separate them."""
         return joined(self.words, b'"').split('"')
 
     def __iter__(self) -> Iterator[Any]:
@@ -49,19 +53,23 @@ class Quoted:
 
 
 class Column:
-    """Code 0 is a missing value."""
+    """One role's values for a whole batch, collected a slice of rows at a time. Code 0 is a missing value."""
 
     def __init__(self) -> None:
-        self._codes: defaultdict[Any, int] = defaultdict(count().__next__)
-        self._codes[None]
+        # Looking up a new value gives it the next code, without a call into Python.
+        self._codes: defaultdict[Any, int] = defaultdict(count(1).__next__, {None: 0})
+        # Each entry of these two lists is the number of a slice's first row, and the slice's values.
         self._parts: list[tuple[int, Ints]] = []
         self._quoted: list[tuple[int, Quoted]] = []
 
     def put(self, start: int, values: Iterable[Any]) -> None:
+        """Sets the values of the rows from `start` on. Rows that are never set are missing."""
         if isinstance(values, Quoted):
-            self._quoted.append((start, Quoted(values.words, values.codes.astype(np.int32))))
+            compact = Quoted(values.words, values.codes.astype(np.int32))
+            self._quoted.append((start, compact))
         elif isinstance(values, Coded):
-            self._parts.append((start, self._coded(values.distinct)[values.codes]))
+            own_codes = self._coded(values.distinct)
+            self._parts.append((start, own_codes[values.codes]))
         else:
             self._parts.append((start, self._coded(values)))
 
@@ -69,35 +77,44 @@ class Column:
         return np.fromiter(map(self._codes.__getitem__, values), np.int32)
 
     def _settle(self) -> None:
-        """Quoted text waits until now, so that each distinct text becomes an object once and not once a slice."""
-        parts, self._quoted = self._quoted, []
-        if not parts:
+        """Encodes the quoted slices. They wait until now so that each text becomes an object once, not once a slice."""
+        if not self._quoted:
             return
-        columns = zip_longest(*(part.words for _, part in parts))
-        sizes = [len(part.words[0]) for _, part in parts]
-        words = [
-            np.concatenate(
-                [np.zeros(size, np.uint64) if each is None else each for each, size in zip(column, sizes, strict=True)]
-            )
-            for column in columns
-        ]
+        slices = self._quoted
+        self._quoted = []
+        sizes = [len(part.words[0]) for _, part in slices]
+        words = []
+        for word_by_slice in zip_longest(*(part.words for _, part in slices)):
+            # A slice of shorter texts has fewer words, so it is padded with zeros.
+            padded = [
+                np.zeros(size, np.uint64) if word is None else word
+                for word, size in zip(word_by_slice, sizes, strict=True)
+            ]
+            words.append(np.concatenate(padded))
         every = Quoted(*factorize(words))
-        codes = np.split(self._coded(every.distinct)[every.codes], np.cumsum(sizes[:-1]))
-        self._parts += [(start, own[part.codes]) for (start, part), own in zip(parts, codes, strict=True)]
+        codes = self._coded(every.distinct)[every.codes]
+        codes_by_slice = np.split(codes, np.cumsum(sizes[:-1]))
+        for (start, part), own_codes in zip(slices, codes_by_slice, strict=True):
+            self._parts.append((start, own_codes[part.codes]))
 
     def __len__(self) -> int:
-        """Roughly, its distinct values."""
-        return len(self._codes) - 1 + sum(len(part.words[0]) for _, part in self._quoted) // 2
+        """An estimate of the number of distinct values. Half of the texts not yet encoded are taken to be new."""
+        encoded = len(self._codes) - 1
+        waiting = sum(len(part.words[0]) for _, part in self._quoted)
+        return encoded + waiting // 2
 
     @property
     def is_empty(self) -> bool:
+        """Whether the value is missing in every row."""
         return len(self._codes) == 1 and not self._quoted
 
     def distinct(self) -> list[Any]:
+        """The distinct values in the order of their codes, so the first is None."""
         self._settle()
         return list(self._codes)
 
     def codes(self, size: int) -> Ints:
+        """The code of each row, in a batch of `size` rows."""
         self._settle()
         codes = np.zeros(size, dtype=np.intp)
         for start, part in self._parts:
@@ -105,6 +122,8 @@ class Column:
         return codes
 
     def read(self, meaning: Callable[[Any], Any], size: int) -> Any:
-        """The meaning of each row's value."""
+        """An array of `meaning(value)` for each of `size` rows. `meaning` is called once for each distinct value."""
         meanings = np.array([meaning(value) for value in self.distinct()])
-        return np.broadcast_to(meanings[0], size) if self.is_empty else meanings[self.codes(size)]
+        if self.is_empty:
+            return np.broadcast_to(meanings[0], size)
+        return meanings[self.codes(size)]

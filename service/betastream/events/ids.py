@@ -13,7 +13,9 @@ from betastream.settings import limits
 from betastream.stats.arrays import Bools, Ints
 
 KEY_SEPARATOR = "|"
+_DIGEST_BYTES = 12
 
+# A placeholder is what a producer writes when it has no impression id. Joining on one would merge unrelated events.
 _MACRO_NAME = r"[a-z_][a-z_ .:-]*\d{0,2}"
 _PLACEHOLDER_PATTERNS = [
     # Blank, a dash, 0, or a nil UUID.
@@ -30,24 +32,39 @@ _HAS_PLACEHOLDER_LINE = re.compile(rf"\n(?!0*+[1-9a-eA-E])(?i:{_PLACEHOLDER})\n"
 
 
 def read_ids(values: list[Any]) -> tuple[list[str], Ints]:
-    """Each value as text, empty if missing or unusable, and the Reason that it is unusable or 0."""
+    """Reads the ids of ads or campaigns.
+
+    Returns each value as text, which is empty if it is missing or unusable, and the Reason that it is unusable, or 0.
+    """
     reasons = np.zeros(len(values), dtype=np.int8)
+    if _are_usable_texts(values):
+        return values, reasons
+    texts = [str(value) if type(value) in (str, int) else "" for value in values]
+    for index, text in enumerate(texts):
+        if not text:
+            if values[index] not in (None, ""):
+                reasons[index] = Reason.bad_id
+        elif len(text) > limits.ID_CHARACTERS:
+            texts[index] = ""
+            reasons[index] = Reason.id_too_long
+        elif not text.isascii() and _has_surrogate(text):
+            texts[index] = ""
+            reasons[index] = Reason.unencodable_id
+    return texts, reasons
+
+
+def _are_usable_texts(values: list[Any]) -> bool:
+    """Checks all values at once, which spares the usual batch a loop in Python."""
     try:
         "".join(values).encode()
     except (TypeError, UnicodeEncodeError):
-        pass
-    else:
-        if max(map(len, values), default=0) <= limits.ID_CHARACTERS:
-            return values, reasons
-    texts = [value if type(value) is str else str(value) if type(value) is int else "" for value in values]
-    for index, text in enumerate(texts):
-        if not text:
-            reasons[index] = 0 if values[index] in (None, "") else Reason.bad_id
-        elif len(text) > limits.ID_CHARACTERS:
-            texts[index], reasons[index] = "", Reason.id_too_long
-        elif not text.isascii() and any("\ud800" <= character <= "\udfff" for character in text):
-            texts[index], reasons[index] = "", Reason.unencodable_id
-    return texts, reasons
+        return False
+    return max(map(len, values), default=0) <= limits.ID_CHARACTERS
+
+
+def _has_surrogate(text: str) -> bool:
+    """Broken bytes are decoded as lone surrogates, which UTF-8 cannot encode."""
+    return any("\ud800" <= character <= "\udfff" for character in text)
 
 
 def read_impression_ids(values: list[Any]) -> tuple[list[str], Bools]:
@@ -58,7 +75,8 @@ def read_impression_ids(values: list[Any]) -> tuple[list[str], Bools]:
         texts = [str(value) if type(value) in (str, int) else "" for value in values]
         unusable[:] = [value is Odd.VALUE for value in values]
     # One search over all ids is much faster than a match for each, and it rarely finds anything.
-    if _HAS_PLACEHOLDER_LINE("\n".join(["", *filter(None, texts), ""])):
+    one_id_a_line = "\n".join(["", *filter(None, texts), ""])
+    if _HAS_PLACEHOLDER_LINE(one_id_a_line):
         placeholders = set(filter(_IS_PLACEHOLDER, set(texts)))
         texts = ["" if text in placeholders else text for text in texts]
     return texts, unusable
@@ -68,12 +86,16 @@ def join_key(parts: list[str]) -> str:
     """One id from several fields. Escaping keeps ("a|b", "c") apart from ("a", "b|c")."""
     if not all(parts):
         return ""
-    return KEY_SEPARATOR.join(part.replace("\\", "\\\\").replace(KEY_SEPARATOR, "\\" + KEY_SEPARATOR) for part in parts)
+    escaped = (part.replace("\\", "\\\\").replace(KEY_SEPARATOR, "\\" + KEY_SEPARATOR) for part in parts)
+    return KEY_SEPARATOR.join(escaped)
 
 
 def digests(impression_ids: Iterable[str]) -> Ints:
-    """A row of 12 bytes for each: among a billion open ids, two share one with a chance of 1e-11."""
-    packed = b"".join(
-        [blake2b(text.encode("utf-8", "surrogatepass"), digest_size=12).digest() for text in impression_ids]
-    )
-    return np.frombuffer(packed, np.uint8).reshape(-1, 12)
+    """A row of 12 hashed bytes for each id, which the join keeps in place of the id.
+
+    Among a billion open ids, two share a digest with a chance of 1e-11.
+    """
+    hashes = [
+        blake2b(text.encode("utf-8", "surrogatepass"), digest_size=_DIGEST_BYTES).digest() for text in impression_ids
+    ]
+    return np.frombuffer(b"".join(hashes), np.uint8).reshape(-1, _DIGEST_BYTES)

@@ -24,12 +24,16 @@ from betastream.stats.arrays import Bools, Floats, Ints, Objects, objects
 
 @dataclass
 class RawEvents:
-    """Collects values by role, a slice of rows at a time, then interprets them all at once."""
+    """Collects raw values by role, a slice of rows at a time, and then interprets them all at once.
+
+    A role is one part of an event, such as "time" or "ad:0"; `Mapping.fields` lists them. A row is one event, and a
+    record may give several. The readers call `add`, and whoever owns the batch calls `interpret`.
+    """
 
     rules: Rules
     size: int = 0
     roles: set[str] = field(default_factory=set)
-    """Those that some record has."""
+    """The roles that some record has."""
     _columns: defaultdict[str, Column] = field(default_factory=lambda: defaultdict(Column))
     _records: list[Ints] = field(default_factory=list)
     _times: list[tuple[int, Floats]] = field(default_factory=list)
@@ -37,13 +41,17 @@ class RawEvents:
     _unreadable: dict[int, Reason] = field(default_factory=dict)
 
     def add(self, records: Ints, values: dict[str, Iterable[Any]]) -> None:
-        """One row for each of `records`. A role that is left out is missing in all of them."""
+        """Adds one row for each entry of `records`, which is the number of the record that the row came from.
+
+        `values` has a column for each role. A role that is left out is missing in all of these rows.
+        """
         mapping = self.rules.mapping
         self.roles.update(values)
         for role, column in values.items():
-            # These two are different in nearly every row, so coding them would save nothing.
+            # Times and impression ids differ in nearly every row, so encoding them as a Column would save nothing.
             if role == "time":
-                self._times.append((self.size, TimeReader(mapping.time_format, mapping.time_zone).read(column)))
+                times_ms = TimeReader(mapping.time_format, mapping.time_zone).read(column)
+                self._times.append((self.size, times_ms))
             elif role == "impression_id":
                 self._impression_ids.append((self.size, list(column)))
             else:
@@ -53,53 +61,76 @@ class RawEvents:
 
     @property
     def joins(self) -> bool:
+        """Whether some rows have a field for the impression id, so that they may go through the join."""
         return bool(self._impression_ids)
 
     @property
     def distinct_values(self) -> int:
+        """Roughly the most distinct values in any one column, by which a batch estimates its memory."""
         return max(map(len, self._columns.values()), default=0)
 
     def add_unreadable(self, reasons: dict[int, Reason]) -> None:
-        """One row for each record that gave no values."""
-        self._unreadable.update(enumerate(reasons.values(), self.size))
-        self.add(np.fromiter(reasons, np.intp, len(reasons)), {})
+        """Adds one row for each record that gave no values, so that it is tallied. The keys are record numbers."""
+        self._unreadable.update(enumerate(reasons.values(), start=self.size))
+        records = np.fromiter(reasons, np.intp, len(reasons))
+        self.add(records, values={})
 
     def interpret(self, record_time_ms: Floats | None = None) -> Events:
-        """`record_time_ms` is each record's Kafka time. The first thing found wrong with a row is its reason."""
+        """The rows as events, in the order of their records. A bad row is kept, with the Reason that it is bad.
+
+        `record_time_ms` is each record's Kafka time; a file has none. The steps below write what they find wrong into
+        `reason`, which leaves the event out, or `flaw`, which leaves out one value. The first thing found stays.
+        """
         record = np.concatenate([np.zeros(0, np.intp), *self._records])
         reason = np.zeros(self.size, dtype=np.int8)
-        reason[list(self._unreadable)] = list(self._unreadable.values())
-        for path, patterns in self.rules.mapping.drop.items():
-            _note(reason, self._read(f"drop:{path}", partial(matches, patterns)), Reason.dropped)
-        impressions, clicks, single, _ = self._amounts(reason)
         flaw = np.zeros(self.size, dtype=np.int8)
+        reason[list(self._unreadable)] = list(self._unreadable.values())
+        self._note_dropped(reason)
+
+        impressions, clicks, single, _ = self._amounts(reason)
+        # An impression id names one impression, so it means nothing on totals of several.
         one_impression = single | (impressions <= 1)
-        joinable, impression_id = self._join_ids(one_impression & (impressions + clicks > 0), flaw)
+        may_join = one_impression & (impressions + clicks > 0)
+        joinable, impression_id = self._join_ids(may_join, flaw)
+
         ads, ad = self._ads(reason)
-        if (nameless := ad == NO_AD).any():
-            _note(reason, nameless & ~(joinable & (impressions == 0)), Reason.no_ad_id)
-            _note(reason, nameless & (self.rules.join != "all"), Reason.click_without_ad)
+        nameless = ad == NO_AD
+        if nameless.any():
+            # A click needs no ad of its own if the join can give it the ad of its impression.
+            joinable_click = joinable & (impressions == 0)
+            _note(reason, nameless & ~joinable_click, Reason.no_ad_id)
+            if self.rules.join != "all":
+                _note(reason, nameless, Reason.click_without_ad)
         campaigns, campaign = self._campaigns(reason)
-        time, own_time = self._event_times(None if record_time_ms is None else record_time_ms[record], reason)
+
+        kafka_ms = None if record_time_ms is None else record_time_ms[record]
+        time_ms, own_time = self._event_times(kafka_ms, reason)
         observed = self._observations(impressions, clicks, single, ad, flaw)
         events = Events(
-            ads,
-            campaigns,
-            record,
-            reason,
-            ad,
-            campaign,
-            time,
-            impressions,
-            clicks,
-            own_time,
-            joinable,
-            impression_id,
-            flaw,
-            self.rules.measures,
-            observed,
+            ads=ads,
+            campaigns=campaigns,
+            record=record,
+            reason=reason,
+            ad=ad,
+            campaign=campaign,
+            time_ms=time_ms,
+            impressions=impressions,
+            clicks=clicks,
+            own_time=own_time,
+            joinable=joinable,
+            impression_id=impression_id,
+            flaw=flaw,
+            measures=self.rules.measures,
+            observed=observed,
         )
-        return events if (record[1:] >= record[:-1]).all() else events[np.argsort(record, kind="stable")]
+        # Each reader adds the records that it could read, so rows may have arrived out of order.
+        in_order = (record[1:] >= record[:-1]).all()
+        return events if in_order else events[np.argsort(record, kind="stable")]
+
+    def _note_dropped(self, reason: Ints) -> None:
+        for path, patterns in self.rules.mapping.drop.items():
+            dropped = self._read(f"drop:{path}", partial(matches, patterns))
+            _note(reason, dropped, Reason.dropped)
 
     def _read(self, role: str, meaning: Any) -> Any:
         return self._columns[role].read(meaning, self.size)
@@ -109,11 +140,17 @@ class RawEvents:
     ) -> dict[str, Floats]:
         found = {}
         for name, measure in self.rules.measures.items():
-            own = {"impression": impressions, "click": clicks}.get(measure.event.lower())
-            fed = single & (self._read("type", partial(self.rules.feeds, measure)) if own is None else own > 0)
+            if measure.event.lower() == "impression":
+                is_its_event = impressions > 0
+            elif measure.event.lower() == "click":
+                is_its_event = clicks > 0
+            else:
+                is_its_event = self._read("type", partial(self.rules.feeds, measure))
             value = self._read(f"measure:{name}", read_number)
             exposure = self._read(f"exposure:{name}", read_number)
-            found[name], why = observations(measure, value, exposure, fed, ~single, ad != NO_AD)
+            found[name], why = observations(
+                measure, value, exposure, fed=single & is_its_event, totals=~single, has_ad=ad != NO_AD
+            )
             _note(flaw, why > 0, why)
         return found
 
@@ -130,8 +167,8 @@ class RawEvents:
                 found = amounts.with_weight(kind, impressions, flag)
             else:
                 clicks = self._stated_count("clicks", is_event)
-                found = amounts.with_counts(kind, impressions, clicks, flag, self.rules.is_table)
-        _note(reason, np.True_, found.reason)
+                found = amounts.with_counts(kind, impressions, clicks, flag, in_table=self.rules.is_table)
+        _note_each(reason, found.reason)
         return found
 
     def _stated_count(self, role: str, is_event: Bools) -> Floats:
@@ -139,7 +176,8 @@ class RawEvents:
         odd = self._read(role, lambda value: isinstance(value, Odd))
         return np.where(odd & is_event, np.nan, self._read(role, read_count))
 
-    def _join_ids(self, single: Bools, flaw: Ints) -> tuple[Bools, Objects]:
+    def _join_ids(self, may_join: Bools, flaw: Ints) -> tuple[Bools, Objects]:
+        """Which rows go through the join, and each row's impression id, which is empty if it has none."""
         if not self._impression_ids:
             return np.zeros(self.size, dtype=bool), np.broadcast_to(objects([""]), self.size)
         ids = np.full(self.size, "", dtype=object)
@@ -147,34 +185,42 @@ class RawEvents:
             texts, unusable = read_impression_ids(values)
             rows = slice(start, start + len(texts))
             ids[rows] = objects(texts)
-            _note(flaw[rows], single[rows] & unusable, Reason.bad_impression_id)
-        return single & ids.astype(bool), ids
+            _note(flaw[rows], may_join[rows] & unusable, Reason.bad_impression_id)
+        has_id = ids.astype(bool)
+        return may_join & has_id, ids
 
     def _ids(self, role: str, reason: Ints) -> tuple[list[str], Ints]:
+        """The text of each of a role's distinct values, and each row's position among them. The first text is empty."""
         column = self._columns[role]
-        texts, problems = read_ids(["", *column.distinct()[1:]])
+        given = column.distinct()[1:]
+        texts, problems = read_ids(["", *given])
         codes = column.codes(self.size)
         if problems.any():
-            _note(reason, np.True_, problems[codes])
+            _note_each(reason, problems[codes])
         return texts, codes
 
     def _ads(self, reason: Ints) -> tuple[Objects, Ints]:
+        """The distinct ad ids, and each row's position among them, or NO_AD.
+
+        The empty text has code 0 and is no ad. Leaving it out moves every code down by one, which makes its own NO_AD.
+        """
         parts = [self._ids(f"ad:{index}", reason) for index in range(len(self.rules.mapping.ad))]
-        texts, codes = parts[0]
         if len(parts) > 1:
-            for part_texts, part_codes in parts[1:]:
-                _, rows, codes = np.unique(codes * len(part_texts) + part_codes, return_index=True, return_inverse=True)
-            keys = zip(*(objects(part_texts)[part_codes[rows]] for part_texts, part_codes in parts), strict=True)
-            texts, problems = read_ids(["", *(join_key(list(key)) for key in keys)])
-            codes = codes + 1
-            _note(reason, np.True_, problems[codes])
-        elif texts[1:] == self._columns["ad:0"].distinct()[1:] and texts.count("") == 1:
-            return objects(texts[1:]), codes + NO_AD
-        # Different raw values can be one id, such as 7 and "7". The empty text comes first and becomes NO_AD.
-        index = {text: position for position, text in enumerate(dict.fromkeys(texts), NO_AD)}
-        return objects(list(index)[1:]), np.array([index[text] for text in texts])[codes]
+            texts, codes = _combined_ids(parts, reason)
+        else:
+            texts, codes = parts[0]
+            # If no value had to be respelled, the texts are as distinct as the raw values were.
+            unchanged = texts[1:] == self._columns["ad:0"].distinct()[1:]
+            if unchanged and texts.count("") == 1:
+                return objects(texts[1:]), codes + NO_AD
+        # Different raw values can be one id, such as 7 and "7".
+        distinct = list(dict.fromkeys(texts))
+        positions = {text: position for position, text in enumerate(distinct, start=NO_AD)}
+        position_by_code = np.array([positions[text] for text in texts])
+        return objects(distinct[1:]), position_by_code[codes]
 
     def _campaigns(self, reason: Ints) -> tuple[list[str], Ints]:
+        """The sorted campaign names, of which the first is empty, and each row's position among them."""
         texts, codes = self._ids("campaign", reason)
         names, index = np.unique(objects(texts), return_inverse=True)
         return names.tolist(), index[codes]
@@ -190,14 +236,37 @@ class RawEvents:
         # A clock that runs ahead would make every later event look old, so such a time gives way to Kafka's.
         # That often comes from the same clock; only then is this machine's clock used.
         now_ms = time_ns() // 1_000_000
-        unborn = kafka_ms > now_ms + limits.FUTURE_MS
-        kafka_ms = np.where(unborn, now_ms, kafka_ms) if unborn.any() else kafka_ms
-        if (unstamped := kafka_ms <= 0).any():
+        in_future = kafka_ms > now_ms + limits.FUTURE_MS
+        if in_future.any():
+            kafka_ms = np.where(in_future, now_ms, kafka_ms)
+        unstamped = kafka_ms <= 0
+        if unstamped.any():
             kafka_ms = np.where(unstamped, np.minimum(time, now_ms), kafka_ms)
         own_time = (time > 0) & (time <= kafka_ms + limits.FUTURE_MS)
         return np.where(own_time, time, kafka_ms), own_time
 
 
+def _combined_ids(parts: list[tuple[list[str], Ints]], reason: Ints) -> tuple[list[str], Ints]:
+    """Joins the fields of an ad's key. Each part, and the result, is texts and codes as `RawEvents._ids` gives them."""
+    _, codes = parts[0]
+    for part_texts, part_codes in parts[1:]:
+        pair_codes = codes * len(part_texts) + part_codes
+        _, example_rows, codes = np.unique(pair_codes, return_index=True, return_inverse=True)
+    columns = [objects(part_texts)[part_codes[example_rows]] for part_texts, part_codes in parts]
+    keys = [join_key(list(key)) for key in zip(*columns, strict=True)]
+    texts, problems = read_ids(["", *keys])
+    # The empty text was put first, which moves every key up by one.
+    codes = codes + 1
+    _note_each(reason, problems[codes])
+    return texts, codes
+
+
 def _note(reason: Ints, wrong: Any, why: Reason | Ints) -> None:
+    """Writes `why` into `reason` for the rows that are `wrong` and have no reason yet."""
     if np.any(wrong):
         np.copyto(reason, why, where=wrong & (reason == 0), casting="unsafe")
+
+
+def _note_each(reason: Ints, found: Ints) -> None:
+    """Gives each row that has no reason yet its entry in `found`, which is 0 if nothing is wrong."""
+    np.copyto(reason, found, where=reason == 0, casting="unsafe")

@@ -4,16 +4,19 @@ from enum import IntEnum, auto
 
 
 class Reason(IntEnum):
-    """0 is left free to mean accepted."""
+    """Why an event, or one of its values, was left out. Users see these names in the metrics and in `rejects`.
 
-    # Passed over on purpose.
+    Arrays of reasons use 0 to mean accepted. The order matters, since the groups are told apart by comparison.
+    """
+
+    # These events are skipped on purpose.
     tombstone = auto()
     other_type = auto()
     duplicate = auto()
     orphan = auto()
     before_start = auto()
     dropped = auto()
-    # Rejected.
+    # These events are rejected as they are read.
     oversized = auto()
     not_json = auto()
     undecodable = auto()
@@ -30,7 +33,7 @@ class Reason(IntEnum):
     count_too_large = auto()
     bad_time = auto()
     click_without_ad = auto()
-    # Rejected by the store's scripts.
+    # The store's scripts find these two. With too many campaigns, the event counts without its campaign.
     too_many_ads = auto()
     too_many_campaigns = auto()
     # The event counts; only this one value is rejected.
@@ -40,6 +43,7 @@ class Reason(IntEnum):
 
     @property
     def is_rejection(self) -> bool:
+        """Whether something was wrong, as opposed to an event that is skipped on purpose."""
         return self > Reason.dropped
 
     @property
@@ -49,7 +53,7 @@ class Reason(IntEnum):
 
 
 class Unreadable(Exception):
-    """Raised for a whole record."""
+    """A whole record gives no events. Parsers raise this, and `DocumentReader` adds the record with its `reason`."""
 
     def __init__(self, reason: Reason) -> None:
         self.reason = reason

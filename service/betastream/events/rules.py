@@ -14,16 +14,20 @@ from betastream.settings import Mapping, Measure
 from betastream.settings.measure import measure_fields
 
 _TRUTH = {"1": 1.0, "1.0": 1.0, "true": 1.0, "yes": 1.0, "0": 0.0, "0.0": 0.0, "false": 0.0, "no": 0.0}
+_CANONICAL_SPELLINGS = {"true": "1", "1.0": "1", "false": "0", "0.0": "0"}
 UNUSABLE = -np.inf
+"""Stands for a value that is there but cannot be read. NaN stands for one that is missing."""
 
 
 class Kind(IntEnum):
+    """What an event's type field says that it is. OTHER is a type that the settings do not mention."""
+
     MISSING = 0
     IMPRESSION = 1
     CLICK = 2
     OTHER = 3
     MEASURED = 4
-    """Neither, but it feeds a measure."""
+    """The event is neither an impression nor a click, but a measure follows its type."""
 
 
 @dataclass(frozen=True)
@@ -32,54 +36,66 @@ class Rules:
 
     mapping: Mapping
     join: Literal["off", "named clicks", "all"] = "all"
-    """A click that names no ad can only be joined where one shard holds every ad."""
+    """Which clicks are joined. One that names no ad can only be joined where one shard holds every ad."""
     measures: dict[str, Measure] = field(default_factory=dict)
     is_table: bool = False
+    """Whether the source is a CSV file or the like, where counts of 0 are always meant."""
 
     def fields(self) -> dict[str, str]:
-        unused = {"impression_id"} if self.join == "off" else set()
+        """The field of each role that has to be read: those of the mapping that are in use, and the measures'."""
+        fields = self.mapping.fields()
+        if self.join == "off":
+            del fields["impression_id"]
         if self.mapping.every_record_is:
-            unused.add("type")
-        return {role: path for role, path in self.mapping.fields().items() if role not in unused} | measure_fields(
-            self.measures
-        )
+            del fields["type"]
+        return fields | measure_fields(self.measures)
 
     def kind(self, value: Any) -> Kind:
-        """`value` is the event's type."""
+        """The kind of an event whose type field holds `value`."""
         mapping = self.mapping
         if mapping.every_record_is:
-            if (own := mapping.every_record_is.upper()) in ("IMPRESSION", "CLICK"):
-                return Kind[own]
+            stated = mapping.every_record_is.upper()
+            if stated in ("IMPRESSION", "CLICK"):
+                return Kind[stated]
         elif value is None or value == "":
             return Kind.MISSING
         elif matches(mapping.impression_types, value):
             return Kind.IMPRESSION
         elif matches(mapping.click_types, value):
             return Kind.CLICK
-        return Kind.MEASURED if any(self.feeds(each, value) for each in self.measures.values()) else Kind.OTHER
+        is_measured = any(self.feeds(measure, value) for measure in self.measures.values())
+        return Kind.MEASURED if is_measured else Kind.OTHER
 
     def feeds(self, measure: Measure, value: Any) -> bool:
+        """Whether an event whose type field holds `value` is one that the measure follows."""
         return matches([measure.event], self.mapping.every_record_is or value)
 
 
 def _spelling(value: Any) -> str:
     """Letter case is ignored, and true is 1: a Column cannot tell True from 1 either."""
     text = str(value).strip().lower()
-    return {"true": "1", "1.0": "1", "false": "0", "0.0": "0"}.get(text, text)
+    return _CANONICAL_SPELLINGS.get(text, text)
 
 
 def matches(patterns: Iterable[str], value: Any) -> bool:
+    """Whether the value fits one of the patterns, in which `*` and `?` are wildcards. A missing value fits none."""
     if value is None or value == "":
         return False
-    return any(fnmatchcase(_spelling(value), _spelling(pattern).replace("[", "[[]")) for pattern in patterns)
+    text = _spelling(value)
+    # A bracket is escaped, since fnmatch would take it for the start of a set of characters.
+    escaped = (_spelling(pattern).replace("[", "[[]") for pattern in patterns)
+    return any(fnmatchcase(text, pattern) for pattern in escaped)
 
 
 def read_flag(value: Any) -> float:
-    return np.nan if value is None or value == "" else _TRUTH.get(str(value).strip().lower(), UNUSABLE)
+    """A click flag as 1 or 0. It is NaN if missing, and UNUSABLE if it means neither yes nor no."""
+    if value is None or value == "":
+        return np.nan
+    return _TRUTH.get(str(value).strip().lower(), UNUSABLE)
 
 
 def read_number(value: Any) -> float:
-    """NaN if there is none."""
+    """A number, or its text, as a float. It is NaN if missing, and UNUSABLE if it is not a finite number."""
     if value is None or value == "":
         return np.nan
     try:
@@ -90,6 +106,7 @@ def read_number(value: Any) -> float:
 
 
 def read_count(value: Any) -> float:
+    """Like `read_number`, but a fraction is UNUSABLE, and a word such as "yes" or "no" is 1 or 0."""
     if value is Odd.UNSET_COUNT:
         return 0
     number = read_number(value)

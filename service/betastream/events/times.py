@@ -38,34 +38,47 @@ def date_from_digits(text: str) -> datetime | None:
 
 
 class TimeReader:
+    """Reads the values of a time field. `time_format` is the mapping's, and `zone` applies to times that name none."""
+
     def __init__(self, time_format: str, zone: tzinfo) -> None:
         self._format, self._zone = time_format, zone
         self._takes_numbers = time_format == "auto" or time_format in _PER_SECOND
 
     def read(self, column: Iterable[Any]) -> Floats:
+        """Each value's time. The ways that read a whole column at once are tried first, and give up if one misfits."""
         if isinstance(column, Coded | Quoted):
             return self.read(column.distinct)[column.codes]
         if isinstance(column, np.ndarray) and self._takes_numbers:
             return self._from_numbers(floats(column))
         values = list(column)
         if self._takes_numbers:
+            # Unlike NumPy, `array` refuses everything but integers.
             with suppress(TypeError, OverflowError):
-                return self._from_numbers(floats(np.frombuffer(array("q", values), np.int64)))
+                integers = np.frombuffer(array("q", values), np.int64)
+                return self._from_numbers(floats(integers))
             with suppress(TypeError, ValueError):
-                if (digits := "".join(values)).isascii() and digits.isdigit():
-                    return self._from_numbers(floats(list(map(float, values))))
+                all_text = "".join(values)
+                if all_text.isascii() and all_text.isdigit():
+                    numbers = list(map(float, values))
+                    return self._from_numbers(floats(numbers))
         if self._format in ("auto", "iso"):
             # Subtracting the epoch refuses a time without a zone, which the slower way below reads.
             with suppress(TypeError, ValueError):
                 seconds = [(moment - _EPOCH).total_seconds() for moment in map(datetime.fromisoformat, values)]
                 return _from_dates(floats(seconds) * 1000)
-        index = {value: position for position, value in enumerate(dict.fromkeys(values))}
-        number, parsed = floats([self._one(value) for value in index]).reshape(-1, 2).T
-        distinct = np.where(parsed, _from_dates(number), self._from_numbers(number))
-        return floats(distinct[list(map(index.__getitem__, values))])
+        return self._read_mixed(values)
+
+    def _read_mixed(self, values: list[Any]) -> Floats:
+        """The slow way, which parses each distinct value by itself."""
+        positions = {value: position for position, value in enumerate(dict.fromkeys(values))}
+        parsed = floats([self._one(value) for value in positions])
+        number, is_date = parsed.reshape(-1, 2).T
+        distinct_ms = np.where(is_date, _from_dates(number), self._from_numbers(number))
+        codes = list(map(positions.__getitem__, values))
+        return floats(distinct_ms[codes])
 
     def _one(self, value: Any) -> tuple[float, bool]:
-        """A number in the mapping's unit and False, or milliseconds and True."""
+        """Returns (milliseconds, True) for a date, or (number, False) for a number whose unit is yet to be applied."""
         text = "" if value is None else str(value).strip()
         if not text or text.startswith("0000-00-00"):
             return 0.0, True
@@ -76,7 +89,9 @@ class TimeReader:
                 moment = datetime.strptime(text, self._format)
             else:
                 moment = datetime.fromisoformat(text.upper().replace(" UTC", "Z"))
-            return (moment if moment.tzinfo else moment.replace(tzinfo=self._zone)).timestamp() * 1000, True
+            if moment.tzinfo is None:
+                moment = moment.replace(tzinfo=self._zone)
+            return moment.timestamp() * 1000, True
         except (ValueError, OverflowError, re.error):
             return np.nan, True
 
@@ -126,15 +141,21 @@ class TimeReader:
 
 def _from_dates(milliseconds: Floats) -> Floats:
     """A date such as 0001-01-01 or 9999-12-31 is how many programs write that there is none."""
-    return _whole(np.where((milliseconds < 0) | (milliseconds >= _YEAR_3000_MS), 0, milliseconds))
+    means_none = (milliseconds < 0) | (milliseconds >= _YEAR_3000_MS)
+    return _whole(np.where(means_none, 0, milliseconds))
 
 
 def _whole(milliseconds: Floats) -> Floats:
+    """Rounds down to whole milliseconds. A time before 1970 or after 2999 becomes NaN."""
+    in_range = (milliseconds >= 0) & (milliseconds < _YEAR_3000_MS)
     # The nudge keeps 0.123 s, which a float holds as 122.9999 ms, at 123.
-    return floats(np.where((milliseconds >= 0) & (milliseconds < _YEAR_3000_MS), np.floor(milliseconds + 5e-4), np.nan))
+    rounded = np.floor(milliseconds + 5e-4)
+    return floats(np.where(in_range, rounded, np.nan))
 
 
 def iso(milliseconds: float) -> str | None:
+    """A time as users see it, such as 2026-12-31T07:00:00.000Z, or None for the 0 that means no time."""
     if not milliseconds:
         return None
-    return datetime.fromtimestamp(milliseconds / 1000, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    moment = datetime.fromtimestamp(milliseconds / 1000, UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
