@@ -1,1 +1,5 @@
-"""Exports and logs, read by the same rules as a stream."""
+"""Exports and logs, read by the same rules as a stream.
+
+`reading.py` is the way in. It takes chunks of rows from `sheet.py` for tables, or from `json_rows.py` for JSON Lines
+and Parquet, joins them in `joining.py`, and sums them for each ad. `loading.py` adds those sums to the store.
+"""

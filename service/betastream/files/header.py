@@ -15,13 +15,19 @@ _SAMPLE_ROWS = 2000
 
 
 class TableHeader(NamedTuple):
+    """A table's row of column names, with what was learned in finding it."""
+
     delimiter: str
     position: int
+    """The number of rows above the header."""
     names: list[str]
     roles: dict[str, str]
+    """The name of the column that plays each role."""
     sample: list[list[str]]
+    """The first rows below the header."""
 
     def cells(self, name: str) -> list[str]:
+        """The sample's cells in the named column, without spaces around them."""
         return _column(self.names, self.sample, name)
 
 
@@ -30,20 +36,33 @@ def _column(names: list[str], rows: list[list[str]], name: str) -> list[str]:
     return [row[index].strip() for row in rows if len(row) > index]
 
 
+def _merit(candidate: TableHeader) -> tuple[int, int]:
+    """Ranks candidates by the roles that they fill, and then by their named columns."""
+    # A row of one cell may be a title such as "Clicks", so its role does not count.
+    roles = len(candidate.roles) if len(candidate.names) > 1 else 0
+    named_columns = len([name for name in candidate.names if name])
+    return roles, named_columns
+
+
 def find_header(request: FileRequest, settings: Settings) -> TableHeader:
-    """The separator and the row that together give the most roles a column."""
+    """The separator and the row that together give the most roles a column.
+
+    Raises UserError if the file is empty or lacks a column that is needed.
+    """
     with request.open("rt", encoding=request.encoding, newline="") as file:
         start = list(islice(file, _SAMPLE_ROWS))
     candidates = []
     for delimiter in ",;\t|":
         rows = list(csv.reader(start, delimiter=delimiter, skipinitialspace=True))
         for position, row in enumerate(rows[:_HEADER_WITHIN_LINES]):
-            if any(names := [cell.strip() for cell in row]):
-                sample = rows[position + 1 :]
-                roles = find_roles(names, request, settings.mapping, partial(_column, names, sample))
-                candidates.append(TableHeader(delimiter, position, names, roles, sample))
+            names = [cell.strip() for cell in row]
+            if not any(names):
+                continue
+            sample = rows[position + 1 :]
+            roles = find_roles(names, request, settings.mapping, values=partial(_column, names, sample))
+            candidates.append(TableHeader(delimiter, position, names, roles, sample))
     if not candidates:
         raise UserError(f"{request.path} is empty")
-    header = max(candidates, key=lambda each: (len(each.roles) * (len(each.names) > 1), sum(map(bool, each.names))))
+    header = max(candidates, key=_merit)
     require_roles(header.names, header.roles, request, settings.mapping)
     return header

@@ -3,7 +3,9 @@
 import glob
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import chain, islice
+from typing import Any
 
 from betastream.events.decode.decoder import Decoder
 from betastream.events.decode.documents import DocumentReader, parse_json
@@ -11,26 +13,38 @@ from betastream.events.interpret import RawEvents
 from betastream.events.reasons import Unreadable
 from betastream.events.rules import Rules
 from betastream.files.log_or_report import refuse_report_read_as_log
-from betastream.files.names import find_roles, mapping_with, measure_roles, stated_roles
+from betastream.files.names import find_roles, mapping_with, measure_roles, rows_are_impressions, stated_roles
 from betastream.files.request import Chunk, FileRequest
 from betastream.runtime.errors import UserError
-from betastream.settings import Mapping, Settings, limits
+from betastream.settings import Mapping, Measure, Settings, limits
 
+_SAMPLE_ROWS = 1000
 _SLICE_ROWS = 4096
 _CHUNK_ROWS = 16 * _SLICE_ROWS
 _CHUNK_BYTES = 32 << 20
 
 
 def json_lines(request: FileRequest) -> Iterator[tuple[int, bytes]]:
+    """Yields the number and bytes of each line that is not blank. Raises UserError at a line that is too long."""
     with request.open("rb") as file:
-        for number, line in enumerate(iter(lambda: file.readline(limits.RECORD_BYTES + 1), b""), 1):
+        # The limit keeps a file without line breaks from being read into memory whole.
+        read_line = partial(file.readline, limits.RECORD_BYTES + 1)
+        for number, line in enumerate(iter(read_line, b""), start=1):
             if len(line) > limits.RECORD_BYTES:
                 raise UserError(f"{request.path}, line {number}: it is longer than {limits.RECORD_BYTES} bytes")
             if not line.isspace():
                 yield number, line
 
 
+def _selected(name: str, sql_type: str) -> str:
+    """The SQL that selects one column. A decimal is read as text, since JSON would round a 20-digit id."""
+    quoted = '"' + name.replace('"', '""') + '"'
+    cast = "::VARCHAR" if sql_type.startswith("DECIMAL") else ""
+    return f"{quoted}{cast} AS {quoted}"
+
+
 def parquet_rows(request: FileRequest) -> Iterator[tuple[int, bytes]]:
+    """Yields each row's number, and the row as a JSON document. Raises UserError if DuckDB cannot read the file."""
     import duckdb
 
     config: dict[str, str | bool | int | float | list[str]] = {
@@ -40,16 +54,16 @@ def parquet_rows(request: FileRequest) -> Iterator[tuple[int, bytes]]:
     }
     try:
         with duckdb.connect(config=config) as connection:
-            table, path = "read_parquet(?, hive_partitioning = false)", [glob.escape(str(request.path.resolve()))]
-            # JSON would round a 20-digit decimal id.
-            columns = ", ".join(
-                '"{0}"{1} AS "{0}"'.format(name.replace('"', '""'), "::VARCHAR" if kind.startswith("DECIMAL") else "")
-                for name, kind, *_ in connection.execute(f"DESCRIBE SELECT * FROM {table}", path).fetchall()
-            )
+            table = "read_parquet(?, hive_partitioning = false)"
+            # DuckDB takes the path for a pattern.
+            path = glob.escape(str(request.path.resolve()))
+            described = connection.execute(f"DESCRIBE SELECT * FROM {table}", [path]).fetchall()
+            columns = ", ".join(_selected(name, sql_type) for name, sql_type, *_ in described)
             query = f'SELECT encode(to_json("whole row")::VARCHAR) FROM (SELECT {columns} FROM {table}) "whole row"'
-            rows = connection.execute(query, path)
-            documents = chain.from_iterable(iter(lambda: rows.fetchmany(_SLICE_ROWS), []))
-            yield from enumerate((document for (document,) in documents), 1)
+            result = connection.execute(query, [path])
+            slices = iter(lambda: result.fetchmany(_SLICE_ROWS), [])
+            documents = (document for (document,) in chain.from_iterable(slices))
+            yield from enumerate(documents, start=1)
     except duckdb.Error as error:
         raise UserError(f"cannot read {request.path} as Parquet: {str(error).splitlines()[0]}") from None
 
@@ -63,63 +77,96 @@ def _paths_in_use(
     return [path for role, path in stated.items() if role in raw.roles]
 
 
-def _rules(start: list[tuple[int, bytes]], request: FileRequest, settings: Settings) -> Rules:
-    """Obvious names are looked for among the first documents' keys; a stated field may be any path."""
-    sample, mapping = [], settings.mapping
+def _objects_in(start: list[tuple[int, bytes]]) -> list[dict[str, Any]]:
+    """The JSON objects in these rows. Bad rows are ignored here, and reported when the file is read."""
+    found = []
     for _, value in start:
         with suppress(Unreadable):
             document = parse_json(value)
-            sample += [
-                each for each in (document if isinstance(document, list) else [document]) if isinstance(each, dict)
-            ]
+            events = document if isinstance(document, list) else [document]
+            found += [each for each in events if isinstance(each, dict)]
+    return found
+
+
+def _measures_with(keys: list[str], measures: dict[str, Measure]) -> dict[str, Measure]:
+    """The measures, with each field spelled as the file's keys spell it. One with alternatives is left as it is."""
+    measures = dict(measures)
+    for role, key in measure_roles(keys, measures).items():
+        prefix, name = role.split(":")
+        setting = "field" if prefix == "measure" else "exposure"
+        if "|" not in getattr(measures[name], setting):
+            measures[name] = measures[name].model_copy(update={setting: key})
+    return measures
+
+
+def _rules(start: list[tuple[int, bytes]], request: FileRequest, settings: Settings) -> Rules:
+    """Obvious names are looked for among the first documents' keys; a stated field may be any path."""
+    mapping = settings.mapping
+    sample = _objects_in(start)
     keys = list(dict.fromkeys(key for document in sample for key in document))
 
     def cells(key: str) -> list[str]:
         return [str(document[key]) for document in sample if document.get(key) is not None]
 
     stated = stated_roles(request, mapping)
-    roles = find_roles([*keys, *_paths_in_use(start, stated, request, mapping)], request, mapping, cells)
+    stated_paths = _paths_in_use(start, stated, request, mapping)
+    roles = find_roles([*keys, *stated_paths], request, mapping, cells)
     refuse_report_read_as_log(request, keys, roles | measure_roles(keys, settings.measures), cells)
     # A document may leave a field out, so one that the first lack may still come.
     roles = stated | roles
-    if "clicks" in roles and not roles.keys() & {"impressions", "type"} and mapping.every_record_is != "click":
+    if "clicks" in roles and rows_are_impressions(roles, mapping):
         roles["click"] = roles.pop("clicks")
     if roles.get("click") == mapping.clicks:
-        # One field cannot be both a flag and a count.
+        # One field cannot be both a flag and a count, so the count gets a name that no document has.
         roles["clicks"] = "no clicks field"
-    measures = dict(settings.measures)
-    for role, key in measure_roles(keys, measures).items():
-        part, name = role.replace("measure:", "field:", 1).split(":")
-        if "|" not in getattr(measures[name], part):
-            measures[name] = measures[name].model_copy(update={part: key})
-    return Rules(mapping_with(mapping, roles, request), "all" if settings.join.enabled else "off", measures)
+    return Rules(
+        mapping_with(mapping, roles, request),
+        join="all" if settings.join.enabled else "off",
+        measures=_measures_with(keys, settings.measures),
+    )
 
 
 def _require_fields(request: FileRequest, rules: Rules, seen: set[str]) -> None:
     """A document may leave a field out, so only the whole file shows that a name is wrong."""
     counts_clicks = seen & {"click", "clicks"}
     for role, name in request.columns.items():
-        if role in rules.fields() and role not in seen and not (role == "clicks" and counts_clicks):
+        # The field named with --clicks may have been read as a flag.
+        was_seen = role in seen or (role == "clicks" and counts_clicks)
+        if role in rules.fields() and not was_seen:
             raise UserError(f"no row of {request.path} has the field {name!r}")
     if "impressions" in seen and not (counts_clicks or "type" in seen):
         raise UserError(f"name the field of {request.path} that holds the clicks, with --clicks")
 
 
+def _next_rows(rows: Iterator[tuple[int, bytes]]) -> tuple[list[int], list[bytes]]:
+    """The line numbers and values for one chunk. Both are empty at the end of the file."""
+    lines = []
+    values = []
+    size = 0
+    for line, value in rows:
+        lines.append(line)
+        values.append(value)
+        size += len(value)
+        if size > _CHUNK_BYTES or len(values) == _CHUNK_ROWS:
+            break
+    return lines, values
+
+
 def document_chunks(rows: Iterator[tuple[int, bytes]], request: FileRequest, settings: Settings) -> Iterator[Chunk]:
-    start = list(islice(rows, 1000))
-    decoder, seen = Decoder(_rules(start, request, settings)), set[str]()
+    """Decodes the rows that `json_lines` or `parquet_rows` gives, a chunk at a time.
+
+    Raises UserError at the start if a report would be misread as a log, and at the end if no row had a needed field.
+    """
+    start = list(islice(rows, _SAMPLE_ROWS))
+    decoder = Decoder(_rules(start, request, settings))
     rows = chain(start, rows)
+    seen: set[str] = set()
     while True:
-        lines: list[int] = []
-        values: list[bytes] = []
-        raw, size = RawEvents(decoder.rules), 0
-        for line, value in rows:
-            lines.append(line)
-            values.append(value)
-            if (size := size + len(value)) > _CHUNK_BYTES or len(values) == _CHUNK_ROWS:
-                break
+        lines, values = _next_rows(rows)
         if not values:
-            return _require_fields(request, decoder.rules, seen)
-        decoder.read(values, 0, raw)
+            break
+        raw = RawEvents(decoder.rules)
+        decoder.read(values, first=0, into=raw)
         seen |= raw.roles
-        yield Chunk(raw, lines, values, {})
+        yield Chunk(raw, lines, rows=values, faults={})
+    _require_fields(request, decoder.rules, seen)

@@ -1,4 +1,8 @@
-"""Without an impressions column, each row is one impression. That must not befall a report whose column was missed."""
+"""Tells a log, which has a row for each event, from a report, whose rows are totals.
+
+A file without an impressions column is read as a log. A report whose impressions column has an unknown name would
+then count one impression a row, so it is refused.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -12,22 +16,25 @@ _MOMENT = re.compile(r"(?<![-+]\d\d):(?!00)\d\d|\d{10}")
 
 
 def _may_be_counts(cells: Sequence[str]) -> bool:
-    """Reports have the odd n/a or 1.2K among their numbers."""
+    """Whether half the cells or more are whole numbers, and not just flags. Reports have the odd n/a or 1.2K."""
     given = [cell for cell in cells if re.search(r"\w", cell)]
     numbers = list(filter(_WHOLE_NUMBER.fullmatch, given))
-    return 2 * len(numbers) >= len(given) and bool(set(numbers) - {"0", "1"})
+    mostly_numbers = 2 * len(numbers) >= len(given)
+    only_flags = set(numbers) <= {"0", "1"}
+    return mostly_numbers and not only_flags
 
 
 def _looks_like_totals(roles: dict[str, str], cells: Callable[[str], list[str]]) -> bool:
+    # A report gives days or hours, so a finer time shows a log.
     if "time" in roles and any(map(_MOMENT.search, cells(roles["time"]))):
         return False
-    if "clicks" in roles.get("click", roles.get("clicks", "")).casefold():
+    click_column = roles.get("click", roles.get("clicks", ""))
+    if "clicks" in click_column.casefold():
         return True
-    key = [
-        cells(name) for role, name in roles.items() if role.startswith("ad:") or role in ("campaign", "time", "type")
-    ]
-    rows = list(zip(*key, strict=False))
-    return len(set(rows)) == len(rows) > 1
+    # A report has one row for each combination of these columns, while a log repeats them.
+    key_names = [name for role, name in roles.items() if role.startswith("ad:") or role in ("campaign", "time", "type")]
+    keys = list(zip(*map(cells, key_names), strict=False))
+    return len(keys) > 1 and len(set(keys)) == len(keys)
 
 
 def refuse_report_read_as_log(
@@ -42,8 +49,11 @@ def refuse_report_read_as_log(
             f"name the column of {request.path} that holds the clicks, with --clicks; it may be the same one"
         )
     said_to_be_log = request.columns.keys() & {"click", "type"}
-    if said_to_be_log or roles.keys() & {"impressions", "impression_id"} or not roles.keys() & {"click", "type"}:
+    has_counts_or_ids = roles.keys() & {"impressions", "impression_id"}
+    read_as_log = roles.keys() & {"click", "type"}
+    if said_to_be_log or has_counts_or_ids or not read_as_log:
         return
+    # A word such as "true" or "no" is a flag, which only a log has.
     if "click" in roles and any(cell.isalpha() for cell in cells(roles["click"])):
         return
     spare = [name for name in header if name not in roles.values() and _may_be_counts(cells(name))]

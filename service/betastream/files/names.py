@@ -1,4 +1,8 @@
-"""Which column plays which role."""
+"""Which column of a file plays which role.
+
+A role is one part of an event, such as "time", "clicks" or "ad:0"; `Mapping.fields` lists them. A role's column is
+either stated, by a flag or the mapping, or guessed from its name.
+"""
 
 import re
 from collections.abc import Callable, Iterable
@@ -10,7 +14,7 @@ from betastream.settings import Mapping, Measure
 from betastream.settings.mapping import alternatives
 from betastream.settings.measure import measure_fields
 
-# The first that a file has is taken.
+# The names that give a column its role without being stated. Of each role's names, the first that a file has is taken.
 _OBVIOUS = {
     "ad:0": "adid ad adname creativeid creative creativename bannerid banner promotionid itemid",
     "campaign": "campaign campaignid campaignname",
@@ -29,19 +33,33 @@ def _plain(name: str) -> str:
 
 
 def _find(header: list[str], names: Iterable[str]) -> str | None:
+    """The column for the first of `names` that has one, whatever its letter case, spaces and punctuation."""
     for name in names:
         if name in header:
             return name
-        if alike := [each for each in header if _plain(each) == _plain(name) != ""]:
-            return alike[0]
+        plain = _plain(name)
+        for column in header:
+            if plain and _plain(column) == plain:
+                return column
     return None
 
 
+def _find_field(header: list[str], field: str) -> str | None:
+    """The column for a field of the mapping. A column's own name may hold a bar, so the whole is tried first."""
+    return _find(header, [field, *alternatives(field)])
+
+
 def stated_roles(request: FileRequest, mapping: Mapping) -> dict[str, str]:
-    """The fields that flags name or, failing those, that the mapping does."""
+    """The field of each role that the user named: with a flag or, failing that, in the mapping."""
     mapping = mapping.model_copy(update={"ad": request.ad or mapping.ad})
-    changed = {role: field for role, field in mapping.fields().items() if field != _DEFAULTS.get(role)}
-    return changed | {f"ad:{index}": name for index, name in enumerate(request.ad)} | request.columns
+    from_mapping = {role: field for role, field in mapping.fields().items() if field != _DEFAULTS.get(role)}
+    from_ad_flags = {f"ad:{index}": name for index, name in enumerate(request.ad)}
+    return from_mapping | from_ad_flags | request.columns
+
+
+def rows_are_impressions(roles: dict[str, str], mapping: Mapping) -> bool:
+    """Whether each row is one impression, because no column and no setting says otherwise."""
+    return not (roles.keys() & {"impressions", "type"} or mapping.every_record_is == "click")
 
 
 def find_roles(
@@ -51,46 +69,60 @@ def find_roles(
 
     A mapping is usually written for a topic. Where the file lacks a field that it names, the file's own column counts.
     """
-    stated = {
-        role: _find(header, [field, *alternatives(field)]) for role, field in stated_roles(request, mapping).items()
-    }
+    stated = {role: _find_field(header, field) for role, field in stated_roles(request, mapping).items()}
     found = {role: name for role, name in stated.items() if name is not None}
-    settled = found.keys() | request.columns.keys() | {role for role in stated if role.startswith("ad:")}
+    # A stated ad, or a column named with a flag, is never replaced by a guess, even if the file lacks it.
+    stated_ads = {role for role in stated if role.startswith("ad:")}
+    settled = found.keys() | request.columns.keys() | stated_ads
     free = [name for name in header if name not in found.values()]
     for role, names in _OBVIOUS.items():
-        if role not in settled and (name := _find(free, names.split())) is not None:
+        if role in settled:
+            continue
+        name = _find(free, names.split())
+        if name is not None:
             found[role] = name
+    guessed = found.keys() - settled
+
     # In a report, a column called Type is more likely to say "banner" than "click".
-    if "type" in found.keys() - settled:
+    if "type" in guessed:
         own = mapping_with(mapping, found, request)
-        if not any(matches(own.impression_types + own.click_types, value) for value in values(found["type"])):
+        known_types = own.impression_types + own.click_types
+        if not any(matches(known_types, value) for value in values(found["type"])):
             del found["type"]
-    if "impressions" in found and "clicks" not in found and "click" in found.keys() - settled:
+    # Beside a count of impressions, a column called Click is a count too.
+    if "impressions" in found and "clicks" not in found and "click" in guessed:
         found["clicks"] = found.pop("click")
-    rows_are_impressions = not (found.keys() & {"impressions", "type"} or mapping.every_record_is == "click")
-    if "clicks" in found and rows_are_impressions and ("clicks" in settled or "click" not in found):
+    # Where each row is one impression, a column called Clicks is a flag.
+    if "clicks" in found and rows_are_impressions(found, mapping) and ("clicks" in settled or "click" not in found):
         found["click"] = found.pop("clicks")
     return found
 
 
 def period_end(header: list[str]) -> str | None:
+    """The column that says when the period of a report's row ends, if there is one."""
     return _find(header, ["reportingends"])
 
 
 def measure_roles(header: list[str], measures: dict[str, Measure]) -> dict[str, str]:
-    found = {role: _find(header, [field, *alternatives(field)]) for role, field in measure_fields(measures).items()}
+    """The columns that hold the measures' values and exposures, by role, as far as the file has them."""
+    found = {role: _find_field(header, field) for role, field in measure_fields(measures).items()}
     return {role: name for role, name in found.items() if name}
 
 
 def require_roles(header: list[str], roles: dict[str, str], request: FileRequest, mapping: Mapping) -> None:
-    """For a table, where a column that is not in the header is nowhere."""
+    """Raises UserError if a table lacks a column that is needed, or has it twice.
+
+    This is only for tables. In a file of documents, a field that the first rows lack may still come.
+    """
     there = f"its columns are {', '.join(repr(name) for name in header[:40] if name)}"
     for role, name in stated_roles(request, mapping).items():
         needed = role in request.columns or role.startswith(("ad:", "drop:"))
-        if needed and _find(header, [name, *alternatives(name)]) is None:
+        if needed and _find_field(header, name) is None:
             raise UserError(f"{request.path} has no column {name!r}; {there}")
     # A table of nothing but counts has one ad in each row.
-    if "ad:0" not in roles and ("impressions" not in roles or sum(map(bool, header)) > 2):
+    named_columns = [name for name in header if name]
+    only_counts = "impressions" in roles and len(named_columns) <= 2
+    if "ad:0" not in roles and not only_counts:
         raise UserError(f"name the column of {request.path} that holds the ad, with --ad; {there}")
     if not (mapping.every_record_is or roles.keys() & {"type", "click", "clicks"}):
         raise UserError(f"name the column of {request.path} that holds the clicks, with --clicks; {there}")
@@ -105,8 +137,10 @@ def mapping_with(mapping: Mapping, roles: dict[str, str], request: FileRequest) 
     changes: dict[str, object] = {role: name for role, name in roles.items() if role in _OBVIOUS and role != "ad:0"}
 
     def replaced(role: str) -> bool:
+        """Whether the mapping names a field for this role, and the file uses another column."""
         field = getattr(mapping, role)
-        return role in roles and field != _DEFAULTS[role] and not _find([roles[role]], [field, *alternatives(field)])
+        is_stated = field != _DEFAULTS[role]
+        return is_stated and role in roles and not _find_field([roles[role]], field)
 
     # What the mapping says about the values of its own field does not hold for another column.
     if replaced("time"):

@@ -11,8 +11,11 @@ from betastream.events.interpret import RawEvents
 
 @dataclass(frozen=True)
 class FileRequest:
+    """The file that `analyze` or `load` was given, with the flags that say how to read it."""
+
     path: Path
     ad: tuple[str, ...] = ()
+    """The columns named with --ad, which together are the ad's id."""
     columns: dict[str, str] = field(default_factory=dict)
     """The columns named for roles other than the ad."""
     encoding: str = "utf-8-sig"
@@ -20,13 +23,16 @@ class FileRequest:
     after_ms: float = 0
     skip_bad: bool = False
     totals_rows: bool = True
+    """Whether to look for rows of totals and leave them out. --no-totals turns this off."""
     time_format: str | None = None
 
     @property
     def extension(self) -> str:
+        """The extension that decides the format, in lower case: ".csv" for Report.CSV.gz."""
         return Path(self.path.name.lower().removesuffix(".gz")).suffix
 
     def open(self, mode: str, **options: Any) -> IO[Any]:
+        """Like the built-in `open`, but a .gz file is unpacked as it is read."""
         opener: Any = gzip.open if self.path.suffix.lower() == ".gz" else open
         file: IO[Any] = opener(self.path, mode, **options)
         return file
