@@ -9,27 +9,37 @@ from typing import Any
 from betastream.settings.schema import Settings
 
 Fingerprints = dict[str, str]
-"""By the name of a setting."""
+"""A short hash of each setting's value, by the setting's name."""
 
 
 def worker_fingerprints(settings: Settings) -> Fingerprints:
-    mappings = {f"mappings.{topic}": dict(settings.mapping_for(topic)) | {"preset": None} for topic in settings.topics}
-    return _fingerprints(settings, {"topics": sorted(settings.topics), "join": settings.join} | mappings)
+    """The settings that decide how events are counted, which each worker reports to the store."""
+    own: dict[str, Any] = {"topics": sorted(settings.topics), "join": settings.join}
+    for topic in settings.topics:
+        # A mapping is the same whether it came from a preset or was written out.
+        own[f"mappings.{topic}"] = dict(settings.mapping_for(topic)) | {"preset": None}
+    return _fingerprints(settings, own)
 
 
 def replica_fingerprints(settings: Settings) -> Fingerprints:
+    """The settings that decide how ads are scored, which each replica of `serve` reports to the store."""
     names = ("prior", "target", "level", "campaigns", "ads", "flags")
     return _fingerprints(settings, {name: getattr(settings, name) for name in names})
 
 
 def _fingerprints(settings: Settings, own: dict[str, Any]) -> Fingerprints:
-    shared = {"measures": settings.measures, "store.max_ads": settings.store.max_ads}
-    shared |= {"store.max_campaigns": settings.store.max_campaigns, "join.max_ids": settings.join.max_ids}
+    shared = {
+        "measures": settings.measures,
+        "store.max_ads": settings.store.max_ads,
+        "store.max_campaigns": settings.store.max_campaigns,
+        "join.max_ids": settings.join.max_ids,
+    }
     texts = {name: json.dumps(value, sort_keys=True, default=_plain) for name, value in (shared | own).items()}
     return {name: hashlib.sha256(text.encode()).hexdigest()[:16] for name, text in texts.items()}
 
 
 def _plain(value: Any) -> Any:
+    """Gives JSON a form for what it lacks one for: a section becomes its keys and values, and anything else text."""
     return dict(value) if isinstance(value, Iterable) else str(value)
 
 

@@ -8,7 +8,10 @@ COUNT_PER_EVENT = 10**12
 # An impression id is a placeholder once it has this many impressions of one ad, or more than this many events.
 COPIES_PER_ID = 50
 EVENTS_PER_ID = 500
+# A measure's value or exposure may be this large, and an exposure as small as its inverse.
 MEASURE_SIZE = 1e15
+# A time may be this far ahead of the clock that it is checked against.
 FUTURE_MS = 5 * 60_000
+# The store keeps this many of the latest rejected records, and this many bytes of each.
 REJECTS_KEPT = 1_000
 REJECT_SAMPLE_BYTES = 1_000

@@ -1,4 +1,8 @@
-"""Where a topic's records keep each part of an event."""
+"""Where a topic's records keep each part of an event.
+
+A role is one such part: the ad, the campaign, the time and so on. A field says where a role's value is, as one path
+such as `properties.ad_id`, or as several paths with bars between them.
+"""
 
 import re
 from importlib.resources import files
@@ -30,14 +34,17 @@ FieldPath = Annotated[str, AfterValidator(_check_field)]
 
 def _preset(name: str) -> dict[str, Any]:
     # A wheel carries the presets inside the package; a checkout keeps them in config/.
-    folders = [Path(__file__).parents[3] / "config" / "presets", Path(str(files("betastream") / "presets"))]
-    presets = {path.stem: path for folder in reversed(folders) for path in folder.glob("*.yaml")}
+    in_wheel = Path(str(files("betastream") / "presets"))
+    in_checkout = Path(__file__).parents[3] / "config" / "presets"
+    presets = {path.stem: path for folder in (in_wheel, in_checkout) for path in folder.glob("*.yaml")}
     if name not in presets:
         raise ValueError(f"unknown preset {name!r}; choose from {', '.join(sorted(presets))}")
     return dict(yaml.safe_load(presets[name].read_text(encoding="utf-8")))
 
 
 class Mapping(Section):
+    """How one topic's records are read: the field of each role, and what its values mean. See docs/events.md."""
+
     preset: str | None = None
     format: Literal["json", "avro", "protobuf", "json-schema"] = "json"
     ad: OneOrMore = ("ad_id",)
@@ -58,6 +65,7 @@ class Mapping(Section):
     @model_validator(mode="before")
     @classmethod
     def _on_preset(cls, given: Any) -> Any:
+        """Lays the given keys over those of the preset. A mapping that is only a name is that preset."""
         if isinstance(given, str):
             given = {"preset": given}
         if isinstance(given, dict) and given.get("preset"):
@@ -77,15 +85,20 @@ class Mapping(Section):
 
     @staticmethod
     def require_one_array(fields: list[str]) -> None:
+        """Raises ValueError if the fields go through different arrays, since each item of the array is one event."""
         paths = [path for field in fields for path in alternatives(field)]
-        if len({path.partition("[]")[0] for path in paths if "[]" in path}) > 1:
+        arrays = {path.partition("[]")[0] for path in paths if "[]" in path}
+        if len(arrays) > 1:
             raise ValueError("all paths with [] must go through the same array")
 
     def fields(self) -> dict[str, str]:
-        """The field that each role reads."""
-        plain = ("campaign", "time", "impression_id", "type", "click", "impressions", "clicks")
-        return (
-            {f"ad:{index}": field for index, field in enumerate(self.ad)}
-            | {role: getattr(self, role) for role in plain}
-            | {f"drop:{field}": field for field in self.drop}
-        )
+        """The field that each role reads.
+
+        Most roles are named after their setting. The parts of the ad's id are "ad:0", "ad:1" and so on, and each rule
+        in `drop` is "drop:" and its field. `measure_fields` gives the measures' roles.
+        """
+        plain_roles = ("campaign", "time", "impression_id", "type", "click", "impressions", "clicks")
+        ad_parts = {f"ad:{index}": field for index, field in enumerate(self.ad)}
+        plain = {role: getattr(self, role) for role in plain_roles}
+        drop_rules = {f"drop:{field}": field for field in self.drop}
+        return ad_parts | plain | drop_rules

@@ -11,6 +11,12 @@ Number = Annotated[float, Field(ge=-1e15, le=1e15)]
 
 
 class Measure(Section):
+    """One entry of the setting `measures`: which events feed it, from which field, and its prior.
+
+    A count's exposure is what it is counted per: the ad's clicks or impressions, or the number in the field
+    `exposure`. docs/measures.md describes each key.
+    """
+
     kind: Literal["count", "duration", "value"]
     event: str
     field: FieldPath | None = None
@@ -28,28 +34,38 @@ class Measure(Section):
             raise ValueError("give per or exposure, not both")
         if self.sigma and self.kind != "value":
             raise ValueError("only a value takes sigma")
-        keys = ["shape", "rate"]
-        if self.kind == "value":
-            keys = ["mean", "sd"] if self.sigma else ["mean", "strength", *keys]
-        if self.prior is not None and (
-            set(self.prior) != set(keys) or any(self.prior[key] < 1e-15 for key in keys if key != "mean")
-        ):
-            raise ValueError(f"its prior takes {', '.join(keys)}; all but a mean must be above 0")
+        if self.prior is not None:
+            keys = self._prior_keys()
+            too_small = any(value < 1e-15 for key, value in self.prior.items() if key != "mean")
+            if set(self.prior) != set(keys) or too_small:
+                raise ValueError(f"its prior takes {', '.join(keys)}; all but a mean must be above 0")
         return self
+
+    def _prior_keys(self) -> list[str]:
+        """The parameters of the conjugate prior, which is a Gamma, a Normal or a Normal-inverse-gamma."""
+        if self.kind != "value":
+            return ["shape", "rate"]
+        if self.sigma:
+            return ["mean", "sd"]
+        return ["mean", "strength", "shape", "rate"]
 
     @property
     def counted_per(self) -> str | None:
-        """The ad's own events that are this count's exposure, if they are."""
-        return (self.per or "click") if self.kind == "count" and not self.exposure else None
+        """For a count whose exposure is the ad's own events, "click" or "impression". For any other measure, None."""
+        if self.kind != "count" or self.exposure:
+            return None
+        return self.per or "click"
 
     @property
     def stored_as(self) -> str:
         """What the stored numbers mean, which must never change under one name."""
-        return f"count per {self.counted_per or 'stated exposure'}" if self.kind == "count" else self.kind
+        if self.kind != "count":
+            return self.kind
+        return f"count per {self.counted_per or 'stated exposure'}"
 
 
 def measure_fields(measures: dict[str, Measure]) -> dict[str, str]:
-    """The field that each of their roles reads."""
+    """The field that each of the measures' roles reads: "measure:NAME" for a value, "exposure:NAME" for an exposure."""
     fields = {f"measure:{name}": each.field for name, each in measures.items()}
     fields |= {f"exposure:{name}": each.exposure for name, each in measures.items()}
     return {role: path for role, path in fields.items() if path}

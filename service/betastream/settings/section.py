@@ -21,7 +21,7 @@ Rate = Annotated[float, Field(gt=0, lt=1)]
 
 
 class Section(BaseModel):
-    """Refuses unknown keys, and reads the secret `x` from the file named by `x_file`."""
+    """The base of every group of settings. It refuses unknown keys, and reads a secret `x` from the file `x_file`."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, validate_default=True)
 
@@ -32,15 +32,17 @@ class Section(BaseModel):
             return given
         known = {}
         for key, value in given.items():
-            secret = cls.model_fields.get(key.removesuffix("_file"))
+            name = key.removesuffix("_file")
+            field = cls.model_fields.get(name)
             if key in cls.model_fields:
                 known[key] = value
-            elif secret and secret.annotation in (SecretStr, SecretStr | None):
+            elif field and field.annotation in (SecretStr, SecretStr | None):
                 try:
-                    known[key.removesuffix("_file")] = Path(str(value)).read_text(encoding="utf-8").strip()
+                    known[name] = Path(str(value)).read_text(encoding="utf-8").strip()
                 except OSError as error:
                     raise ValueError(f"{key}: cannot read {value}: {error.strerror}") from None
             else:
-                hint = "".join(f" (did you mean {name!r}?)" for name in get_close_matches(key, cls.model_fields, 1))
+                similar = get_close_matches(key, cls.model_fields, n=1)
+                hint = f" (did you mean {similar[0]!r}?)" if similar else ""
                 raise ValueError(f"unknown key {key!r}{hint}")
         return known

@@ -1,4 +1,4 @@
-"""Flags over `BETASTREAM_*` variables over a YAML file."""
+"""Where settings come from. A flag wins over a `BETASTREAM_*` variable, which wins over the YAML file."""
 
 import os
 from pathlib import Path
@@ -15,32 +15,43 @@ S = TypeVar("S", bound=BaseModel)
 
 
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
-    variables = {name[len(PREFIX) :].lower(): value for name, value in os.environ.items() if name.startswith(PREFIX)}
-    named = variables.pop("config", "")
-    path = config or (Path(named) if named else None)
-    layered = _from_file(path) if path else {}
-    for name, value in variables.items():
-        if value:
-            _overlay(
-                layered,
-                _nest(name.split("__"), _parse(value, PREFIX + name.upper()) if _is_yaml(name, value) else value),
-            )
-    _overlay(layered, {name: value for name, value in flags.items() if value not in (None, ())})
+    """The settings from the file, the environment and the command's flags. Raises UserError if one is bad.
+
+    The file is `config` or, failing that, the one that BETASTREAM_CONFIG names. Empty variables are ignored, and so
+    are flags that are None or ().
+    """
+    variables = {
+        name.removeprefix(PREFIX).lower(): text for name, text in os.environ.items() if name.startswith(PREFIX)
+    }
+    named_config = variables.pop("config", "")
+    if config is None and named_config:
+        config = Path(named_config)
+    layered = _from_file(config) if config else {}
+    for name, text in variables.items():
+        if not text:
+            continue
+        value = _parse(text, origin=PREFIX + name.upper()) if _is_yaml(name, text) else text
+        # Two underscores step into a section, so BETASTREAM_STORE__PREFIX is store.prefix.
+        _overlay(layered, _nest(name.split("__"), value))
+    given_flags = {name: value for name, value in flags.items() if value not in (None, ())}
+    _overlay(layered, given_flags)
     return validated(Settings, layered)
 
 
 def validated(section: type[S], given: dict[str, Any]) -> S:
+    """Builds a group of settings from plain values. Raises UserError, which names the first bad setting."""
     try:
         return section.model_validate(given)
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
-        raise UserError(
-            f"bad setting{' ' if where else ''}{where}: {first['msg'].removeprefix('Value error, ')}"
-        ) from None
+        subject = f"bad setting {where}" if where else "bad setting"
+        problem = first["msg"].removeprefix("Value error, ")
+        raise UserError(f"{subject}: {problem}") from None
 
 
 def _is_yaml(name: str, value: str) -> bool:
+    """Whether a variable holds a list or a block. A secret or an IPv6 address may start with a bracket too."""
     return value[0] in "[{" and not name.endswith(("password", "token", "brokers"))
 
 
@@ -73,18 +84,21 @@ def _parse(text: str | bytes, origin: str) -> Any:
         # The library's own message quotes the line, which may hold a secret.
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", "not text")
-        raise UserError(f"{origin}{f', line {mark.line + 1}' if mark else ''}: invalid YAML: {problem}") from None
+        where = f"{origin}, line {mark.line + 1}" if mark else origin
+        raise UserError(f"{where}: invalid YAML: {problem}") from None
 
 
 def _nest(keys: list[str], value: Any) -> Any:
+    """Turns the keys a and b into {a: {b: value}}."""
     return {keys[0]: _nest(keys[1:], value)} if keys else value
 
 
 def _overlay(lower: dict[str, Any], upper: dict[str, Any]) -> None:
+    """Merges `upper` into `lower`, in place. A prior is replaced whole, since its keys only make sense together."""
     for key, value in upper.items():
         if isinstance(value, dict) and isinstance(lower.get(key), dict) and key != "prior":
             _overlay(lower[key], value)
         else:
-            # Moved to the end: of `x` and `x_file`, the later one counts.
+            # The key is moved to the end because, of `x` and `x_file`, the later one counts.
             lower.pop(key, None)
             lower[key] = value
