@@ -20,7 +20,11 @@ _KEEPER = '"$@" & read -r _; kill $!; wait'
 
 @contextmanager
 def private_redis() -> Iterator[str]:
-    """Yields its URL. It listens on a socket in a private folder and saves nothing."""
+    """Runs a Redis for the length of a `with` block, and yields its URL.
+
+    It listens on a socket in a private folder and saves nothing. Raises UserError if no server is installed, or if it
+    has not started after ten seconds.
+    """
     program = (
         shutil.which("redis-server", path=Path(sys.prefix) / "bin")
         or shutil.which("redis-server")
@@ -30,7 +34,8 @@ def private_redis() -> Iterator[str]:
         raise UserError("the demo needs redis-server on PATH; install Redis 7 or later, or use `make run`, which does")
     with tempfile.TemporaryDirectory(prefix="betastream-") as folder:
         socket = Path(folder) / "redis.sock"
-        command = ["sh", "-c", _KEEPER, "sh", program, "--port", "0", "--unixsocket", socket.name, "--save", ""]
+        server = [program, "--port", "0", "--unixsocket", socket.name, "--save", ""]
+        command = ["sh", "-c", _KEEPER, "sh", *server]
         with subprocess.Popen(
             command, cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True
         ):
@@ -43,7 +48,12 @@ def private_redis() -> Iterator[str]:
 
 
 def embedded_broker(topic: str) -> tuple[Producer, str]:
-    """librdkafka's own test broker, on loopback. It lives as long as the producer, and keeps a few MB a partition."""
+    """Starts librdkafka's own test broker on loopback, and returns a producer for it and its address.
+
+    The broker lives as long as the producer, and keeps a few MB of each partition.
+    """
     producer = Producer({"test.mock.num.brokers": 1, "linger.ms": 20, "logger": logging.getLogger("librdkafka")})
-    broker = next(iter(producer.list_topics(topic, timeout=10).brokers.values()))
+    # Asking about the topic also creates it.
+    metadata = producer.list_topics(topic, timeout=10)
+    broker = next(iter(metadata.brokers.values()))
     return producer, f"{broker.host}:{broker.port}"
