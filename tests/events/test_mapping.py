@@ -98,9 +98,11 @@ def test_a_stated_unit_is_never_taken_for_a_date():
     assert times_of([202612300705], time_format="ms") == ["1976-06-03T01:11:40.705Z"]
 
 
-@pytest.mark.parametrize("digits", [20261331, 2026123124, "202612310760", "20260230070509"])
-def test_an_impossible_date_in_bare_digits_is_a_bad_time(digits):
-    assert outcomes(decode([{"ad_id": "a", "click": 0, "ts": digits}])) == ["bad_time"]
+@pytest.mark.parametrize("digits", [20261331, 2099999999, "202612310760", "20260230070509"])
+def test_an_event_whose_digits_spell_no_date_still_counts(digits):
+    assert outcomes(decode([{"ad_id": "a", "click": 0, "ts": digits}])) == outcomes(
+        decode([{"ad_id": "a", "click": 0}])
+    )
 
 
 def test_epoch_seconds_that_start_with_20_are_no_date_once_they_have_passed(monkeypatch):

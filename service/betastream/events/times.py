@@ -129,13 +129,13 @@ class TimeReader:
         return replaced
 
     def _digit_date_ms(self, number: float) -> float:
-        """The date that the digits spell, NaN if that date is impossible, or else the number unchanged."""
+        """The date that the digits spell, or else the number unchanged, so that a wrong clock loses no event."""
         if not number.is_integer():
             return number
         try:
             date = date_from_digits(f"{number:.0f}")
         except ValueError:
-            return np.nan
+            return number
         return number if date is None else date.replace(tzinfo=self._zone).timestamp() * 1000
 
 
