@@ -11,16 +11,21 @@ Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 Objects: TypeAlias = NDArray[np.object_]
 Rows: TypeAlias = Ints | Bools | slice
+"""Whatever selects rows of an array: their numbers, a mask or a slice."""
 
 
 def floats(values: Any) -> Floats:
-    """Integers overflow silently in products of large counts, so the statistics work in floats."""
+    """The values as 64-bit floats. The statistics use floats, as products of large integers overflow silently."""
     return np.asarray(values, dtype=np.float64)
 
 
 def objects(values: list[Any]) -> Objects:
+    """A one-dimensional array of the Python objects themselves. `np.array` would pad strings to one width."""
     return np.fromiter(values, dtype=object, count=len(values))
 
 
 def among(names: Objects, wanted: Collection[str]) -> Bools:
-    return np.fromiter(map(wanted.__contains__, names), bool, len(names)) if wanted else np.zeros(len(names), bool)
+    """For each name, whether it is one of `wanted`."""
+    if not wanted:
+        return np.zeros(len(names), dtype=bool)
+    return np.fromiter(map(wanted.__contains__, names), dtype=bool, count=len(names))

@@ -16,9 +16,12 @@ from betastream.stats.arrays import Floats, floats
 from betastream.stats.belief import Belief
 from betastream.stats.samples import Sample
 
+# This floor keeps a division finite.
+_MIN_DIVISOR = 1e-200
+
 
 def _scipy_stats() -> Any:
-    """Slow to import, and only predictions need it."""
+    """Import `scipy.stats` on first use, because it is slow to import and only predictions need it."""
     from scipy import stats
 
     return stats
@@ -26,9 +29,14 @@ def _scipy_stats() -> Any:
 
 @dataclass(frozen=True, init=False)
 class Family(Belief):
+    """A prior or posterior of a measure's mean, which can also predict the observations to come."""
+
     @abstractmethod
     def predictive(self, amount: float = 1, dispersion: float = 1) -> Any:
-        """For one ad: the total over that much exposure, or that many events, as a frozen SciPy distribution."""
+        """The posterior predictive distribution for one ad, as a frozen SciPy distribution.
+
+        It is that of the total over `amount` units of exposure for a count, and over `amount` events otherwise.
+        """
 
 
 @dataclass(frozen=True, init=False)
@@ -41,7 +49,7 @@ class _Gamma(Family):
 
 
 class GammaPoisson(_Gamma):
-    """Events per unit of exposure are Gamma(shape, rate).
+    """The gamma-Poisson model of counts: the events per unit of exposure are Gamma(shape, rate).
 
     >>> GammaPoisson(2, 1).update(Sample.of([1, 2, 3, 4, 4]))
     GammaPoisson(shape=array(16.), rate=array(6.))
@@ -56,8 +64,10 @@ class GammaPoisson(_Gamma):
         return self.rate
 
     def update(self, sample: Sample, dispersion: ArrayLike = 1) -> Self:
-        phi = floats(dispersion)
-        return type(self)(self.shape + sample.n * sample.mean / phi, self.rate + sample.exposure / phi)
+        dispersion = floats(dispersion)
+        shape = self.shape + sample.n * sample.mean / dispersion
+        rate = self.rate + sample.exposure / dispersion
+        return type(self)(shape, rate)
 
     def below(self, value: ArrayLike) -> Floats:
         return floats(special.gammainc(self.shape, self.rate * np.maximum(value, 0)))
@@ -69,17 +79,22 @@ class GammaPoisson(_Gamma):
         return floats(special.gammaincinv(self.shape, probability) / self.rate)
 
     def predictive(self, amount: float = 1, dispersion: float = 1) -> Any:
-        # Variance over mean, less 1. The floor keeps the negative binomial's p apart from 1.
+        """The negative binomial distribution of the events in `amount` units of exposure."""
+        # The excess is the variance over the mean, less 1. Its floor keeps the negative binomial's p apart from 1.
         excess = max(dispersion - 1 + amount / self.rate.item(), 1e-8)
-        return _scipy_stats().nbinom(amount * self.mean.item() / excess, 1 / (1 + excess))
+        expected_events = amount * self.mean.item()
+        return _scipy_stats().nbinom(expected_events / excess, 1 / (1 + excess))
 
 
 class GammaExponential(_Gamma):
-    """The durations' rate is Gamma(shape, rate). All figures are about its inverse, the mean duration."""
+    """The gamma-exponential model of durations: their rate is Gamma(shape, rate).
+
+    All figures are about the inverse of that rate, the mean duration, which has an inverse-gamma distribution.
+    """
 
     @property
     def mean(self) -> Floats:
-        """NaN where it is infinite."""
+        """The expected mean duration. It is NaN where it is infinite."""
         return self.rate / np.where(self.shape > 1, self.shape - 1, np.nan)
 
     @property
@@ -87,27 +102,27 @@ class GammaExponential(_Gamma):
         return self.shape
 
     def update(self, sample: Sample, dispersion: ArrayLike = 1) -> Self:
-        n = sample.n / floats(dispersion)
-        return type(self)(self.shape + n, self.rate + n * sample.mean)
+        effective_n = sample.n / floats(dispersion)
+        return type(self)(self.shape + effective_n, self.rate + effective_n * sample.mean)
 
     def below(self, value: ArrayLike) -> Floats:
-        return floats(special.gammaincc(self.shape, self.rate / np.maximum(value, 1e-200)))
+        return floats(special.gammaincc(self.shape, self.rate / np.maximum(value, _MIN_DIVISOR)))
 
     def above(self, value: ArrayLike) -> Floats:
-        return floats(special.gammainc(self.shape, self.rate / np.maximum(value, 1e-200)))
+        return floats(special.gammainc(self.shape, self.rate / np.maximum(value, _MIN_DIVISOR)))
 
     def quantile(self, probability: ArrayLike) -> Floats:
         inverse = special.gammainccinv(self.shape, probability)
-        return floats(self.rate / np.where(inverse > 1e-200, inverse, np.nan))
+        return floats(self.rate / np.where(inverse > _MIN_DIVISOR, inverse, np.nan))
 
     def predictive(self, amount: float = 1, dispersion: float = 1) -> Any:
-        """For one duration this is the Lomax distribution."""
+        """The beta prime distribution of the total of `amount` durations. For one, it is the Lomax distribution."""
         return _scipy_stats().betaprime(amount / dispersion, self.shape.item(), scale=dispersion * self.rate.item())
 
 
 @dataclass(frozen=True, init=False)
 class Normal(Family):
-    """The mean of values with a known `sigma` is Normal(centre, sd²)."""
+    """The normal model of values whose standard deviation `sigma` is known: their mean is Normal(centre, sd²)."""
 
     centre: Floats
     sd: Floats
@@ -122,11 +137,11 @@ class Normal(Family):
         return (self.sigma / self.sd) ** 2
 
     def update(self, sample: Sample, dispersion: ArrayLike = 1) -> Self:
-        n = sample.n / floats(dispersion)
-        worth = self.strength + n
-        return type(self)(
-            self.centre + n / worth * (sample.mean - self.centre), self.sigma / np.sqrt(worth), self.sigma
-        )
+        effective_n = sample.n / floats(dispersion)
+        strength = self.strength + effective_n
+        centre = self.centre + effective_n / strength * (sample.mean - self.centre)
+        sd = self.sigma / np.sqrt(strength)
+        return type(self)(centre, sd, self.sigma)
 
     def scaled(self, factor: float) -> Self:
         return type(self)(self.centre, self.sd / np.sqrt(factor), self.sigma)
@@ -141,13 +156,20 @@ class Normal(Family):
         return floats(self.centre + self.sd * special.ndtri(probability))
 
     def predictive(self, amount: float = 1, dispersion: float = 1) -> Any:
-        variance = amount * dispersion * self.sigma.item() ** 2 + (amount * self.sd.item()) ** 2
+        """The normal distribution of the total of `amount` values."""
+        sampling_variance = amount * dispersion * self.sigma.item() ** 2
+        posterior_variance = (amount * self.sd.item()) ** 2
+        variance = sampling_variance + posterior_variance
         return _scipy_stats().norm(amount * self.centre.item(), variance**0.5)
 
 
 @dataclass(frozen=True, init=False)
 class NormalInverseGamma(Family):
-    """The values' variance v is InverseGamma(shape, rate), and their mean is Normal(centre, v / kappa)."""
+    """The normal-inverse-gamma model of values whose variance is unknown.
+
+    The variance v is InverseGamma(shape, rate), and given v the mean is Normal(centre, v / kappa). With v integrated
+    out, the mean has Student's t distribution with 2 · shape degrees of freedom, and all figures are about that.
+    """
 
     centre: Floats
     kappa: Floats
@@ -164,13 +186,17 @@ class NormalInverseGamma(Family):
 
     @property
     def _scale(self) -> Floats:
+        """The scale of the mean's t distribution."""
         return floats(np.sqrt(self.rate / (self.shape * self.kappa)))
 
     def update(self, sample: Sample, dispersion: ArrayLike = 1) -> Self:
-        """The variance is learned, so there is no dispersion to allow for."""
-        kappa, gap = self.kappa + sample.n, sample.mean - self.centre
+        """The posterior. The variance is learned, so there is no dispersion to allow for."""
+        gap = sample.mean - self.centre
+        kappa = self.kappa + sample.n
         rate = self.rate + (sample.m2 + self.kappa * sample.n / kappa * gap**2) / 2
-        return type(self)(self.centre + sample.n / kappa * gap, kappa, self.shape + sample.n / 2, rate)
+        centre = self.centre + sample.n / kappa * gap
+        shape = self.shape + sample.n / 2
+        return type(self)(centre, kappa, shape, rate)
 
     def scaled(self, factor: float) -> Self:
         return type(self)(self.centre, self.kappa * factor, self.shape * factor, self.rate * factor)
@@ -185,5 +211,6 @@ class NormalInverseGamma(Family):
         return floats(self.centre + self._scale * special.stdtrit(2 * self.shape, probability))
 
     def predictive(self, amount: float = 1, dispersion: float = 1) -> Any:
+        """Student's t distribution of the total of `amount` values."""
         scale = self._scale.item() * (amount * (self.kappa.item() + amount)) ** 0.5
         return _scipy_stats().t(2 * self.shape.item(), amount * self.centre.item(), scale)

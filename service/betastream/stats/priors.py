@@ -2,30 +2,38 @@
 
 from typing import Any, NamedTuple
 
-MIN_SHAPE, MAX_SHAPE = 1e-3, 1e12
+# A stated prior's alpha and beta must lie in this range.
+MIN_SHAPE = 1e-3
+MAX_SHAPE = 1e12
 
 
 class Prior(NamedTuple):
+    """The parameters of one Beta prior, as plain numbers that the settings can hold without loading SciPy."""
+
     alpha: float
     beta: float
 
 
 UNIFORM = Prior(1.0, 1.0)
 JEFFREYS = Prior(0.5, 0.5)
+_NAMED_PRIORS = {"uniform": UNIFORM, "jeffreys": JEFFREYS}
 
 
 def parse_prior(stated: Any) -> Prior:
-    """Read a name, a pair, or a mean with a strength. Raises ValueError.
+    """Read a prior that is given as a name, as alpha and beta, or as a mean with a strength.
+
+    Raises ValueError, with a message for the user, if it is none of these or is out of range.
 
     >>> parse_prior("1,99"), parse_prior({"mean": 0.25, "strength": 8})
     (Prior(alpha=1.0, beta=99.0), Prior(alpha=2.0, beta=6.0))
     """
     if isinstance(stated, str):
-        named = {"uniform": UNIFORM, "jeffreys": JEFFREYS}
-        stated = named.get(stated.strip().lower()) or stated.split(",")
+        name = stated.strip().lower()
+        stated = _NAMED_PRIORS[name] if name in _NAMED_PRIORS else stated.split(",")
     try:
         if isinstance(stated, dict) and stated.keys() == {"mean", "strength"}:
-            mean, strength = float(stated["mean"]), float(stated["strength"])
+            mean = float(stated["mean"])
+            strength = float(stated["strength"])
             stated = (mean * strength, (1 - mean) * strength)
         elif isinstance(stated, dict) and stated.keys() == {"alpha", "beta"}:
             stated = (stated["alpha"], stated["beta"])
