@@ -1,4 +1,4 @@
-"""The prior book for a whole store."""
+"""Builds the prior book of a whole store, from its counts and from the settings."""
 
 import numpy as np
 
@@ -11,26 +11,43 @@ from betastream.stats.priors import JEFFREYS
 
 
 def fit_priors(counts: AdCounts, settings: Settings) -> PriorBook:
-    """The learned priors, and over them the stated ones."""
+    """Learn priors from the counts, and then let those that the settings state override them."""
     return learn_book(counts, settings).with_stated(settings, counts)
 
 
 def learn_book(counts: AdCounts, settings: Settings) -> PriorBook:
-    """From the counts alone, whatever priors the settings state."""
+    """Learn priors from the counts alone, by empirical Bayes. Priors that the settings state are ignored."""
     learned = learn_priors(counts.clicks, counts.impressions, counts.campaign, len(counts.campaigns))
-    borrowed = "cautious" if learned.cautious else "all_ads"
-    default = PriorEntry(learned.default.alpha.item(), learned.default.beta.item(), borrowed, learned.overall_ctr)
-    sources = np.where(learned.fitted, "learned", borrowed)
-    columns = (learned.campaigns.alpha, learned.campaigns.beta, sources, learned.pooled_ctr)
-    entries = map(PriorEntry, *(column.tolist() for column in columns))
-    outliers = dict.fromkeys(counts.ids[learned.outliers], PriorEntry(*JEFFREYS, OUTLIER, 0.0))
+    default_source = "cautious" if learned.cautious else "all_ads"
+    default = PriorEntry(learned.default.alpha.item(), learned.default.beta.item(), default_source, learned.overall_ctr)
+
+    sources = np.where(learned.fitted, "learned", default_source)
+    entries = map(
+        PriorEntry,
+        learned.campaigns.alpha.tolist(),
+        learned.campaigns.beta.tolist(),
+        sources.tolist(),
+        learned.pooled_ctr.tolist(),
+    )
+    # `learn_priors` returns one campaign even for a store that has none, so the lengths may differ.
+    campaigns = dict(zip(counts.campaigns, entries, strict=False))
+
+    outlier_entry = PriorEntry(JEFFREYS.alpha, JEFFREYS.beta, OUTLIER, pooled_ctr=0.0)
+    outliers = dict.fromkeys(counts.ids[learned.outliers], outlier_entry)
     typical = {name: learn_typical(settings.measures[name], table) for name, table in counts.samples.items()}
-    return PriorBook(default, dict(zip(counts.campaigns, entries, strict=False)), outliers, typical)
+    return PriorBook(default, campaigns, outliers, typical)
 
 
 def with_every_stated(book: PriorBook, settings: Settings, counts: AdCounts) -> PriorBook:
-    """Ad servers that read Redis directly also need the priors of ads and campaigns without events."""
+    """The book with every prior that the settings state, even those of ads and campaigns without events.
+
+    Ad servers that read Redis directly need those priors too.
+    """
     book = book.with_stated(settings, counts)
-    unseen = [ad_id for ad_id, own in settings.ads.items() if own.prior]
-    named = AdCounts.of(unseen, [""] * len(unseen), 0, 0)
-    return book.with_stated(settings, AdCounts(named.ids, named.campaign, ["", *settings.campaigns], named.numbers))
+    # `with_stated` covers only what its counts name, so it gets empty counts that name everything in the settings.
+    stated_ids = [ad_id for ad_id, override in settings.ads.items() if override.prior]
+    no_campaigns = [""] * len(stated_ids)
+    stated_ads = AdCounts.of(stated_ids, no_campaigns, 0, 0)
+    campaign_names = ["", *settings.campaigns]
+    everything_stated = AdCounts(stated_ads.ids, stated_ads.campaign, campaign_names, stated_ads.numbers)
+    return book.with_stated(settings, everything_stated)

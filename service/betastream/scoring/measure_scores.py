@@ -11,49 +11,61 @@ from betastream.stats.models import Count, CountPerStatedExposure, Duration, Mod
 from betastream.stats.samples import Sample
 
 
-def _modelled(measure: Measure, table: Floats) -> tuple[Model, Sample]:
+def _model_and_sample(measure: Measure, table: Floats) -> tuple[Model, Sample]:
+    """The model for this kind of measure, and the stored rows in the form that the model takes."""
     sample = Sample(*table.T)
     if measure.exposure:
         return CountPerStatedExposure(), CountPerStatedExposure.as_counts(sample)
     if measure.kind == "count":
         return Count(on_exposure=measure.event.lower() == measure.counted_per), sample
-    return Duration() if measure.kind == "duration" else Value(measure.sigma), sample
+    if measure.kind == "duration":
+        return Duration(), sample
+    return Value(measure.sigma), sample
 
 
 def learn_typical(measure: Measure, table: Floats) -> Typical:
-    model, sample = _modelled(measure, table)
+    """Learn a measure's default prior and dispersion. `table` has a row of (exposure, n, mean, m2) for each ad."""
+    model, sample = _model_and_sample(measure, table)
     return model.learn(sample)
 
 
 class MeasureScores:
-    """Until a survey has learned what is typical, the ads at hand stand for all."""
+    """The posteriors and flags of one measure. All ads share the prior, and every array has one entry per ad.
+
+    `table` has a row of (exposure, n, mean, m2) for each ad. `typical` is None until it has been learned from the whole
+    store, and the ads in `table` then stand for all.
+    """
 
     def __init__(self, measure: Measure, table: Floats, typical: Typical | None, settings: Settings) -> None:
-        self.measure, self._settings = measure, settings
-        self._model, self.sample = _modelled(measure, table)
+        self.measure = measure
+        self._settings = settings
+        self._model, self.sample = _model_and_sample(measure, table)
         self._typical = typical or self._model.learn(self.sample)
         self.prior = self._model.prior(self._typical, measure.prior)
         self.dispersion = self._model.dispersion(self.sample, self._typical)
         self.posterior = self.prior.update(self.sample, self.dispersion)
-        self._size = self._model.size(self.sample) / self.dispersion
-        self.weight = self.prior.weight(self._size)
-        self.threshold = np.full(len(table), np.nan if measure.threshold is None else measure.threshold)
+        self._effective_size = self._model.size(self.sample) / self.dispersion
+        self.weight = self.prior.weight(self._effective_size)
+        threshold = np.nan if measure.threshold is None else measure.threshold
+        self.threshold = np.full(len(table), threshold)
 
     @cached_property
     def evidence(self) -> flags.Evidence:
-        """`impressions_needed` is in observations, or in exposure for a count."""
-        model, limits = self._model, self._settings.flags.thresholds
-        scale = model.scale(self.posterior, self._typical)
-        return flags.evidence_at(scale, model.size(self.sample), model.events_per_unit(scale) / self.dispersion, limits)
+        """The figures behind `low_evidence`. `impressions_needed` is in observations, or in exposure for a count."""
+        scale = self._model.scale(self.posterior, self._typical)
+        size = self._model.size(self.sample)
+        effective_events_per_unit = self._model.events_per_unit(scale) / self.dispersion
+        return flags.evidence_at(scale, size, effective_events_per_unit, self._settings.flags.thresholds)
 
     @cached_property
     def sensitivity(self) -> flags.Sensitivity:
+        """The figures behind `prior_sensitive`, with the measure's threshold as the target."""
         return flags.sensitivity(
             self.prior,
             (self.sample, self.dispersion),
-            self._size,
+            self._effective_size,
             support=self.evidence,
-            stated=np.full(len(self._size), bool(self.measure.prior)),
+            stated=np.full(len(self._effective_size), bool(self.measure.prior)),
             target=self.threshold,
             level=self._settings.level,
             limits=self._settings.flags.thresholds,
@@ -61,6 +73,7 @@ class MeasureScores:
 
     @cached_property
     def flags(self) -> dict[str, Bools]:
+        """For each flag, which ads have it."""
         return {
             "low_evidence": self.evidence.low,
             "prior_sensitive": self.sensitivity.sensitive,

@@ -13,21 +13,28 @@ from betastream.stats.beta import Beta
 from betastream.stats.models import Typical
 from betastream.stats.priors import Prior
 
-CONFIGURED, OUTLIER = "configured", "outlier"
+CONFIGURED = "configured"
+OUTLIER = "outlier"
 
 
 class PriorEntry(NamedTuple):
+    """One Beta prior in a `PriorBook`."""
+
     alpha: float
     beta: float
     source: str
+    """Where the prior comes from: configured, learned, all_ads, cautious or outlier. See docs/statistics.md."""
     pooled_ctr: float
     """The raw CTR of the ads that this prior is for, against which evidence is judged."""
 
 
+# This is the default until priors have been learned.
 STARTING_PRIOR = PriorEntry(1.0, 99.0, "cautious", 0.0)
 
 
 class AdPriors(NamedTuple):
+    """The fields of `PriorEntry` as arrays, with one entry per ad."""
+
     prior: Beta
     source: Objects
     pooled_ctr: Floats
@@ -35,47 +42,71 @@ class AdPriors(NamedTuple):
 
 @dataclass(frozen=True)
 class PriorBook:
-    """An ad's own entry comes first, then its campaign's, then the default."""
+    """All the priors of a store. An ad's own entry comes first, then its campaign's, then the default."""
 
     default: PriorEntry
     campaigns: dict[str, PriorEntry]
     ads: dict[str, PriorEntry]
+    """Only outliers and ads with a stated prior have an entry of their own."""
     measures: dict[str, Typical] = field(default_factory=dict)
 
     def of_campaign(self, name: str) -> PriorEntry:
+        """The campaign's entry, or the default if it has none."""
         return self.campaigns.get(name, self.default)
 
     def of_ads(self, counts: AdCounts) -> AdPriors:
+        """The prior of each ad in `counts`. The pooled CTR is its campaign's, even if the ad has its own entry."""
+        # Each entry is listed once and the ads index into the list, which avoids a Python loop over all ads.
+        # The default goes first, so that the list is never empty.
         entries = [self.default, *map(self.of_campaign, counts.campaigns)]
-        shared = counts.campaign + 1
-        index = shared.astype(np.intp)
+        campaign_entry = counts.campaign + 1
+        ad_entry = campaign_entry.astype(np.intp, copy=True)
         for row in rows_among(counts, self.ads):
-            index[row] = len(entries)
+            ad_entry[row] = len(entries)
             entries.append(self.ads[counts.ids[row]])
         alpha, beta, source, pooled_ctr = zip(*entries, strict=True)
-        return AdPriors(Beta(alpha, beta)[index], objects(list(source))[index], np.array(pooled_ctr)[shared])
+        return AdPriors(
+            prior=Beta(alpha, beta)[ad_entry],
+            source=objects(list(source))[ad_entry],
+            pooled_ctr=np.array(pooled_ctr)[campaign_entry],
+        )
 
     def with_stated(self, settings: Settings, counts: AdCounts) -> Self:
-        """The priors in the settings over these, as far as they concern the ads in `counts` and their campaigns."""
+        """A copy in which the settings' priors override these, for the ads in `counts` and their campaigns."""
+        default = _overridden(self.default, settings.prior)
 
-        def stated(entry: PriorEntry, prior: Prior | None) -> PriorEntry:
-            return PriorEntry(*prior, CONFIGURED, entry.pooled_ctr) if prior else entry
+        campaigns = dict(self.campaigns)
+        for name in counts.campaigns:
+            campaigns[name] = _overridden(self.of_campaign(name), _stated_for_campaign(settings, name))
 
-        def of_campaign(name: str) -> Prior | None:
-            return (name in settings.campaigns and settings.campaigns[name].prior) or settings.prior
-
-        campaigns = self.campaigns | {
-            name: stated(self.of_campaign(name), of_campaign(name)) for name in counts.campaigns
-        }
         ads = dict(self.ads)
+        # A prior that is stated for a campaign applies to its outliers too, so they lose their own entries.
         for row in rows_among(counts, self.ads):
-            if of_campaign(counts.campaigns[counts.campaign[row]]):
+            campaign = counts.campaigns[counts.campaign[row]]
+            if _stated_for_campaign(settings, campaign):
                 del ads[counts.ids[row]]
         for ad_id in counts.ids[rows_among(counts, settings.ads)]:
-            if prior := settings.ads[ad_id].prior:
-                ads[ad_id] = stated(self.default, prior)
-        return type(self)(stated(self.default, settings.prior), campaigns, ads, self.measures)
+            stated = settings.ads[ad_id].prior
+            if stated:
+                ads[ad_id] = _overridden(self.default, stated)
+        return type(self)(default, campaigns, ads, self.measures)
+
+
+def _stated_for_campaign(settings: Settings, name: str) -> Prior | None:
+    """The prior that the settings state for this campaign, or else the one that they state for everything."""
+    override = settings.campaigns.get(name)
+    if override is not None and override.prior:
+        return override.prior
+    return settings.prior
+
+
+def _overridden(entry: PriorEntry, stated: Prior | None) -> PriorEntry:
+    """The entry with the stated prior in place of its own, if one is stated. The pooled CTR stays."""
+    if not stated:
+        return entry
+    return PriorEntry(stated.alpha, stated.beta, CONFIGURED, entry.pooled_ctr)
 
 
 def rows_among(counts: AdCounts, ids: Collection[str]) -> Ints:
+    """The numbers of the rows of `counts` whose ad is one of `ids`."""
     return np.flatnonzero(among(counts.ids, ids))

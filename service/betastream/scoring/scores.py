@@ -18,7 +18,10 @@ Flag = Literal[
     "low_evidence", "prior_sensitive", "prior_conflict", "excess_clicks", "ctr_drop", "ctr_spike", "below_target"
 ]
 FLAGS: tuple[Flag, ...] = get_args(Flag)
-_MOST_AT_ONCE = 50_000
+# Every new ad has these flags, so they alert only after a grace period.
+_FLAGS_OF_NEW_ADS: tuple[Flag, ...] = ("low_evidence", "prior_sensitive")
+# The figures behind the flags take several times the memory of the ads themselves, so flags are worked out in chunks.
+_ADS_PER_CHUNK = 50_000
 
 
 class Moment(NamedTuple):
@@ -30,10 +33,17 @@ class Moment(NamedTuple):
 
 
 class Scores:
-    """Each figure is worked out when first asked for."""
+    """The posteriors and flags of the ads in `counts`, as arrays with one entry per ad.
+
+    The API, the metrics and `analyze` all read their figures from here. The prior and the posterior are worked out at
+    once, and every other figure when it is first asked for.
+    """
 
     def __init__(self, counts: AdCounts, book: PriorBook, settings: Settings, moment: Moment) -> None:
-        self.counts, self.book, self.settings, self.moment = counts, book, settings, moment
+        self.counts = counts
+        self.book = book
+        self.settings = settings
+        self.moment = moment
         self.prior, self.source, self.pooled_ctr = book.of_ads(counts)
         self.posterior = self.prior.update(counts.clicks, counts.impressions)
 
@@ -41,35 +51,43 @@ class Scores:
         return len(self.counts)
 
     def __getitem__(self, rows: Rows) -> "Scores":
+        """The scores of the ads in these rows. Figures that were already worked out are not carried over."""
         return Scores(self.counts[rows], self.book, self.settings, self.moment)
 
     @cached_property
     def limits(self) -> Thresholds:
+        """The thresholds at which flags are raised."""
         return self.settings.flags.thresholds
 
     @cached_property
     def target(self) -> Floats:
-        """NaN where there is none."""
-        settings, counts = self.settings, self.counts
-        target = np.array([settings.target_for(name) or np.nan for name in counts.campaigns])[counts.campaign]
-        for row in rows_among(counts, settings.ads):
-            target[row] = settings.ads[counts.ids[row]].target or target[row]
+        """Each ad's target CTR: its own, or else its campaign's or the global one. It is NaN where there is none."""
+        campaign_targets = np.array([self.settings.target_for(name) or np.nan for name in self.counts.campaigns])
+        target = campaign_targets[self.counts.campaign]
+        for row in rows_among(self.counts, self.settings.ads):
+            own_target = self.settings.ads[self.counts.ids[row]].target
+            if own_target:
+                target[row] = own_target
         return target
 
     @cached_property
     def lower(self) -> Floats:
+        """The lower bound of the equal-tailed credible interval, at the level in the settings."""
         return self.posterior.quantile((1 - self.settings.level) / 2)
 
     @cached_property
     def upper(self) -> Floats:
+        """The upper bound of that interval."""
         return self.posterior.quantile((1 + self.settings.level) / 2)
 
     @cached_property
     def evidence(self) -> flags.Evidence:
+        """The figures behind `low_evidence`."""
         return flags.evidence(self.posterior, self.counts.impressions, self.pooled_ctr, self.limits)
 
     @cached_property
     def sensitivity(self) -> flags.Sensitivity:
+        """The figures behind `prior_sensitive`."""
         return flags.sensitivity(
             self.prior,
             (self.counts.clicks, self.counts.impressions),
@@ -83,58 +101,77 @@ class Scores:
 
     @cached_property
     def recent_counts(self) -> tuple[Floats, Floats]:
-        """Clicks and impressions, with one column per half-life."""
+        """The exponentially decayed clicks and impressions as of the moment, with one column per half-life."""
         return self.counts.recent(self.moment.now_ms)
 
     @cached_property
     def recent(self) -> Beta:
-        """The evidence fades and the prior does not, so an ad that is no longer shown goes back to its prior."""
-        return Beta(self.prior.alpha[:, None], self.prior.beta[:, None]).update(*self.recent_counts)
+        """The posteriors from the decayed counts, with one column per half-life.
+
+        The evidence fades and the prior does not, so an ad that is no longer shown goes back to its prior.
+        """
+        clicks, impressions = self.recent_counts
+        prior_as_column = Beta(self.prior.alpha[:, None], self.prior.beta[:, None])
+        return prior_as_column.update(clicks, impressions)
 
     @cached_property
     def change(self) -> change.Change:
-        return change.change(*self.recent_counts, self.counts.clicks, self.counts.impressions)
+        """The figures behind `ctr_drop` and `ctr_spike`."""
+        recent_clicks, recent_impressions = self.recent_counts
+        return change.change(recent_clicks, recent_impressions, self.counts.clicks, self.counts.impressions)
 
     @cached_property
     def log_odds_below_target(self) -> Floats:
+        """The log Bayes factor behind `below_target`. It is 0 unless the raw CTR is below a target."""
         return change.log_odds_below(self.counts.clicks, self.counts.impressions, self.target)
 
     @cached_property
     def flags(self) -> dict[Flag, Bools]:
-        if len(self) > _MOST_AT_ONCE:
-            # The figures behind the flags take several times the memory of the ads themselves.
-            parts = [self[start : start + _MOST_AT_ONCE].flags for start in range(0, len(self), _MOST_AT_ONCE)]
-            return {flag: np.concatenate([part[flag] for part in parts]) for flag in FLAGS}
-        clicks, impressions = self.counts.clicks, self.counts.impressions
+        """For each flag, which ads have it. docs/statistics.md gives the rules."""
+        if len(self) > _ADS_PER_CHUNK:
+            starts = range(0, len(self), _ADS_PER_CHUNK)
+            chunks = [self[start : start + _ADS_PER_CHUNK].flags for start in starts]
+            return {flag: np.concatenate([chunk[flag] for chunk in chunks]) for flag in FLAGS}
+        clicks = self.counts.clicks
+        impressions = self.counts.impressions
+        caught_up = self.moment.caught_up
+        log_odds_limit = np.log(self.settings.flags.below_target_odds)
         return {
             "low_evidence": self.evidence.low,
             "prior_sensitive": self.sensitivity.sensitive,
             "prior_conflict": flags.conflicts(self.prior, clicks, impressions, self.limits) | (self.source == OUTLIER),
             "excess_clicks": clicks > impressions,
-            "ctr_drop": self.change.drop & self.moment.caught_up,
-            "ctr_spike": self.change.spike & self.moment.caught_up,
-            "below_target": (self.log_odds_below_target > np.log(self.settings.flags.below_target_odds))
-            & self.moment.caught_up,
+            # These three are withheld while a partition is behind, since its clicks would only seem to be missing.
+            "ctr_drop": self.change.drop & caught_up,
+            "ctr_spike": self.change.spike & caught_up,
+            "below_target": (self.log_odds_below_target > log_odds_limit) & caught_up,
         }
 
     @cached_property
     def alerting(self) -> dict[Flag, Bools]:
-        """The flags worth an alert: on ads that are still shown and, for those that every new ad has, not new."""
-        counts, limits = self.counts, self.settings.flags
-        served = self.moment.now_ms - counts.last_ms < limits.served_seconds * 1000
-        settled = served & (counts.last_ms - counts.first_ms > limits.grace_seconds * 1000)
-        return {
-            flag: raised & (settled if flag in ("low_evidence", "prior_sensitive") else served)
-            for flag, raised in self.flags.items()
-        }
+        """For each flag, which ads should raise an alert: those that have the flag and are still being served.
+
+        For the flags that every new ad has, the ad's events must also span more than the grace period.
+        """
+        served_ms = self.settings.flags.served_seconds * 1000
+        grace_ms = self.settings.flags.grace_seconds * 1000
+        served = self.moment.now_ms - self.counts.last_ms < served_ms
+        past_grace = self.counts.last_ms - self.counts.first_ms > grace_ms
+        alerting: dict[Flag, Bools] = {}
+        for flag, raised in self.flags.items():
+            alerting[flag] = raised & served
+            if flag in _FLAGS_OF_NEW_ADS:
+                alerting[flag] &= past_grace
+        return alerting
 
     @cached_property
     def measures(self) -> dict[str, MeasureScores]:
-        declared, typical = self.settings.measures, self.book.measures
+        """The scores of each measure that the counts hold, by the measure's name."""
         return {
-            name: MeasureScores(declared[name], table, typical.get(name), self.settings)
+            name: MeasureScores(self.settings.measures[name], table, self.book.measures.get(name), self.settings)
             for name, table in self.counts.samples.items()
         }
 
     def flags_of(self, row: int) -> list[Flag]:
+        """The flags that the ad in this row has."""
         return [flag for flag, raised in self.flags.items() if raised[row]]
