@@ -12,6 +12,12 @@ from betastream.views.measure_view import MeasureView, measure_views
 
 
 class PriorView(TypedDict):
+    """The Beta(`alpha`, `beta`) prior of the ad's CTR.
+
+    `source` says where it comes from: `configured`, `learned`, `all_ads`, `cautious` or `outlier`. `weight` is its
+    share in the posterior mean, from 0 to 1, and `pull` is how far it moved the estimate from the raw CTR.
+    """
+
     alpha: float
     beta: float
     source: str
@@ -20,6 +26,12 @@ class PriorView(TypedDict):
 
 
 class PosteriorView(TypedDict):
+    """The estimate of the ad's CTR, as a Beta(`alpha`, `beta`) distribution.
+
+    The CTR lies between `lower` and `upper` with probability `level`. `sd` is the standard deviation, and `mode` is
+    null where the distribution has no single peak.
+    """
+
     alpha: float
     beta: float
     mean: float
@@ -31,6 +43,12 @@ class PosteriorView(TypedDict):
 
 
 class EvidenceView(TypedDict):
+    """The figures behind the flags `low_evidence` and `prior_sensitive`.
+
+    `expected_clicks` is the impressions times `reference_rate`, and `impressions_needed` is how many more would clear
+    `low_evidence`. `prior_shift` is the furthest that another prior moves the mean, as a share of `reference_rate`.
+    """
+
     reference_rate: float
     expected_clicks: float
     impressions_needed: int
@@ -38,12 +56,24 @@ class EvidenceView(TypedDict):
 
 
 class TargetView(TypedDict):
+    """How the ad stands against its target `ctr`.
+
+    `p_above` is the probability that its CTR is above the target. `log_odds_below` is the log Bayes factor behind the
+    flag `below_target`, and is 0 unless the raw CTR is below the target.
+    """
+
     ctr: float
     p_above: float
     log_odds_below: float
 
 
 class RecentView(TypedDict):
+    """The estimate from counts that lose half their weight with each half-life, and so need not be whole.
+
+    `ratio` is the recent CTR over the earlier one, or null if either is unknown. `log_odds` is the log likelihood
+    ratio behind the flags `ctr_drop` and `ctr_spike`.
+    """
+
     impressions: float
     clicks: float
     mean: float
@@ -54,6 +84,12 @@ class RecentView(TypedDict):
 
 
 class AdView(TypedDict):
+    """One ad: its lifetime counts, the estimate of its CTR, and its flags. Rates are fractions, not percentages.
+
+    `first_event` and `last_event` are ISO 8601 times, or null if unknown. `target` is null if the ad has none.
+    `recent` has an entry for each of the half-lives `5m`, `1h` and `1d`, and `measures` has one for each measure.
+    """
+
     ad_id: str
     campaign: str | None
     impressions: int
@@ -69,40 +105,57 @@ class AdView(TypedDict):
     measures: dict[str, MeasureView]
 
 
+def _recent_view(figures: list[float]) -> RecentView:
+    clicks, impressions, mean, lower, upper, ratio, log_odds = figures
+    return {
+        "impressions": impressions,
+        "clicks": clicks,
+        "mean": mean,
+        "lower": lower,
+        "upper": upper,
+        "ratio": None if math.isnan(ratio) else ratio,
+        "log_odds": log_odds,
+    }
+
+
 def _recent_views(scores: Scores) -> list[dict[str, RecentView]]:
-    recent, change = scores.recent, scores.change
-    figures = [
-        *scores.recent_counts,
-        recent.mean,
-        *recent.interval(scores.settings.level),
-        change.ratio,
-        change.log_odds,
-    ]
+    """For each ad, its recent figures by half-life."""
+    clicks, impressions = scores.recent_counts
+    lower, upper = scores.recent.interval(scores.settings.level)
+    arrays = [clicks, impressions, scores.recent.mean, lower, upper, scores.change.ratio, scores.change.log_odds]
+    # The nested lists are indexed by ad, by half-life and by figure.
+    ads = np.stack(arrays, axis=2).tolist()
     return [
-        {
-            half_life: {
-                "impressions": impressions,
-                "clicks": clicks,
-                "mean": mean,
-                "lower": lower,
-                "upper": upper,
-                "ratio": None if math.isnan(ratio) else ratio,
-                "log_odds": log_odds,
-            }
-            for half_life, (clicks, impressions, mean, lower, upper, ratio, log_odds) in zip(
-                HALF_LIVES_SECONDS, ad, strict=True
-            )
-        }
-        for ad in np.stack(figures, axis=2).tolist()
+        {half_life: _recent_view(figures) for half_life, figures in zip(HALF_LIVES_SECONDS, ad, strict=True)}
+        for ad in ads
     ]
 
 
 def ad_views(scores: Scores) -> list[AdView]:
-    counts, prior, posterior, evidence = scores.counts, scores.prior, scores.posterior, scores.evidence
-    weight, pull = prior.weight(counts.impressions), prior.pull(counts.clicks, counts.impressions)
-    mean, mode, sd, p_above = posterior.mean, posterior.mode, posterior.sd, posterior.above(scores.target)
+    """The ad object of every ad in `scores`, in the same order and ready for JSON."""
+    counts = scores.counts
+    prior = scores.prior
+    posterior = scores.posterior
+    evidence = scores.evidence
+    # These figures are not cached, so they are worked out here for all ads at once.
+    weight = prior.weight(counts.impressions)
+    pull = prior.pull(counts.clicks, counts.impressions)
+    mean = posterior.mean
+    mode = posterior.mode
+    sd = posterior.sd
+    p_above = posterior.above(scores.target)
     recent = _recent_views(scores)
     measures = {name: measure_views(each, scores.settings.level) for name, each in scores.measures.items()}
+
+    def target_view(row: int) -> TargetView | None:
+        if math.isnan(scores.target[row]):
+            return None
+        return {
+            "ctr": scores.target.item(row),
+            "p_above": p_above.item(row),
+            "log_odds_below": scores.log_odds_below_target.item(row),
+        }
+
     return [
         {
             "ad_id": ad_id,
@@ -135,13 +188,7 @@ def ad_views(scores: Scores) -> list[AdView]:
                 "impressions_needed": int(evidence.impressions_needed[row]),
                 "prior_shift": scores.sensitivity.shift.item(row),
             },
-            "target": None
-            if math.isnan(scores.target[row])
-            else {
-                "ctr": scores.target.item(row),
-                "p_above": p_above.item(row),
-                "log_odds_below": scores.log_odds_below_target.item(row),
-            },
+            "target": target_view(row),
             "recent": recent[row],
             "measures": {name: views[row] for name, views in measures.items()},
         }

@@ -11,6 +11,11 @@ from betastream.stats.beta import Beta
 
 
 class CampaignPrior(TypedDict):
+    """The Beta(`alpha`, `beta`) prior that the campaign's ads start from, and its `source`.
+
+    `mean` is the CTR to expect of a new ad in the campaign, and `lower` and `upper` are its credible interval.
+    """
+
     alpha: float
     beta: float
     source: str
@@ -20,6 +25,11 @@ class CampaignPrior(TypedDict):
 
 
 class CampaignView(TypedDict):
+    """One campaign's totals over all its ads. `campaign` is null for the ads that belong to none.
+
+    `target` is the target CTR, or null if there is none. `flagged_ads` says how many ads have each flag.
+    """
+
     campaign: str | None
     ads: int
     impressions: int
@@ -30,21 +40,28 @@ class CampaignView(TypedDict):
 
 
 class Campaigns:
+    """The scores of ads, added up by campaign. Every array has one entry per campaign, in the order of `names`."""
+
     def __init__(self, scores: Scores) -> None:
         self._scores = scores
         self.names = objects(scores.counts.campaigns)
         self.ads = self.total(np.ones(len(scores)))
-        self.impressions, self.clicks = self.total(scores.counts.impressions), self.total(scores.counts.clicks)
+        self.impressions = self.total(scores.counts.impressions)
+        self.clicks = self.total(scores.counts.clicks)
 
     def total(self, by_ad: Floats | Bools) -> Floats:
+        """Add up a figure of each ad by campaign. For a mask, this counts the ads where it is true."""
         return floats(np.bincount(self._scores.counts.campaign, by_ad, len(self.names)))
 
     @cached_property
     def flagged_ads(self) -> dict[Flag, Floats]:
+        """For each flag, how many of each campaign's ads have it."""
         return {flag: self.total(raised) for flag, raised in self._scores.flags.items()}
 
     def view(self, row: int) -> CampaignView:
-        name, settings = self.names[row], self._scores.settings
+        """The campaign in this row of `names`, as the API shows it."""
+        name = self.names[row]
+        settings = self._scores.settings
         entry = self._scores.book.of_campaign(name)
         prior = Beta(entry.alpha, entry.beta)
         lower, upper = prior.interval(settings.level)

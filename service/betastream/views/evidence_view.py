@@ -14,10 +14,18 @@ from betastream.stats.priors import JEFFREYS, UNIFORM, Prior
 from betastream.views.prediction_view import Interval
 
 Verdict = Literal["below", "undecided", "above"]
-_VERDICTS: tuple[Verdict, ...] = ("below", "undecided", "above")
+_VERDICTS: dict[int, Verdict] = {-1: "below", 0: "undecided", 1: "above"}
+# A little beyond this logarithm, a Bayes factor or its inverse no longer fits in a float.
+_MAX_LOG_FACTOR = 700
 
 
 class UnderPrior(TypedDict):
+    """The ad's estimate if its prior were Beta(`alpha`, `beta`), which would have the share `weight` in the mean.
+
+    `verdict` says where the interval lies against the target, and is null without one. `impressions_to_agree` is the
+    total of impressions from which this prior's mean and the current one's stay within the report's `tolerance`.
+    """
+
     name: str
     alpha: float
     beta: float
@@ -30,6 +38,14 @@ class UnderPrior(TypedDict):
 
 
 class SensitivityReport(TypedDict):
+    """How much the ad's estimate depends on its prior.
+
+    `prior_sensitive` is true if `shift` is over `max_shift`, if `verdict_changes`, or if `prior_outweighs_data`.
+    `shift` is the furthest that another prior moves the mean, as a share of the ad's reference rate.
+    `conflict_probability` is the two-sided p-value of the counts under the prior; a small one raises `prior_conflict`.
+    `tolerance` is the difference in CTR within which two priors count as agreeing.
+    """
+
     prior_sensitive: bool
     shift: float
     max_shift: float
@@ -41,6 +57,12 @@ class SensitivityReport(TypedDict):
 
 
 class BayesFactor(TypedDict):
+    """The Bayes factor of "the CTR follows the named `prior`" against "the CTR is exactly the one tested".
+
+    `log` is its natural logarithm, and `value` is null if it is too large or too small for a number. `grade` is
+    `negligible` up to a factor of 3 either way, `weak` up to 10, `substantial` up to 30, and `strong` beyond.
+    """
+
     prior: str
     log: float
     value: float | None
@@ -49,11 +71,19 @@ class BayesFactor(TypedDict):
 
 
 class Candidate(TypedDict):
+    """One candidate `ctr`, and its posterior `probability` given that one of the candidates is the true CTR."""
+
     ctr: float
     probability: float
 
 
 class CtrTest(TypedDict):
+    """What the ad's counts say about a given `ctr`.
+
+    `p_above` and `p_below` are the posterior probabilities that the true CTR is above and below it. `verdict` is
+    `undecided` while the credible interval holds it. `p_value` is that of the exact two-sided binomial test.
+    """
+
     ctr: float
     p_above: float
     p_below: float
@@ -63,6 +93,11 @@ class CtrTest(TypedDict):
 
 
 class EvidenceReport(TypedDict):
+    """The ad's credible interval beside the Wilson score and Clopper-Pearson confidence intervals, all at `level`.
+
+    `against` tests the requested CTR, or else the ad's target, and is null if there is neither.
+    """
+
     credible: Interval
     wilson: Interval
     clopper_pearson: Interval
@@ -72,24 +107,35 @@ class EvidenceReport(TypedDict):
 
 
 def _priors(ad: Scores, further: Sequence[Prior]) -> dict[str, Beta]:
+    """The priors to show, by name: the ad's own, its alternatives, the `further` ones and two reference priors."""
+    current = ad.prior[0]
     limits = replace(ad.limits, rival_priors=(*ad.limits.rival_priors, *further))
     references = {"uniform": Beta(*UNIFORM), "jeffreys": Beta(*JEFFREYS)}
-    return {"current": ad.prior[0]} | flags.alternatives(ad.prior[0], limits) | references
+    return {"current": current} | flags.alternatives(current, limits) | references
 
 
 def _counts(ad: Scores) -> tuple[int, int]:
+    """The ad's clicks and impressions. Clicks beyond the impressions are not evidence, and are left out."""
     impressions = int(ad.counts.impressions.item())
-    return min(int(ad.counts.clicks.item()), impressions), impressions
+    clicks = min(int(ad.counts.clicks.item()), impressions)
+    return clicks, impressions
 
 
 def _verdict(posterior: Beta, ctr: float, level: float) -> Verdict:
-    return _VERDICTS[int(flags.verdict(posterior, ctr, level).item()) + 1]
+    sign = int(flags.verdict(posterior, ctr, level).item())
+    return _VERDICTS[sign]
 
 
 def sensitivity_report(ad: Scores, further: Sequence[Prior] = (), tolerance: float | None = None) -> SensitivityReport:
-    """The `further` priors, like the uniform one and Jeffreys's, are shown but do not move the flag."""
-    (clicks, impressions), level, target = _counts(ad), ad.settings.level, ad.target.item()
-    tolerance = tolerance or ad.limits.max_shift * ad.evidence.reference_rate.item()
+    """Show the one ad in `ad` under other priors.
+
+    The `further` priors, like the uniform one and Jeffreys's, are shown but do not move the flag. By default the
+    `tolerance` is the largest shift of the mean that would not raise the flag.
+    """
+    clicks, impressions = _counts(ad)
+    level = ad.settings.level
+    target = ad.target.item()
+    tolerance = tolerance or (ad.limits.max_shift * ad.evidence.reference_rate.item())
 
     def under(name: str, prior: Beta) -> UnderPrior:
         posterior = prior.update(clicks, impressions)
@@ -118,17 +164,17 @@ def sensitivity_report(ad: Scores, further: Sequence[Prior] = (), tolerance: flo
     }
 
 
-def _against(ad: Scores, ctr: float, further: Sequence[Prior]) -> CtrTest:
+def _test_against(ad: Scores, ctr: float, further: Sequence[Prior]) -> CtrTest:
     clicks, impressions = _counts(ad)
 
     def factor(name: str, prior: Beta) -> BayesFactor:
-        log = hypotheses.log_bayes_factor(prior, clicks, impressions, ctr).item()
+        log_factor = hypotheses.log_bayes_factor(prior, clicks, impressions, ctr).item()
         return {
             "prior": name,
-            "log": log,
-            "value": math.exp(log) if abs(log) < 700 else None,
-            "favours": "prior" if log > 0 else "ctr",
-            "grade": hypotheses.grade(log),
+            "log": log_factor,
+            "value": math.exp(log_factor) if abs(log_factor) < _MAX_LOG_FACTOR else None,
+            "favours": "prior" if log_factor > 0 else "ctr",
+            "grade": hypotheses.grade(log_factor),
         }
 
     return {
@@ -148,20 +194,26 @@ def evidence_report(
     candidates: Sequence[float] = (),
     odds: Sequence[float] = (),
 ) -> EvidenceReport:
-    """Tests against `ctr`, or else the ad's target. Candidates are equally likely unless each has its `odds`."""
-    (clicks, impressions), level, ctr = _counts(ad), ad.settings.level, ctr or ad.target.item()
-    wilson = frequentist.wilson(clicks, impressions, level)
-    exact = frequentist.clopper_pearson(clicks, impressions, level)
+    """Test the one ad in `ad` against `ctr`, or else against its target, and weigh the candidate CTRs.
+
+    Candidates are equally likely beforehand unless each has its `odds`. Raises ValueError if none of them is possible.
+    """
+    clicks, impressions = _counts(ad)
+    level = ad.settings.level
+    ctr = ctr or ad.target.item()
+    wilson_lower, wilson_upper = frequentist.wilson(clicks, impressions, level)
+    exact_lower, exact_upper = frequentist.clopper_pearson(clicks, impressions, level)
     weighed: list[Candidate] = []
     if candidates:
-        likelihoods = hypotheses.log_likelihood(clicks, impressions, candidates)
-        shares = hypotheses.posterior_probabilities(odds or [1] * len(candidates), likelihoods).tolist()
+        prior_odds = odds or [1] * len(candidates)
+        log_likelihoods = hypotheses.log_likelihood(clicks, impressions, candidates)
+        shares = hypotheses.posterior_probabilities(prior_odds, log_likelihoods).tolist()
         weighed = [{"ctr": rate, "probability": share} for rate, share in zip(candidates, shares, strict=True)]
     return {
         "credible": {"lower": ad.lower.item(), "upper": ad.upper.item()},
-        "wilson": {"lower": wilson[0].item(), "upper": wilson[1].item()},
-        "clopper_pearson": {"lower": exact[0].item(), "upper": exact[1].item()},
+        "wilson": {"lower": wilson_lower.item(), "upper": wilson_upper.item()},
+        "clopper_pearson": {"lower": exact_lower.item(), "upper": exact_upper.item()},
         "level": level,
-        "against": None if math.isnan(ctr) else _against(ad, ctr, further),
+        "against": None if math.isnan(ctr) else _test_against(ad, ctr, further),
         "candidates": weighed,
     }

@@ -1,6 +1,7 @@
 """Sorting and paging, without sorting a million ads to show fifty."""
 
 import heapq
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -11,26 +12,48 @@ from betastream.stats.arrays import Floats, Ints, Objects, floats
 Sort = Literal[
     "lower", "-lower", "mean", "-mean", "upper", "-upper", "impressions", "-impressions", "clicks", "-clicks", "ad_id"
 ]
+# These are functions so that only the figure that is sorted by gets worked out.
+_FIGURES: dict[str, Callable[[Scores], Floats]] = {
+    "lower": lambda scores: scores.lower,
+    "mean": lambda scores: scores.posterior.mean,
+    "upper": lambda scores: scores.upper,
+    "impressions": lambda scores: scores.counts.impressions,
+    "clicks": lambda scores: scores.counts.clicks,
+}
 
 
 def sort_key(scores: Scores, sort: Sort) -> Floats:
-    """Smallest first. A figure sorts from its highest down, and with a minus from its lowest up."""
+    """A key for `first_rows`, which puts the smallest key first.
+
+    A figure sorts from its highest down, and with a minus from its lowest up.
+    """
     if sort == "ad_id":
+        # Ties are broken by id, so equal keys sort by id alone.
         return np.zeros(len(scores))
-    name = sort.lstrip("-")
-    owner = {"mean": scores.posterior, "impressions": scores.counts, "clicks": scores.counts}.get(name, scores)
-    return floats(getattr(owner, name) * (1 if sort.startswith("-") else -1))
+    figure = _FIGURES[sort.lstrip("-")](scores)
+    sign = 1 if sort.startswith("-") else -1
+    return floats(figure * sign)
 
 
 def first_rows(key: Floats, ids: Objects, rows: Ints, limit: int, after: tuple[float, str] | None = None) -> Ints:
-    """The first `limit` of `rows` in the order of (key, id), past `after`."""
+    """The first `limit` of `rows`, in the order of (key, id).
+
+    `after` is the key and id of the last row of the page before, and only later rows are taken (keyset pagination).
+    """
     if after is not None:
-        tied = rows[key[rows] == after[0]]
-        rows = np.concatenate([rows[key[rows] > after[0]], tied[ids[tied] > np.array(after[1], dtype=object)]])
+        last_key, last_id = after
+        tied = rows[key[rows] == last_key]
+        tied = tied[ids[tied] > np.array(last_id, dtype=object)]
+        rows = rows[key[rows] > last_key]
+        rows = np.concatenate([rows, tied])
     if len(rows) > limit:
+        # A partial sort finds the key of the page's last row. Rows with that very key compete by id.
         cutoff = np.partition(key[rows], limit - 1)[limit - 1]
-        before, tied = rows[key[rows] < cutoff], rows[key[rows] == cutoff]
-        chosen = heapq.nsmallest(limit - len(before), tied.tolist(), key=ids.__getitem__)
-        rows = np.concatenate([before, np.array(chosen, dtype=np.intp)])
+        before_cutoff = rows[key[rows] < cutoff]
+        tied = rows[key[rows] == cutoff]
+        places_left = limit - len(before_cutoff)
+        chosen = heapq.nsmallest(places_left, tied.tolist(), key=ids.__getitem__)
+        rows = np.concatenate([before_cutoff, np.array(chosen, dtype=np.intp)])
+    # The second sort is stable, so rows with equal keys stay in the order of their ids.
     rows = rows[np.argsort(ids[rows])]
     return rows[np.argsort(key[rows], kind="stable")]

@@ -13,37 +13,51 @@ from betastream.views.ad_view import AdView, ad_views
 from betastream.views.ordering import first_rows
 from betastream.views.terminal import ad_table
 
+_ADS_PER_CHUNK = 5000
+_FIXED_TABLE_WIDTH = 160
+
 
 def _ranked(scores: Scores, limit: int) -> Iterator[AdView]:
+    """The first `limit` ads by lower bound, highest first. Only one chunk of views is built at a time."""
     rows = first_rows(-scores.lower, scores.counts.ids, np.arange(len(scores)), limit)
-    for start in range(0, len(rows), 5000):
-        yield from ad_views(scores[rows[start : start + 5000]])
+    for start in range(0, len(rows), _ADS_PER_CHUNK):
+        chunk = rows[start : start + _ADS_PER_CHUNK]
+        yield from ad_views(scores[chunk])
 
 
 def write_table(scores: Scores, limit: int, file: TextIO) -> None:
-    console = Console(file=file, width=None if file.isatty() and not scores.counts.samples else 160)
-    console.print(ad_table(list(_ranked(scores, limit)), console.width))
+    """Write the first `limit` ads by lower bound as a table for people to read, and say if there are more."""
+    # A narrow table leaves out the measures, so a table with measures is not fitted to the terminal.
+    fit_to_terminal = file.isatty() and not scores.counts.samples
+    console = Console(file=file, width=None if fit_to_terminal else _FIXED_TABLE_WIDTH)
+    ads = list(_ranked(scores, limit))
+    console.print(ad_table(ads, console.width))
     if len(scores) > limit:
         console.print(f"The first {limit:,} of {len(scores):,} ads by lower bound; --limit shows more.")
 
 
 def write_json(scores: Scores, file: TextIO) -> None:
+    """Write one JSON document with the API's ad object for every ad, one a line, ranked by lower bound."""
     file.write('{"ads": [')
-    for position, ad in enumerate(_ranked(scores, len(scores))):
-        file.write((",\n" if position else "\n") + json.dumps(ad))
+    separator = "\n"
+    for ad in _ranked(scores, len(scores)):
+        file.write(separator + json.dumps(ad))
+        separator = ",\n"
     file.write("\n]}\n")
 
 
-def _inert(text: str) -> str:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{text}" if text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@")) else text
+def _escape_formula(text: str) -> str:
+    """Put an apostrophe before text that starts like a formula, which a spreadsheet would run (CSV injection)."""
+    looks_like_formula = text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{text}" if looks_like_formula else text
 
 
-def _row(ad: AdView) -> dict[str, Any]:
-    prior, posterior = ad["prior"], ad["posterior"]
-    return {
-        "ad_id": _inert(ad["ad_id"]),
-        "campaign": _inert(ad["campaign"] or ""),
+def _csv_row(ad: AdView) -> dict[str, Any]:
+    prior = ad["prior"]
+    posterior = ad["posterior"]
+    row: dict[str, Any] = {
+        "ad_id": _escape_formula(ad["ad_id"]),
+        "campaign": _escape_formula(ad["campaign"] or ""),
         "impressions": ad["impressions"],
         "clicks": ad["clicks"],
         "mean": posterior["mean"],
@@ -56,22 +70,21 @@ def _row(ad: AdView) -> dict[str, Any]:
         "impressions_needed": ad["evidence"]["impressions_needed"],
         "p_above_target": ad["target"]["p_above"] if ad["target"] else "",
         "flags": " ".join(ad["flags"]),
-    } | {
-        f"{name}_{part}": value
-        for name, view in ad["measures"].items()
-        for part, value in {
-            "mean": view["posterior"]["mean"],
-            "lower": view["posterior"]["lower"],
-            "upper": view["posterior"]["upper"],
-            "flags": " ".join(view["flags"]),
-        }.items()
     }
+    for name, measure in ad["measures"].items():
+        row[f"{name}_mean"] = measure["posterior"]["mean"]
+        row[f"{name}_lower"] = measure["posterior"]["lower"]
+        row[f"{name}_upper"] = measure["posterior"]["upper"]
+        row[f"{name}_flags"] = " ".join(measure["flags"])
+    return row
 
 
 def write_csv(scores: Scores, file: TextIO) -> None:
-    # Quoted, so that a spreadsheet which splits at semicolons cannot start a cell in the middle of an id.
+    """Write a header and a row for every ad, ranked by lower bound. Without ads, nothing is written."""
+    # Text is quoted, so that a spreadsheet which splits at semicolons cannot start a cell in the middle of an id.
     writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    for position, row in enumerate(map(_row, _ranked(scores, len(scores)))):
-        if not position:
-            file.write(",".join(row) + "\n")
+    for position, ad in enumerate(_ranked(scores, len(scores))):
+        row = _csv_row(ad)
+        if position == 0:
+            file.write(",".join(row.keys()) + "\n")
         writer.writerow(row.values())

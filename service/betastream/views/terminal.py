@@ -7,55 +7,80 @@ from rich.text import Text
 from betastream.views.ad_view import AdView
 from betastream.views.measure_view import MeasureView
 
+# These are widths in characters. From the first, a table has campaigns and exact counts; from the second, measures.
+_WIDE = 110
+_WIDE_ENOUGH_FOR_MEASURES = 140
+# From this share of a unit, a count rounds up to the whole unit at three digits: 999,500 is shown as 1M.
+_ROUNDS_UP_FROM = 0.9995
+
 
 def percent(rate: float) -> str:
-    return f"{rate * 100:#.3g}".rstrip(".") + "%" if rate else "0%"
+    """A rate as a percentage with three significant digits, such as "2.50%" for 0.025."""
+    if not rate:
+        return "0%"
+    # The # keeps trailing zeros, but also leaves a bare point after 100.
+    digits = f"{rate * 100:#.3g}".rstrip(".")
+    return f"{digits}%"
 
 
-def _brief(count: int) -> str:
+def _abbreviated(count: int) -> str:
     for size, unit in ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")):
-        if count >= size * 0.9995:
+        if count >= size * _ROUNDS_UP_FROM:
             return f"{count / size:.3g}{unit}"
     return str(count)
 
 
-def _measured(view: MeasureView) -> str:
+def _measure_cell(view: MeasureView) -> str:
     mean = view["posterior"]["mean"]
-    return "-" if mean is None else f"{mean:.4g}" + ("?" if "low_evidence" in view["flags"] else "")
+    if mean is None:
+        return "-"
+    mark = "?" if "low_evidence" in view["flags"] else ""
+    return f"{mean:.4g}{mark}"
 
 
 def printable(text: str) -> str:
-    """Ids may hold control characters, which a terminal would obey."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+    """The text with its control characters escaped. Ids may hold such characters, and a terminal would obey them."""
+    return "".join(character if character.isprintable() else _escaped(character) for character in text)
+
+
+def _escaped(character: str) -> str:
+    return ascii(character).strip("'")
 
 
 def ad_table(ads: list[AdView], width: int) -> Table:
-    """A narrow terminal leaves out the campaign and measures, and rounds the counts."""
+    """A table of the ads for `width` characters. A narrow one omits campaigns and measures, and rounds the counts."""
+    wide = width >= _WIDE
+    with_campaigns = wide and any(ad["campaign"] for ad in ads)
+    measures = list(ads[0]["measures"]) if ads and width >= _WIDE_ENOUGH_FOR_MEASURES else []
+    interval_heading = f"{ads[0]['posterior']['level'] * 100:g}% interval" if ads else "Interval"
+
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    with_campaigns = width >= 110 and any(ad["campaign"] for ad in ads)
-    for name in ["Ad", "Campaign"][: 1 + with_campaigns]:
-        table.add_column(name, overflow="fold")
-    for name in (
-        "Clicks/shown",
-        "Raw",
-        "CTR",
-        f"{ads[0]['posterior']['level'] * 100:g}% interval" if ads else "Interval",
-    ):
-        table.add_column(name, justify="right", no_wrap=True)
-    measures = list(ads[0]["measures"]) if ads and width >= 140 else []
+    table.add_column("Ad", overflow="fold")
+    if with_campaigns:
+        table.add_column("Campaign", overflow="fold")
+    for heading in ("Clicks/shown", "Raw", "CTR", interval_heading):
+        table.add_column(heading, justify="right", no_wrap=True)
     for name in measures:
         table.add_column(name, justify="right")
     table.add_column("Flags", style="yellow", min_width=15)
+
     for ad in ads:
-        posterior = ad["posterior"]
-        cells = [
-            *[ad["ad_id"], ad["campaign"] or ""][: 1 + with_campaigns],
-            "/".join(f"{count:,}" if width >= 110 else _brief(count) for count in (ad["clicks"], ad["impressions"])),
-            percent(ad["clicks"] / ad["impressions"]) if ad["impressions"] else "-",
-            percent(posterior["mean"]),
-            f"{percent(posterior['lower'])}-{percent(posterior['upper'])}",
-            *(_measured(ad["measures"][name]) for name in measures),
-            " ".join(ad["flags"]),
-        ]
+        cells = [ad["ad_id"]]
+        if with_campaigns:
+            cells.append(ad["campaign"] or "")
+        cells.extend(_ctr_cells(ad, exact_counts=wide))
+        cells.extend(_measure_cell(ad["measures"][name]) for name in measures)
+        cells.append(" ".join(ad["flags"]))
         table.add_row(*(Text(printable(cell)) for cell in cells))
     return table
+
+
+def _ctr_cells(ad: AdView, exact_counts: bool) -> list[str]:
+    """The cells for the ad's counts, its raw CTR, its estimated CTR and the interval."""
+    clicks = ad["clicks"]
+    impressions = ad["impressions"]
+    posterior = ad["posterior"]
+    counts = f"{clicks:,}/{impressions:,}" if exact_counts else f"{_abbreviated(clicks)}/{_abbreviated(impressions)}"
+    raw_ctr = percent(clicks / impressions) if impressions else "-"
+    interval = f"{percent(posterior['lower'])}-{percent(posterior['upper'])}"
+    return [counts, raw_ctr, percent(posterior["mean"]), interval]
