@@ -44,5 +44,5 @@ def test_the_demo_feeds_every_panel_and_matches_the_reference(start, launch):
     rows = [
         line.split("|")[1] for line in (ROOT / "docs/metrics.md").read_text().splitlines() if line.startswith("| `")
     ]
-    assert set(re.findall(r"`(\w+)`", "".join(rows))) == exported
+    assert set(re.findall(r"`betastream_(\w+)`", "".join(rows))) == exported
     assert set(re.findall(r"betastream_(\w+)", "".join(path.read_text() for path in RULES.iterdir()))) <= exported
