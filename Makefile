@@ -17,9 +17,10 @@ run: .venv/.installed ## Run the demo; ARGS="--port 8001" passes flags
 test: lint servers ## Lint, check types and run the tests; ARGS goes to pytest
 	$(BIN)/pytest -n 2 $(ARGS)
 
-lint: .venv/.developing ## Only lint and check types
+lint: .venv/.developing ## Only lint, and check the import layers and types
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
 bench: servers $(if $(filter-out all comparison,$(ARGS)),,.cache/contenders/.built) ## Compare with other stream engines; ARGS names other benchmarks
@@ -43,7 +44,7 @@ lock: .venv/.developing ## Pin the dependencies anew
 	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml --extra dev -o requirements.lock
 
 servers: .venv/.developing .cache/kafka/.resolved
-	@scripts/need redis-server promtool amtool chromium openssl kustomize docker-compose
+	@scripts/need redis-server promtool amtool chromium openssl curl kustomize docker-compose
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12 ...")'

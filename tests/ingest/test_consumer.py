@@ -15,7 +15,7 @@ from tests.support import Writer, stored, tally, traffic
 
 
 class Script:
-    """Stands in for the event that stops a consumer. Each wait moves the clock, and runs the test up to its next yield."""
+    """Stands in for the stop event. Each wait moves the clock, and runs the test up to its next yield."""
 
     def __init__(self, clock):
         self.clock, self.steps, self.waits = clock, None, []
