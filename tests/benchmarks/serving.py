@@ -1,6 +1,7 @@
 """How fresh and how quick the answers are under load, what a survey costs, and whether memory stays flat."""
 
 import asyncio
+import gc
 import multiprocessing
 import time
 
@@ -52,10 +53,14 @@ async def requests(port, per_second, seconds):
         await ask(pool, f"/v1/ads/ad-{number % 500}" + ("/predictive?impressions=50000" if number % 2 else ""))
         return (time.perf_counter() - due) * 1000
 
+    # This client's own collector would stall it for up to 200 ms, and that would count against the service.
+    gc.disable()
     for number in range(per_second * seconds):
         await asyncio.sleep((due := began + number / per_second) - time.perf_counter())
         tasks.append(asyncio.create_task(timed(number, due)))
-    return np.array(await asyncio.gather(*tasks))
+    milliseconds = await asyncio.gather(*tasks)
+    gc.enable()
+    return np.array(milliseconds)
 
 
 async def freshness(port, producer, topic, seconds):
