@@ -65,4 +65,6 @@ def create_app(service: Service) -> FastAPI:
     app.add_exception_handler(RequestValidationError, _invalid)
     for kind in (*REDIS_ERRORS, UserError, BrokenExecutor):
         app.add_exception_handler(kind, _unavailable)
+    # The first request with parameters would otherwise wait for this document to be built.
+    app.openapi()
     return app

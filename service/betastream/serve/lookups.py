@@ -11,6 +11,7 @@ from betastream.stats.beta import Beta
 from betastream.views.ad_view import AdView, ad_views
 
 _MOST_AT_ONCE = 500
+_GATHER_SECONDS = 0.005
 
 
 class _SharedRead:
@@ -71,3 +72,6 @@ class Lookups:
                 for _, answer in asked:
                     if not answer.done():
                         answer.set_result(read)
+            # Under load, fewer and larger reads leave the processor free. A lone client is never kept waiting.
+            if len(asked) > 1 and len(self._waiting) < _MOST_AT_ONCE:
+                await asyncio.sleep(_GATHER_SECONDS)

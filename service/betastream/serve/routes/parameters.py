@@ -1,10 +1,12 @@
 """Parameters that several routes take."""
 
-from typing import Annotated, get_args, get_origin
+from functools import cache
+from typing import Annotated, Any, Self
 from urllib.parse import unquote
 
-from fastapi import Depends, HTTPException, Path, Query, Request
-from pydantic import AfterValidator, Field
+from fastapi import Depends, FastAPI, HTTPException, Path, Query, Request
+from fastapi.exceptions import RequestValidationError
+from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
 from betastream.serve.service import Service
 from betastream.serve.survey.snapshot import Place, decode_cursor
@@ -32,17 +34,53 @@ Priors = Annotated[list[str] | None, Query(max_length=8, description="Further pr
 
 async def refuse_unknown_parameters(request: Request) -> None:
     """An answer that ignored a misspelled or repeated filter would look like the one asked for."""
-    fields = {field.alias: field for field in request.scope["route"].dependant.query_params}
+    if not request.scope["query_string"]:
+        return
+    known = _documented_parameters(request.app, request.scope["route"].path)
     for name in request.query_params:
-        if name not in fields:
-            known = f"this route takes {', '.join(fields)}" if fields else "this route takes none"
-            raise HTTPException(422, f"{name}: no such parameter; {known}")
-        if len(request.query_params.getlist(name)) > 1 and not _is_list(fields[name].field_info.annotation):
+        if name not in known:
+            raise HTTPException(422, f"{name}: no such parameter; this route takes {', '.join(known) or 'none'}")
+        if len(request.query_params.getlist(name)) > 1 and not known[name]:
             raise HTTPException(422, f"{name}: may be given only once")
 
 
-def _is_list(annotation: object) -> bool:
-    return get_origin(annotation) is list or any(map(_is_list, get_args(annotation)))
+@cache
+def _documented_parameters(app: FastAPI, path: str) -> dict[str, bool]:
+    """A route's query parameters in the OpenAPI document, and whether each is a list."""
+    parameters = app.openapi()["paths"][path]["get"].get("parameters", [])
+    return {each["name"]: _is_list(each["schema"]) for each in parameters if each["in"] == "query"}
+
+
+def _is_list(schema: dict[str, Any]) -> bool:
+    return schema.get("type") == "array" or any(map(_is_list, schema.get("anyOf", [])))
+
+
+class QueryModel(BaseModel):
+    """The parameters of a busy route, which are validated in one call.
+
+    FastAPI takes a handler's parameters one by one, also the absent ones, and that costs more than a prediction does.
+    """
+
+    @classmethod
+    def openapi(cls) -> dict[str, Any]:
+        """For the route's `openapi_extra`."""
+        model = cls.model_json_schema()
+        parameters = [
+            {"name": name, "in": "query", "required": name in model["required"], "schema": schema}
+            for name, schema in model["properties"].items()
+        ]
+        return {"parameters": parameters}
+
+    @classmethod
+    def of(cls, request: Request) -> Self:
+        """Raises RequestValidationError, as FastAPI would."""
+        is_list = _documented_parameters(request.app, request.scope["route"].path)
+        given = request.query_params
+        try:
+            return cls.model_validate({name: given.getlist(name) if is_list[name] else given[name] for name in given})
+        except ValidationError as error:
+            causes = [{**cause, "loc": ("query", *cause["loc"])} for cause in error.errors()]
+            raise RequestValidationError(causes) from None
 
 
 def place(cursor: str | None) -> Place | None:

@@ -3,11 +3,20 @@
 from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from typing_extensions import TypedDict
 
-from betastream.serve.routes.parameters import Count, IfUnseen, Level, OptionalCount, PathId, Probability, Served
+from betastream.serve.routes.parameters import (
+    Count,
+    IfUnseen,
+    Level,
+    OptionalCount,
+    PathId,
+    Probability,
+    QueryModel,
+    Served,
+)
 from betastream.serve.routes.responses import FastJSONResponse
 from betastream.serve.service import unseen
 from betastream.stats.predictive import MAX_IMPRESSIONS, impressions_needed
@@ -27,41 +36,47 @@ class Needed(TypedDict):
     impressions: int | None
 
 
-def _points(first: int | None, last: int | None, step: int) -> range:
-    if last is None and first is not None:
-        raise HTTPException(422, "pmf_to: needed with pmf_from")
-    points = range(first or 0, 0 if last is None else last + 1, step)
-    if last is not None and not 0 < len(points) <= _MAX_POINTS:
-        raise HTTPException(422, f"pmf_to: from pmf_from by pmf_step there must be 1 to {_MAX_POINTS} points")
-    return points
+class PredictionQuery(QueryModel):
+    """What a prediction is asked for."""
+
+    impressions: Count
+    at_least: OptionalCount = None
+    at_most: OptionalCount = None
+    quantile: Annotated[list[Probability] | None, Query(max_length=20)] = None
+    pmf_from: OptionalCount = None
+    pmf_to: OptionalCount = None
+    pmf_step: Annotated[int, Query(ge=1, le=MAX_IMPRESSIONS)] = 1
+    level: Level = None
+    campaign: IfUnseen = None
+
+    def points(self) -> range:
+        """The numbers of clicks whose probabilities are wanted. Raises a 422 if they are too few or too many."""
+        if self.pmf_to is None:
+            if self.pmf_from is not None:
+                raise HTTPException(422, "pmf_to: needed with pmf_from")
+            return range(0)
+        points = range(self.pmf_from or 0, self.pmf_to + 1, self.pmf_step)
+        if not 0 < len(points) <= _MAX_POINTS:
+            raise HTTPException(422, f"pmf_to: from pmf_from by pmf_step there must be 1 to {_MAX_POINTS} points")
+        return points
 
 
-@router.get("/ads/{ad_id}/predictive", response_model=Prediction)
-async def predictive(
-    service: Served,
-    ad_id: PathId,
-    impressions: Count,
-    at_least: OptionalCount = None,
-    at_most: OptionalCount = None,
-    quantile: Annotated[list[Probability] | None, Query(max_length=20)] = None,
-    pmf_from: OptionalCount = None,
-    pmf_to: OptionalCount = None,
-    pmf_step: Annotated[int, Query(ge=1, le=MAX_IMPRESSIONS)] = 1,
-    level: Level = None,
-    campaign: IfUnseen = None,
-) -> Response:
+@router.get("/ads/{ad_id}/predictive", response_model=Prediction, openapi_extra=PredictionQuery.openapi())
+async def predictive(service: Served, ad_id: PathId, request: Request) -> Response:
     """Clicks in the ad's next impressions."""
-    points = _points(pmf_from, pmf_to, pmf_step)
+    query = PredictionQuery.of(request)
+    points = query.points()
     if found := await service.lookups.find(ad_id):
         rate = found.posterior
-    elif campaign is None:
+    elif query.campaign is None:
         raise unseen(ad_id)
     else:
-        rate = (await run_in_threadpool(service.ad, ad_id, campaign)).posterior
+        rate = (await run_in_threadpool(service.ad, ad_id, query.campaign)).posterior
 
-    level = level or service.settings.level
-    predict = partial(prediction, rate, impressions, level, at_least, at_most, quantile or (), points)
-    is_quick = impressions <= _QUICK_IMPRESSIONS and not (quantile or points)
+    level = query.level or service.settings.level
+    quantiles = query.quantile or ()
+    predict = partial(prediction, rate, query.impressions, level, query.at_least, query.at_most, quantiles, points)
+    is_quick = query.impressions <= _QUICK_IMPRESSIONS and not (quantiles or points)
     return FastJSONResponse(predict() if is_quick else await run_in_threadpool(predict))
 
 
