@@ -61,8 +61,8 @@ class Lookups:
         while self._waiting:
             asked = self._waiting[:_MOST_AT_ONCE]
             del self._waiting[:_MOST_AT_ONCE]
-            reading = self._thread.submit(self._read, [ad_id for ad_id, _ in asked])
             try:
+                reading = self._thread.submit(self._read, [ad_id for ad_id, _ in asked])
                 read = _SharedRead(await asyncio.wrap_future(reading))
             except Exception as error:
                 for _, answer in asked:
@@ -72,6 +72,6 @@ class Lookups:
                 for _, answer in asked:
                     if not answer.done():
                         answer.set_result(read)
-            # Under load, fewer and larger reads leave the processor free. A lone client is never kept waiting.
-            if len(asked) > 1 and len(self._waiting) < _MOST_AT_ONCE:
+            # Under load, fewer and larger reads leave the processor free. One or two clients never cause this pause.
+            if len(asked) > 2 and len(self._waiting) < _MOST_AT_ONCE:
                 await asyncio.sleep(_GATHER_SECONDS)

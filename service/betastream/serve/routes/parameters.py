@@ -36,7 +36,7 @@ async def refuse_unknown_parameters(request: Request) -> None:
     """An answer that ignored a misspelled or repeated filter would look like the one asked for."""
     if not request.scope["query_string"]:
         return
-    known = _documented_parameters(request.app, request.scope["route"].path)
+    known = _documented_parameters(request.app, request.method, request.scope["route"].path_format)
     for name in request.query_params:
         if name not in known:
             raise HTTPException(422, f"{name}: no such parameter; this route takes {', '.join(known) or 'none'}")
@@ -45,9 +45,9 @@ async def refuse_unknown_parameters(request: Request) -> None:
 
 
 @cache
-def _documented_parameters(app: FastAPI, path: str) -> dict[str, bool]:
+def _documented_parameters(app: FastAPI, method: str, path: str) -> dict[str, bool]:
     """A route's query parameters in the OpenAPI document, and whether each is a list."""
-    parameters = app.openapi()["paths"][path]["get"].get("parameters", [])
+    parameters = app.openapi()["paths"][path][method.lower()].get("parameters", [])
     return {each["name"]: _is_list(each["schema"]) for each in parameters if each["in"] == "query"}
 
 
@@ -66,15 +66,15 @@ class QueryModel(BaseModel):
         """For the route's `openapi_extra`."""
         model = cls.model_json_schema()
         parameters = [
-            {"name": name, "in": "query", "required": name in model["required"], "schema": schema}
+            {"name": name, "in": "query", "required": name in model.get("required", ()), "schema": schema}
             for name, schema in model["properties"].items()
         ]
         return {"parameters": parameters}
 
     @classmethod
     def of(cls, request: Request) -> Self:
-        """Raises RequestValidationError, as FastAPI would."""
-        is_list = _documented_parameters(request.app, request.scope["route"].path)
+        """Raises RequestValidationError, as FastAPI would. `refuse_unknown_parameters` must have run."""
+        is_list = _documented_parameters(request.app, request.method, request.scope["route"].path_format)
         given = request.query_params
         try:
             return cls.model_validate({name: given.getlist(name) if is_list[name] else given[name] for name in given})
