@@ -55,7 +55,7 @@ class Scores:
         return Scores(self.counts[rows], self.book, self.settings, self.moment)
 
     @cached_property
-    def limits(self) -> Thresholds:
+    def thresholds(self) -> Thresholds:
         """The thresholds at which flags are raised."""
         return self.settings.flags.thresholds
 
@@ -83,7 +83,7 @@ class Scores:
     @cached_property
     def evidence(self) -> flags.Evidence:
         """The figures behind `low_evidence`."""
-        return flags.evidence(self.posterior, self.counts.impressions, self.pooled_ctr, self.limits)
+        return flags.evidence(self.posterior, self.counts.impressions, self.pooled_ctr, self.thresholds)
 
     @cached_property
     def sensitivity(self) -> flags.Sensitivity:
@@ -96,7 +96,7 @@ class Scores:
             stated=self.source == CONFIGURED,
             target=self.target,
             level=self.settings.level,
-            limits=self.limits,
+            limits=self.thresholds,
         )
 
     @cached_property
@@ -139,7 +139,8 @@ class Scores:
         return {
             "low_evidence": self.evidence.low,
             "prior_sensitive": self.sensitivity.sensitive,
-            "prior_conflict": flags.conflicts(self.prior, clicks, impressions, self.limits) | (self.source == OUTLIER),
+            "prior_conflict": flags.conflicts(self.prior, clicks, impressions, self.thresholds)
+            | (self.source == OUTLIER),
             "excess_clicks": clicks > impressions,
             # These three are withheld while a partition is behind, since its clicks would only seem to be missing.
             "ctr_drop": self.change.drop & caught_up,

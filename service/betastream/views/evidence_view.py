@@ -109,7 +109,7 @@ class EvidenceReport(TypedDict):
 def _priors(ad: Scores, further: Sequence[Prior]) -> dict[str, Beta]:
     """The priors to show, by name: the ad's own, its alternatives, the `further` ones and two reference priors."""
     current = ad.prior[0]
-    limits = replace(ad.limits, rival_priors=(*ad.limits.rival_priors, *further))
+    limits = replace(ad.thresholds, rival_priors=(*ad.thresholds.rival_priors, *further))
     references = {"uniform": Beta(*UNIFORM), "jeffreys": Beta(*JEFFREYS)}
     return {"current": current} | flags.alternatives(current, limits) | references
 
@@ -135,7 +135,7 @@ def sensitivity_report(ad: Scores, further: Sequence[Prior] = (), tolerance: flo
     clicks, impressions = _counts(ad)
     level = ad.settings.level
     target = ad.target.item()
-    tolerance = tolerance or (ad.limits.max_shift * ad.evidence.reference_rate.item())
+    tolerance = tolerance or (ad.thresholds.max_shift * ad.evidence.reference_rate.item())
 
     def under(name: str, prior: Beta) -> UnderPrior:
         posterior = prior.update(clicks, impressions)
@@ -155,7 +155,7 @@ def sensitivity_report(ad: Scores, further: Sequence[Prior] = (), tolerance: flo
     return {
         "prior_sensitive": bool(ad.sensitivity.sensitive[0]),
         "shift": ad.sensitivity.shift.item(),
-        "max_shift": ad.limits.max_shift,
+        "max_shift": ad.thresholds.max_shift,
         "verdict_changes": bool(ad.sensitivity.verdict_changes[0]),
         "prior_outweighs_data": bool(ad.sensitivity.prior_outweighs_data[0]),
         "conflict_probability": flags.conflict_probability(ad.prior, ad.counts.clicks, ad.counts.impressions).item(),
