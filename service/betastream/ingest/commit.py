@@ -45,7 +45,7 @@ class Committer:
     ) -> None:
         """Counts `batches`, which hold all that the partitions' readers have handed over since the last commit.
 
-        Each record counts exactly once, because a shard takes its counts and its new offsets in one atomic step, and
+        Each record counts exactly once, because a shard takes its counts and its new offsets in one atomic call, and
         only from the offsets expected here. This blocks until the previous write has finished, and raises what that
         raised: Conflict, KafkaUnavailable or a Redis error. The caller must then drop every reader, and start again
         from the stored offsets.
