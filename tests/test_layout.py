@@ -4,6 +4,7 @@ import ast
 import re
 from collections import Counter
 
+from betastream.scoring.scores import FLAGS
 from tests.servers.process import ROOT
 
 PACKAGE = ROOT / "service/betastream"
@@ -26,6 +27,11 @@ def test_every_documented_metric_is_written_out_once():
     documented = set(re.findall(r"`(betastream_\w+)`", (ROOT / "docs/metrics.md").read_text()))
     assert len(documented) > 50
     assert {name: source.count(f'"{name}"') for name in documented} == dict.fromkeys(documented, 1)
+
+
+def test_the_page_explains_every_flag():
+    reasons = (PACKAGE / "serve/page/detail.js").read_text().partition("REASONS = {")[2].partition("\n};")[0]
+    assert set(re.findall(r"^  (\w+):", reasons, re.MULTILINE)) == set(FLAGS)
 
 
 def anchors(page):
