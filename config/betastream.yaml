@@ -82,6 +82,11 @@ join:
   require_impression: false    # Set this, as a fraud filter, to leave out a click whose impression never comes.
   max_ids: 20000000            # Past this many impression ids, of about 110 bytes each, the oldest are forgotten early.
 
+# The history holds each ad's counts for its last days, and for its last 48 hours.
+history:
+  days: 35
+  time_zone:                   # Days begin at midnight in this zone, UTC if not given. It is fixed at creation.
+
 metrics:
   max_ads: 1000                # At most this many ads get Prometheus series of their own.
   max_campaigns: 200

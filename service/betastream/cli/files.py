@@ -157,8 +157,12 @@ def load(settings: Settings, request: FileRequest, add: bool) -> None:
     from betastream.store.store import Store
 
     client = connect(settings)
+    store = Store.find(client, settings)
+    # The file's days must be the store's.
+    zone = store.calendar.zone if store and store.time_zone else settings.history.zone
+    settings = settings.with_history(time_zone=zone)
     reading = _read(request, settings)
-    refuse_upgrade_under_old_workers(Store.find(client, settings))
+    refuse_upgrade_under_old_workers(store)
     job = Load(Store.open(client, settings), settings, request, reading)
     if not job.remaining().any():
         job.run()

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from betastream.counts.buckets import Buckets
+from betastream.counts.calendar import Calendar
 from betastream.counts.merge import add_up
 from betastream.counts.record import COLUMN, HALF_LIVES_MS, AdCounts
 from betastream.events.event_table import NO_AD, Events
-from betastream.stats.arrays import Floats, Ints
+from betastream.stats.arrays import Bools, Floats, Ints
 from betastream.stats.samples import pooled
 
 
@@ -28,8 +30,8 @@ class JoinFold(NamedTuple):
     fold: Fold
 
 
-def fold(events: Events) -> Fold:
-    """For accepted events that all name their ad."""
+def fold(events: Events, calendar: Calendar, dated: Bools | None = None) -> Fold:
+    """For accepted events that all name their ad. The history gets those in `dated`, or else all with a time."""
     time_ms, campaign_ms = events.time_ms, events.time_ms
     if events.joinable.any():
         # A joined click only names the campaign of an ad that has no other.
@@ -43,11 +45,20 @@ def fold(events: Events) -> Fold:
     events_of_ad = np.bincount(events.ad, minlength=len(events.ads))
     present = np.flatnonzero(events_of_ad)
     samples = {name: _measure_samples(events, name, sums.numbers)[present] for name in events.measures}
-    counts = AdCounts(events.ads[present], sums.campaign[present], events.campaigns, sums.numbers[present], samples)
+    hours = _hours(events, calendar, time_ms > 0 if dated is None else dated).of_ads(present)
+    counts = AdCounts(
+        ids=events.ads[present],
+        campaign=sums.campaign[present],
+        campaigns=events.campaigns,
+        numbers=sums.numbers[present],
+        samples=samples,
+        days=hours.by_day(calendar),
+        hours=hours,
+    )
     return Fold(counts, events_of_ad[present])
 
 
-def fold_for_join(events: Events, size: int, require_impression: bool) -> Iterator[JoinFold]:
+def fold_for_join(events: Events, calendar: Calendar, size: int, require_impression: bool) -> Iterator[JoinFold]:
     """Cuts accepted events with impression ids into parts of at most `size`, and folds each part.
 
     Clicks and the values of measures count only once the store has seen that they are no copies. They are folded with
@@ -63,7 +74,12 @@ def fold_for_join(events: Events, size: int, require_impression: bool) -> Iterat
         needs_ad = part.ad != NO_AD
         if require_impression:
             needs_ad &= (part.clicks == 0) | part.observes
-        yield JoinFold(part, fold(impressions_only[needs_ad]))
+        yield JoinFold(part, fold(impressions_only[needs_ad], calendar))
+
+
+def _hours(events: Events, calendar: Calendar, dated: Bools) -> Buckets:
+    events = events[dated]
+    return Buckets.summed(events.ad, calendar.hour(events.time_ms), events.impressions, events.clicks)
 
 
 def _measure_samples(events: Events, name: str, numbers: Floats) -> Floats:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from betastream.counts.buckets import Buckets
 from betastream.counts.record import FIELDS, HALF_LIVES_MS, RECENT_CLICKS, RECENT_IMPRESSIONS, AdCounts
 from betastream.settings import Measure
 from betastream.stats.arrays import Floats, Ints, objects
@@ -76,4 +77,6 @@ def merged(parts: Sequence[AdCounts], measures: dict[str, Measure]) -> AdCounts:
     for name, measure in measures.items():
         rows = np.concatenate([np.zeros((0, 4)), *(part.samples[name] for part in parts)])
         samples[name] = pooled(rows, ad, len(ids), by_exposure=bool(measure.exposure))
-    return AdCounts(objects(ids), sums.campaign, campaigns, sums.numbers, samples)
+    days = Buckets.merged([part.days for part in parts], ads[1:])
+    hours = Buckets.merged([part.hours for part in parts], ads[1:])
+    return AdCounts(objects(ids), sums.campaign, campaigns, sums.numbers, samples, days, hours)

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from betastream.counts.buckets import Buckets
 from betastream.stats.arrays import Floats, Ints, Objects, Rows, objects
 
 HALF_LIVES_SECONDS = {"5m": 300, "1h": 3600, "1d": 86_400}
@@ -39,6 +40,9 @@ class AdCounts:
     """A column for each of FIELDS."""
     samples: dict[str, Floats] = field(default_factory=dict)
     """For each measure, rows of (exposure, n, mean, m2)."""
+    days: Buckets = field(default_factory=Buckets.none)
+    hours: Buckets = field(default_factory=Buckets.none)
+    """With `days`, the ads' history. Counts that are older, or that have no time, are only in the totals."""
 
     @classmethod
     def of(cls, ids: list[str], campaigns: list[str], impressions: Floats | float, clicks: Floats | float) -> Self:
@@ -62,7 +66,9 @@ class AdCounts:
         used, campaign = np.unique(self.campaign[rows], return_inverse=True)
         campaigns = [self.campaigns[index] for index in used]
         samples = {name: table[rows] for name, table in self.samples.items()}
-        return type(self)(self.ids[rows], campaign, campaigns, self.numbers[rows], samples)
+        positions = np.arange(len(self))[rows]
+        days, hours = self.days.of_ads(positions), self.hours.of_ads(positions)
+        return type(self)(self.ids[rows], campaign, campaigns, self.numbers[rows], samples, days, hours)
 
     def without_unused_campaigns(self) -> Self:
         return self[:]

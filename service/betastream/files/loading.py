@@ -8,11 +8,13 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from betastream.counts.calendar import DAY_MS
 from betastream.counts.fold import Fold
 from betastream.counts.record import AdCounts
 from betastream.events.times import iso
 from betastream.files.reading import Reading
 from betastream.files.request import FileRequest
+from betastream.files.row_periods import ending_in_newest_day
 from betastream.runtime.errors import UserError
 from betastream.settings import Settings, limits
 from betastream.stats.arrays import Bools, Floats, Ints, among
@@ -25,8 +27,6 @@ from betastream.store.reads import read_ads
 from betastream.store.status import read_status
 from betastream.store.store import Store
 from betastream.store.writes import Conflict, Locked, OffsetMove, ShardWrite, Vanished, apply_queued_steps, write_shards
-
-_DAY_MS = 86_400_000
 
 
 class _StoredAds(NamedTuple):
@@ -110,12 +110,13 @@ class Load:
 
     def _writes(self, offsets: list[int | None], end: int) -> list[ShardWrite]:
         """Takes each shard from its offset to the ad numbered `end`."""
-        encoder = StepEncoder(self._settings, len(self._store.shards))
+        encoder = StepEncoder(self._settings, len(self._store.shards), self._store.calendar)
         writes = []
         for shard, offset in zip(self._store.shards, offsets, strict=True):
             rows = np.arange(offset or 0, end)
             rows = rows[self._shard[rows] == shard.number]
-            steps = encoder.ads(Fold(self.counts[rows], events=np.ones(len(rows), dtype=np.intp)))
+            counts = ending_in_newest_day(self.counts[rows], self._store.calendar)
+            steps = encoder.ads(Fold(counts, events=np.ones(len(rows), dtype=np.intp)))
             move = OffsetMove(offset, max(offset or 0, end))
             writes.append(ShardWrite(shard, {self._source: move}, list(steps)))
         return writes
@@ -177,7 +178,7 @@ class Load:
     def _counted_periods(self, stored: _StoredAds) -> list[_CountedPeriod]:
         periods = []
         # A load of dates covers its last day too, though its ads' last times do not show that.
-        end_of_last_day_ms = np.where(stored.last_ms > 0, stored.last_ms + _DAY_MS - 1, 0)
+        end_of_last_day_ms = np.where(stored.last_ms > 0, stored.last_ms + DAY_MS - 1, 0)
         for source, entry in journal.entries(self._store).items():
             if entry.action == "load" and source != self._source:
                 ad_last_ms = end_of_last_day_ms if entry.has_only_dates else stored.last_ms
@@ -211,5 +212,5 @@ def _ends_of_rows(counts: AdCounts, zone: tzinfo) -> Floats:
     times_ms = np.unique([counts.first_ms, counts.last_ms])
     moments = (datetime.fromtimestamp(time_ms / 1000, zone) for time_ms in times_ms if time_ms)
     if all(moment.time() == datetime.min.time() for moment in moments):
-        return np.where(counts.last_ms > 0, counts.last_ms + _DAY_MS - 1, 0)
+        return np.where(counts.last_ms > 0, counts.last_ms + DAY_MS - 1, 0)
     return counts.last_ms

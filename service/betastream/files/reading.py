@@ -5,10 +5,11 @@ import gc
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from betastream.counts.calendar import Calendar, calendar_of
 from betastream.counts.fold import fold
 from betastream.counts.merge import merged
 from betastream.counts.record import AdCounts
@@ -17,6 +18,7 @@ from betastream.events.reasons import Reason
 from betastream.files.joining import FileJoin
 from betastream.files.json_rows import document_chunks, json_lines, parquet_rows
 from betastream.files.request import Chunk, FileRequest
+from betastream.files.row_periods import RowPeriods
 from betastream.files.sheet import Sheet
 from betastream.runtime.errors import UserError
 from betastream.settings import Measure, Settings
@@ -39,6 +41,9 @@ class Reading:
     """What a file gave: its counts, and an account of the rows that did not count."""
 
     measures: dict[str, Measure]
+    calendar: Calendar
+    days_kept: int
+    periods: RowPeriods
     skipped: Counter[str] = field(default_factory=Counter)
     unmatched_clicks: int = 0
     faults: dict[int, str] = field(default_factory=dict)
@@ -50,16 +55,31 @@ class Reading:
     @property
     def counts(self) -> AdCounts:
         if len(self._parts) != 1:
-            self._parts = [merged(self._parts, self.measures)]
+            self._parts = [self._without_old_buckets(merged(self._parts, self.measures))]
         return self._parts[0]
 
-    def add(self, events: Events) -> None:
-        """Folds accepted events in."""
+    def add(self, events: Events, states_ends: bool) -> None:
+        """Folds accepted events in. With `states_ends`, each row gave an event for its start and one for its end."""
         self.untimed_ads.update(events.ads[np.unique(events.ad[events.time_ms == 0])])
-        self._parts.append(fold(events).counts)
-        # Merging takes time for every ad so far, so it waits until the new parts are large beside those.
-        if sum(map(len, self._parts[1:])) > len(self._parts[0]) // 2 + 200_000:
+        dated = self.periods.note(events, states_ends)
+        self._parts.append(fold(events, self.calendar, dated).counts)
+        # Merging takes time for every ad and bucket so far, so it waits until the new parts are large beside those.
+        merged_size, *new_sizes = (len(part) + len(part.hours) // 4 for part in self._parts)
+        if sum(new_sizes) > merged_size // 2 + 250_000:
             self._parts = [self.counts]
+
+    def finish(self) -> None:
+        """Called once all events are in."""
+        counts = self.periods.fitted(self._without_old_buckets(self.counts))
+        # A file that says nothing of conversions must not add its clicks to their exposure.
+        samples = {name: table for name, table in counts.samples.items() if table[:, 1].any()}
+        self._parts = [replace(counts, samples=samples)]
+
+    def _without_old_buckets(self, counts: AdCounts) -> AdCounts:
+        last_hour = self.calendar.hour(counts.last_ms)
+        days = counts.days.latest(self.days_kept, self.calendar.day_of_hour(last_hour))
+        # The store's own hours go back as far as the ads' days do.
+        return replace(counts, days=days, hours=counts.hours.latest(24 * self.days_kept, last_hour))
 
     def note(self, chunk: Chunk, events: Events) -> None:
         """Tallies the rows that do not count."""
@@ -91,7 +111,8 @@ def _chunks(request: FileRequest, settings: Settings) -> Iterator[Chunk]:
 
 
 def _read(request: FileRequest, settings: Settings, advance: Callable[[int], None]) -> Reading:
-    reading = Reading(settings.measures)
+    row_periods = RowPeriods(calendar_of(settings.mapping.time_zone))
+    reading = Reading(settings.measures, calendar_of(settings.history.zone), settings.history.days, row_periods)
 
     def add_within_range(events: Events, periods: bool = False) -> None:
         if request.after_ms or request.before_ms < float("inf"):
@@ -104,7 +125,7 @@ def _read(request: FileRequest, settings: Settings, advance: Callable[[int], Non
             events_per_row = 2 if periods else 1
             reading.skipped["out_of_range"] += int((~within).sum()) // events_per_row
             events = events[within]
-        reading.add(events)
+        reading.add(events, periods)
 
     with FileJoin(settings.join, settings.measures) as join:
         for chunk in _chunks(request, settings):
@@ -122,9 +143,7 @@ def _read(request: FileRequest, settings: Settings, advance: Callable[[int], Non
             add_within_range(events)
     reading.skipped += join.skipped
     reading.unmatched_clicks = join.unmatched_clicks
-    # A file that says nothing of conversions must not add its clicks to their exposure.
-    for name in [name for name, table in reading.counts.samples.items() if not table[:, 1].any()]:
-        del reading.counts.samples[name]
+    reading.finish()
     return reading
 
 

@@ -113,12 +113,12 @@ def shard_write(
     settings: Settings, store: Store, shard: Shard, share: ShardShare, partitions: Collection[AssignedPartition]
 ) -> ShardWrite:
     """Folds a shard's events and encodes them as steps, with the offsets that they take it to."""
-    encoder = StepEncoder(settings, len(store.shards))
+    encoder = StepEncoder(settings, len(store.shards), store.calendar)
     steps: list[bytes] = []
     for events in share.events():
-        steps += encoder.ads(fold(events[~events.joinable]))
+        steps += encoder.ads(fold(events[~events.joinable], store.calendar))
         if events.joinable.any():
-            parts = fold_for_join(events[events.joinable], STEP_WORK, settings.join.require_impression)
+            parts = fold_for_join(events[events.joinable], store.calendar, STEP_WORK, settings.join.require_impression)
             steps += map(encoder.join, parts)
     steps.append(encoder.progress(share.progress))
     return ShardWrite(shard, {own.source: own.offset_move(shard.number) for own in partitions}, steps)

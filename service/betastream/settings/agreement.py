@@ -33,6 +33,7 @@ def _fingerprints(settings: Settings, own: dict[str, Any]) -> Fingerprints:
         "store.max_ads": settings.store.max_ads,
         "store.max_campaigns": settings.store.max_campaigns,
         "join.max_ids": settings.join.max_ids,
+        "history.days": settings.history.days,
     }
     texts = {name: json.dumps(value, sort_keys=True, default=_plain) for name, value in (shared | own).items()}
     return {name: hashlib.sha256(text.encode()).hexdigest()[:16] for name, text in texts.items()}

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import fields
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field, FilePath, PlainValidator, SecretStr, model_validator
 
@@ -125,6 +126,19 @@ class Join(Section):
         return math.ceil(self.max_ids / shards)
 
 
+class History(Section):
+    """How many days of each ad are kept, and where a day begins."""
+
+    days: int = Field(35, ge=2, le=400)
+    time_zone: ZoneInfo | None = None
+    """None means the store's own, or UTC where there is none yet."""
+
+    @property
+    def zone(self) -> ZoneInfo:
+        """The zone of a history that begins now."""
+        return self.time_zone or ZoneInfo("UTC")
+
+
 class Override(Section):
     """What one campaign or one ad states for itself."""
 
@@ -188,6 +202,7 @@ class Settings(Section):
     mappings: dict[str, Mapping] = Field(default_factory=dict)
     measures: dict[Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,39}$")], Measure] = Field({}, max_length=16)
     join: Join = Join()
+    history: History = History()
     metrics: Metrics = Metrics()
     kafka: Kafka = Kafka()
     registry: Registry = Registry()
@@ -224,6 +239,10 @@ class Settings(Section):
         moment = datetime.fromisoformat(self.start)
         moment = moment.replace(tzinfo=moment.tzinfo or self.mapping.time_zone)
         return max(round(moment.timestamp() * 1000), 0)
+
+    def with_history(self, **changes: Any) -> Self:
+        """A copy with those keys of `history` changed."""
+        return self.model_copy(update={"history": self.history.model_copy(update=changes)})
 
     def mapping_for(self, topic: str) -> Mapping:
         """The topic's own mapping, or else the general one."""

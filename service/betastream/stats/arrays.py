@@ -29,3 +29,14 @@ def among(names: Objects, wanted: Collection[str]) -> Bools:
     if not wanted:
         return np.zeros(len(names), dtype=bool)
     return np.fromiter(map(wanted.__contains__, names), dtype=bool, count=len(names))
+
+
+def ranges(starts: Ints | int, sizes: Ints) -> Ints:
+    """The numbers of several ranges, one range after another.
+
+    >>> ranges(np.array([10, 0]), np.array([2, 3])).tolist()
+    [10, 11, 0, 1, 2]
+    """
+    first_positions = np.cumsum(sizes) - sizes
+    numbers: Ints = np.arange(sizes.sum()) + np.repeat(starts - first_positions, sizes)
+    return numbers

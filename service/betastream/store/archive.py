@@ -21,6 +21,8 @@ class ArchiveHeader(msgspec.Struct):
 
     betastream_format: int
     shards: int
+    time_zone: str | None = None
+    """That of the history's days, or None if the export has no history."""
 
 
 class ArchivePage(msgspec.Struct):
@@ -37,7 +39,7 @@ def export_store(store: Store, path: Path) -> None:
     partial = path.with_name(path.name + ".partial")
     try:
         with gzip.open(partial, "wb", compresslevel=1) as file, export_lock(store) as renew_lock:
-            file.write(msgspec.json.encode(ArchiveHeader(FORMAT, len(store.shards))) + b"\n")
+            file.write(msgspec.json.encode(ArchiveHeader(FORMAT, len(store.shards), store.time_zone)) + b"\n")
             for page in _pages(store):
                 file.write(msgspec.json.encode(page) + b"\n")
                 renew_lock()
@@ -59,9 +61,9 @@ def _pages(store: Store) -> Iterator[ArchivePage]:
 def _fields_by_page(store: Store, shard: Shard, name: str) -> Iterator[list[Any]]:
     if name == "rejects":
         yield [(b"", entry) for entry in store.client.lrange(shard.key(name), 0, -1)]
-    elif name == "totals":
-        # Totals are added up on import, so a field that a scan repeats would count twice.
-        yield list(store.client.hgetall(shard.key(name)).items())
+    elif name in ("totals", "store_hours"):
+        # These are added up on import, so a field that a scan repeats would count twice.
+        yield list(store.read_bytes(shard, name).items())
     else:
         yield from (list(page.items()) for page in store.scan(shard, name))
 

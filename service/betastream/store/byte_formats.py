@@ -1,17 +1,18 @@
 """How ads' records and partitions' states are packed. The scripts get their formats from here."""
 
 import struct
-from itertools import count
-from operator import itemgetter
 from typing import NamedTuple, Self
 
-import numpy as np
+import msgspec
 
-from betastream.counts.record import FIELDS, HALF_LIVES_MS, AdCounts
-from betastream.stats.arrays import objects
+from betastream.counts.buckets import HOURS_KEPT
+from betastream.counts.calendar import HOUR_MS
+from betastream.counts.record import FIELDS, HALF_LIVES_MS
 
 # A record is its numbers as little-endian doubles, and then its campaign's name.
 RECORD_BYTES = 8 * len(FIELDS)
+# The impressions and clicks of a whole shard in one hour.
+STORE_HOUR = struct.Struct("<dd")
 
 
 class PartitionState(NamedTuple):
@@ -39,6 +40,9 @@ LUA_CONSTANTS: dict[str, float | str] = {
     "RECORD": "<" + "d" * len(FIELDS),
     "RECORD_BYTES": RECORD_BYTES,
     "PARTITION": _PARTITION,
+    "STORE_HOUR": STORE_HOUR.format,
+    "HOUR_MS": HOUR_MS,
+    "HOURS_KEPT": HOURS_KEPT,
     **{f"HALF_LIFE_{number}": half_life for number, half_life in enumerate(HALF_LIVES_MS.tolist(), 1)},
 }
 
@@ -48,28 +52,7 @@ def campaign_of(record: bytes) -> bytes:
     return record[RECORD_BYTES:]
 
 
-class CountsBuilder:
-    """Unpacks ad records page by page, so that the raw replies never pile up."""
-
-    def __init__(self) -> None:
-        self._ids: list[str] = []
-        self._numbers = bytearray()
-        self._campaign = bytearray()
-        self._campaign_numbers: dict[bytes, int] = {}
-
-    def add(self, ids: list[str], records: list[bytes]) -> None:
-        numbers = map(itemgetter(slice(RECORD_BYTES)), records)
-        names = list(map(itemgetter(slice(RECORD_BYTES, None)), records))
-        new_names = set(names) - self._campaign_numbers.keys()
-        self._campaign_numbers.update(zip(new_names, count(len(self._campaign_numbers))))
-        self._ids += ids
-        self._numbers += b"".join(numbers)
-        self._campaign += np.fromiter(map(self._campaign_numbers.__getitem__, names), np.int32, len(names)).tobytes()
-
-    def build(self) -> AdCounts:
-        return AdCounts(
-            ids=objects(self._ids),
-            campaign=np.frombuffer(self._campaign, np.int32),
-            campaigns=[name.decode() for name in self._campaign_numbers],
-            numbers=np.frombuffer(self._numbers, "<f8").reshape(-1, len(FIELDS)),
-        )
+def entry_without_buckets(record: bytes) -> bytes:
+    """The ad's entry in `buckets` when none of the counts in its record is in a bucket."""
+    impressions, clicks = struct.unpack_from("<dd", record)
+    return msgspec.msgpack.encode([int(impressions), int(clicks), [], []])

@@ -5,21 +5,27 @@ A step is its kind and a header, both in MessagePack, and then packed numbers. N
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, TypedDict
 
 import msgspec
 import numpy as np
 
+from betastream.counts.buckets import Buckets
+from betastream.counts.calendar import Calendar
 from betastream.counts.fold import Fold, JoinFold
+from betastream.counts.record import AdCounts
 from betastream.events.event_table import NO_AD, Events
 from betastream.events.ids import digests
 from betastream.settings import Settings, limits
-from betastream.stats.arrays import Floats, Ints
+from betastream.stats.arrays import Bools, Floats, Ints
 from betastream.store.keys import ad_reference
 from betastream.store.sightings import AD_BYTES, NO_AD_REFERENCE, Outcome, SightingFlag, pack_sightings
 
 # The ads, or joined events, in one step. That is about 10 ms of Redis's time, and within what Lua's unpack can take.
 STEP_WORK = 3000
+# This many buckets take Redis as long as one ad does.
+_BUCKETS_PER_WORK = 8
 
 
 class PartitionReport(TypedDict):
@@ -54,7 +60,10 @@ class BatchProgress:
 class StepEncoder:
     """Has a method for each kind of step. Every step carries the limits and join settings that it is applied under."""
 
-    def __init__(self, settings: Settings, shards: int) -> None:
+    def __init__(self, settings: Settings, shards: int, calendar: Calendar) -> None:
+        self._calendar = calendar
+        zone = {"changes": calendar.changes_ms.tolist(), "offsets": calendar.offsets_ms.tolist()}
+        self.history = {"days": settings.history.days, "zone": zone}
         self._join = settings.join
         self._measures = settings.measures
         self.limits = {
@@ -74,10 +83,15 @@ class StepEncoder:
 
     def ads(self, fold: Fold) -> Iterator[bytes]:
         """As many steps as the ads need. Each has their ids in its header, and then a change for each."""
-        for start in range(0, len(fold.counts), STEP_WORK):
-            rows = slice(start, start + STEP_WORK)
-            part = Fold(fold.counts[rows], fold.events[rows])
-            yield self._with_changes("ads", len(part.counts), part, observed={})
+        counts = fold.counts
+        listed = self._needs_listing(counts)
+        buckets = np.bincount(np.concatenate([counts.days.ad, counts.hours.ad]), minlength=len(counts))
+        work = 1 + listed * (1 + buckets // _BUCKETS_PER_WORK)
+        step_of_ad = (np.cumsum(work) - 1) // STEP_WORK
+        _, starts = np.unique(step_of_ad, return_index=True)
+        for start, end in pairwise([*starts.tolist(), len(counts)]):
+            part = Fold(counts[start:end], fold.events[start:end])
+            yield self._with_changes("ads", int(work[start:end].sum()), part, observed={})
 
     def join(self, part: JoinFold) -> bytes:
         """The changes as in `ads`, a reference for each of those ads, and then each event's digest and sighting."""
@@ -132,10 +146,33 @@ class StepEncoder:
         ]
         work *= 1 + len(measures)
         header = self.header(
-            kind, work, ids=counts.ids.tolist(), campaigns=counts.campaigns, measures=measures, **content
+            kind,
+            work,
+            ids=counts.ids.tolist(),
+            campaigns=counts.campaigns,
+            measures=measures,
+            history=self.history,
+            buckets=self._listed_buckets(counts),
+            **content,
         )
         changes = np.column_stack([counts.numbers, counts.campaign, fold.events])
         return header + changes.astype("<f8", copy=False).tobytes()
+
+    def _needs_listing(self, counts: AdCounts) -> Bools:
+        """Which ads have counts outside the hour of their last event, which is where Redis puts them by default."""
+        hours = counts.hours
+        in_last_hour = hours[hours.number == self._calendar.hour(counts.last_ms)[hours.ad]]
+        events_there = np.bincount(in_last_hour.ad, in_last_hour.impressions + in_last_hour.clicks, len(counts))
+        events_elsewhere = counts.impressions + counts.clicks - events_there
+        return (events_elsewhere > 0) & (counts.last_ms > 0)
+
+    def _listed_buckets(self, counts: AdCounts) -> dict[int, tuple[list[float], list[float]]]:
+        """The days and hours of the ads that need them listed, by the ad's position from 1."""
+        rows = np.flatnonzero(self._needs_listing(counts))
+        if not len(rows):
+            return {}
+        days, hours = _flat_by_ad(counts.days, rows), _flat_by_ad(counts.hours, rows)
+        return dict(zip((rows + 1).tolist(), zip(days, hours, strict=True), strict=True))
 
     def _lone_impressions_first(self, events: Events, id_digests: Ints) -> tuple[Ints, list[tuple[float, int]]]:
         """An order that starts with the impressions whose id no other event has, grouped by time slot.
@@ -172,3 +209,11 @@ def _numbered_rows(table: Floats) -> Any:
     """The rows that are not all zeros, each after its number."""
     rows = np.flatnonzero(table.any(1))
     return np.column_stack([rows, table[rows]]).tolist()
+
+
+def _flat_by_ad(buckets: Buckets, rows: Ints) -> list[list[float]]:
+    """For each of those ads, its buckets' numbers, impressions and clicks in turn."""
+    own = buckets.of_ads(rows)
+    flat = np.column_stack([own.number, own.impressions, own.clicks]).ravel().tolist()
+    starts = 3 * np.searchsorted(own.ad, np.arange(len(rows) + 1))
+    return [flat[start:end] for start, end in pairwise(starts.tolist())]

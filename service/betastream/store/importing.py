@@ -1,6 +1,8 @@
 """Builds a store from an export, with any number of shards."""
 
+import logging
 import secrets
+import time
 from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,7 @@ from betastream.runtime.errors import UserError
 from betastream.settings import Join, Settings, limits
 from betastream.store import scripts, upgrade
 from betastream.store.archive import ArchivePage, check_archive, open_archive
-from betastream.store.byte_formats import campaign_of
+from betastream.store.byte_formats import STORE_HOUR, campaign_of, entry_without_buckets
 from betastream.store.connection import refuse_eviction
 from betastream.store.keys import (
     FORMAT,
@@ -27,12 +29,17 @@ from betastream.store.keys import (
 from betastream.store.sightings import NO_AD_REFERENCE, split_entry
 from betastream.store.store import Store
 
+log = logging.getLogger(__name__)
+
 # Every other total is a sum.
 _EXTREMES = {b"first_event": min, b"last_event": max}
 
 
 def import_store(client: redis.Redis, settings: Settings, path: Path) -> Store:
-    """Into an empty prefix. An import that was interrupted starts again."""
+    """Into an empty prefix. An import that was interrupted starts again.
+
+    The history begins anew if the export has none, or if the settings state another time zone for it.
+    """
     refuse_eviction(client)
     # A damaged file is found before anything is written.
     header = check_archive(path)
@@ -46,7 +53,13 @@ def import_store(client: redis.Redis, settings: Settings, path: Path) -> Store:
     client.set(hold, IMPORTING)
     for shard in possible_shards:
         client.unlink(*(key for key in shard.all_keys() if key != hold))
-    job = _Import(client, possible_shards[: settings.store.shards or header.shards], settings.join)
+    stated_zone = settings.history.time_zone
+    time_zone = stated_zone.key if stated_zone else header.time_zone or settings.history.zone.key
+    keeps_history = time_zone == header.time_zone
+    if header.time_zone and not keeps_history:
+        log.warning("the export's days are in %s, so the history begins anew in %s", header.time_zone, time_zone)
+    shards = possible_shards[: settings.store.shards or header.shards]
+    job = _Import(client, shards, settings.join, time_zone, keeps_history)
     _, pages = open_archive(path)
     for page in pages:
         job.add(page)
@@ -56,24 +69,29 @@ def import_store(client: redis.Redis, settings: Settings, path: Path) -> Store:
 
 
 class _Import:
-    def __init__(self, client: redis.Redis, shards: list[Shard], join: Join) -> None:
+    def __init__(
+        self, client: redis.Redis, shards: list[Shard], join: Join, time_zone: str, keeps_history: bool
+    ) -> None:
         self._client = client
         self._shards = shards
         self._join = join
-        self._meta: dict[bytes, bytes] = {}
+        self._keeps_history = keeps_history
+        self._meta = {b"time_zone": time_zone.encode()}
+        self._store_hours: dict[bytes, bytes] = {}
         self._totals: Counter[bytes] = Counter()
         self._forgotten_ms = 0
         # The keys whose parts must be combined or split in a way of their own. `join` is format 1's.
         self._special = {
             "meta": self._add_meta,
             "totals": self._add_totals,
+            "store_hours": self._add_store_hours,
             "rejects": self._add_rejects,
             "open_ids": self._add_open_ids,
             "join": self._add_format_1_ids,
         }
 
     def add(self, page: ArchivePage) -> None:
-        if not page.fields:
+        if not page.fields or (page.key in ("buckets", "store_hours") and not self._keeps_history):
             return
         if page.key in self._special:
             self._special[page.key](page.fields)
@@ -88,6 +106,10 @@ class _Import:
         home = self._shards[0]
         if totals := {field: total for field, total in self._totals.items() if total}:
             self._write(home, "totals", totals)
+        if self._store_hours:
+            self._write(home, "store_hours", self._store_hours)
+        if not self._keeps_history:
+            self._meta[b"history_since"] = b"%d" % (time.time() * 1000)
         self._client.ltrim(home.key("rejects"), 0, limits.REJECTS_KEPT - 1)
         # A new id, or the old store and this one would share a consumer group and each get half of the partitions.
         identity = {b"id": secrets.token_hex(8), b"format": FORMAT, b"shards": len(self._shards)}
@@ -106,6 +128,10 @@ class _Import:
             self._write(shard, page.key, fields)
             if page.key == "ads":
                 self._add_campaigns(shard, set(map(campaign_of, fields.values())) - {b""})
+            if page.key == "ads" and not self._keeps_history:
+                self._write(
+                    shard, "buckets", {ad_id: entry_without_buckets(record) for ad_id, record in fields.items()}
+                )
 
     def _add_campaigns(self, shard: Shard, names: set[bytes]) -> None:
         if names:
@@ -116,7 +142,14 @@ class _Import:
         forgotten_ms = int(meta.get(b"forgotten", upgrade.forgotten_ms(meta.get(b"horizon"), self._join)))
         self._forgotten_ms = max(self._forgotten_ms, forgotten_ms)
         # The watermark's own fields are worked out afresh.
-        self._meta |= {field: value for field, value in fields if field.startswith((b"topic:", b"measure:"))}
+        lasting = (b"topic:", b"measure:", b"history_since")
+        self._meta |= {field: value for field, value in fields if field.startswith(lasting)}
+
+    def _add_store_hours(self, fields: list[tuple[bytes, bytes]]) -> None:
+        for hour, packed in fields:
+            impressions, clicks = STORE_HOUR.unpack(packed)
+            other_impressions, other_clicks = STORE_HOUR.unpack(self._store_hours.get(hour, bytes(STORE_HOUR.size)))
+            self._store_hours[hour] = STORE_HOUR.pack(impressions + other_impressions, clicks + other_clicks)
 
     def _add_totals(self, fields: list[tuple[bytes, bytes]]) -> None:
         for field, text in fields:

@@ -62,6 +62,8 @@ KEYS = {
     "offsets": Key(Scope.SAME),
     "pending": Key(Scope.TRANSIENT),
     "ads": Key(Scope.OWN, AdField.ID, survives_reset=True),
+    "buckets": Key(Scope.OWN, AdField.ID),
+    "store_hours": Key(Scope.OWN),
     "campaigns": Key(Scope.TRANSIENT),
     "totals": Key(Scope.OWN),
     "rejects": Key(Scope.OWN),

@@ -1,4 +1,4 @@
-"""Reading ads' records."""
+"""Reading ads' records and their history."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from betastream.counts.buckets import Buckets
 from betastream.counts.record import AdCounts
 from betastream.scoring.priorbook import PriorBook, PriorEntry
 from betastream.stats.arrays import Floats
 from betastream.store import scripts
-from betastream.store.byte_formats import CountsBuilder, campaign_of
+from betastream.store.byte_formats import STORE_HOUR, campaign_of
+from betastream.store.counts_builder import CountsBuilder
 from betastream.store.keys import shard_numbers
 from betastream.store.store import Store
 from betastream.store.stored_priors import read_typical, unpack_entry
@@ -27,14 +29,14 @@ def read_ads(store: Store, ad_ids: Iterable[str], measures: Collection[str] = ()
     for ad_id, number in zip(wanted, shard_numbers(wanted, len(store.shards)).tolist(), strict=True):
         ids_by_shard.setdefault(number, []).append(ad_id)
 
-    builder = CountsBuilder()
+    builder = CountsBuilder(store.calendar if store.time_zone else None)
     ad_priors: dict[str, PriorEntry] = {}
     campaign_priors: dict[str, PriorEntry] = {}
     default_prior = None
     for number, ids in sorted(ids_by_shard.items()):
-        records, of_ads, of_campaigns, default_prior = scripts.READ.run(store.client, store.shards[number], *ids)
-        found = {ad_id: record for ad_id, record in zip(ids, records, strict=True) if record}
-        builder.add(list(found), list(found.values()))
+        reply = scripts.READ.run(store.client, store.shards[number], *ids)
+        records, entries, of_ads, of_campaigns, default_prior = reply
+        _add_rows(builder, ids, records, entries, [row for row, record in enumerate(records) if record])
         for ad_id, record, of_ad, of_campaign in zip(ids, records, of_ads, of_campaigns, strict=True):
             if of_ad:
                 ad_priors[ad_id] = unpack_entry(of_ad)
@@ -47,18 +49,35 @@ def read_ads(store: Store, ad_ids: Iterable[str], measures: Collection[str] = ()
 
 def read_all_ads(store: Store, measures: Collection[str] = ()) -> AdCounts:
     """Every ad once. Each is read atomically, but not all at the same moment."""
-    builder = CountsBuilder()
+    builder = CountsBuilder(store.calendar if store.time_zone else None)
     seen: set[str] = set()
     for shard in store.shards:
-        for page in store.scan(shard, "ads"):
-            ids, records = list(map(bytes.decode, page)), list(page.values())
+        cursor = None
+        while cursor != b"0":
+            cursor, page, entries = scripts.SCAN.run(store.client, shard, cursor or 0)
+            ids, records = list(map(bytes.decode, page[::2])), page[1::2]
             # A scan may repeat an ad.
-            if not seen.isdisjoint(ids):
-                new = [row for row, ad_id in enumerate(ids) if ad_id not in seen]
-                ids, records = [ids[row] for row in new], [records[row] for row in new]
-            seen.update(ids)
-            builder.add(ids, records)
+            rows = {ad_id: row for row, ad_id in enumerate(ids) if ad_id not in seen}
+            seen.update(rows)
+            _add_rows(builder, ids, records, entries, list(rows.values()))
     return _with_samples(store, builder.build(), measures)
+
+
+def read_store_hours(store: Store) -> Buckets:
+    """The whole store's hours, as those of one ad. Resetting or removing an ad leaves them as they are."""
+    rows = [
+        (int(hour), *STORE_HOUR.unpack(packed))
+        for shard in store.shards
+        for hour, packed in store.read_bytes(shard, "store_hours").items()
+    ]
+    hour, impressions, clicks = np.array(rows).reshape(-1, 3).T
+    return Buckets.summed(np.zeros(len(rows), np.intp), hour.astype(np.intp), impressions, clicks)
+
+
+def _add_rows(builder: CountsBuilder, ids: list[str], records: list[Any], entries: list[Any], rows: list[int]) -> None:
+    if len(rows) < len(ids):
+        ids, records, entries = ([column[row] for row in rows] for column in (ids, records, entries))
+    builder.add(ids, records, entries)
 
 
 def _with_samples(store: Store, counts: AdCounts, measures: Collection[str]) -> AdCounts:

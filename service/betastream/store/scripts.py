@@ -56,7 +56,11 @@ class Script:
 
 
 APPLY = Script(
-    ("tally", "ads", "measures", "sightings", "verdicts", "expiry", "join", "erase", "watermark", "progress", "apply")
+    (
+        *("tally", "calendar", "history", "ads", "measures"),
+        *("sightings", "verdicts", "expiry", "join"),
+        *("erase", "watermark", "progress", "apply"),
+    )
 )
 # Erasing must work when Redis is full.
 APPLY_WHEN_FULL = Script(APPLY.parts, "allow-oom")
@@ -64,4 +68,5 @@ IMPORT_IDS = Script(("tally", "sightings", "expiry", "restore", "import"))
 REPORT = Script(("report",), "allow-oom")
 CREATE = Script(("create",))
 READ = Script(("read",), "no-writes")
+SCAN = Script(("scan",), "no-writes")
 NOW = Script(("now",), "no-writes")

@@ -106,7 +106,7 @@ def read_caught_up(store: Store | None) -> bool:
 
 def read_partitions(store: Store, shard: Shard) -> dict[str, PartitionState]:
     """By source, as that shard knows them."""
-    stored: Any = store.client.hgetall(shard.key("partitions"))
+    stored = store.read_bytes(shard, "partitions")
     return {source.decode(): PartitionState.unpack(packed) for source, packed in stored.items()}
 
 

@@ -4,9 +4,11 @@ import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
+from zoneinfo import ZoneInfo
 
 import redis
 
+from betastream.counts.calendar import Calendar, calendar_of
 from betastream.runtime.errors import UserError
 from betastream.settings import Settings
 from betastream.store import scripts
@@ -22,12 +24,14 @@ class Store:
     client: redis.Redis
     id: str
     shards: tuple[Shard, ...]
+    time_zone: str | None
+    """That of the history's days. It is None until the history has begun, which a migration does."""
 
     @classmethod
     def find(cls, client: redis.Redis, settings: Settings) -> Self | None:
         """The store under the configured prefix, if there is one. Writes nothing.
 
-        Raises UserError if its format is too new, or if its shards or measures contradict the settings.
+        Raises UserError if its format is too new, or if its shards, time zone or measures contradict the settings.
         """
         prefix, wanted = settings.store.prefix, settings.store.shards
         meta = _text_hash(client, Shard(prefix, 0).key("meta"))
@@ -39,12 +43,19 @@ class Store:
             raise UserError(
                 f"store.shards is {wanted} but the store has {meta['shards']}; export and import to change that"
             )
+        time_zone, stated_zone = meta.get("time_zone"), settings.history.time_zone
+        if time_zone and stated_zone and stated_zone.key != time_zone:
+            raise UserError(
+                f"history.time_zone is {stated_zone.key} but the store's days are in {time_zone}; "
+                "export and import to change that, which begins the history anew"
+            )
         for name, measure in settings.measures.items():
             if (stored := meta.get(f"measure:{name}", measure.stored_as)) != measure.stored_as:
                 raise UserError(
                     f"measure {name} is stored as a {stored} and cannot become a {measure.stored_as}; rename it"
                 )
-        return cls(client, meta["id"], tuple(Shard(prefix, number) for number in range(int(meta["shards"]))))
+        shards = tuple(Shard(prefix, number) for number in range(int(meta["shards"])))
+        return cls(client, meta["id"], shards, time_zone)
 
     @classmethod
     def existing(cls, client: redis.Redis, settings: Settings) -> Self:
@@ -59,7 +70,7 @@ class Store:
         for shard in reversed(self.shards):
             if self.client.hget(shard.key("meta"), "format") == b"1":
                 upgrade_shard(self.client, shard, settings, len(self.shards))
-        return self
+        return self.existing(self.client, settings)
 
     @classmethod
     def open(cls, client: redis.Redis, settings: Settings) -> Self:
@@ -70,7 +81,7 @@ class Store:
             _create_home(client, settings)
             store = cls.existing(client, settings)
         for shard in store.shards[1:]:
-            _create(client, shard, store.id, len(store.shards))
+            _create(client, shard, store.id, len(store.shards), store.time_zone or settings.history.zone.key)
         for name, measure in settings.measures.items():
             for shard in store.shards:
                 client.hsetnx(shard.key("meta"), f"measure:{name}", measure.stored_as)
@@ -80,6 +91,15 @@ class Store:
     def home(self) -> Shard:
         """The shard that also keeps what belongs to no ad."""
         return self.shards[0]
+
+    @property
+    def calendar(self) -> Calendar:
+        return calendar_of(ZoneInfo(self.time_zone or "UTC"))
+
+    def read_bytes(self, shard: Shard, name: str) -> dict[bytes, bytes]:
+        """A small hash."""
+        fields: Any = self.client.hgetall(shard.key(name))
+        return dict(fields)
 
     def read(self, shard: Shard, name: str) -> dict[str, str]:
         """A small hash, as text."""
@@ -112,11 +132,11 @@ def _create_home(client: redis.Redis, settings: Settings) -> None:
     for shard in others:
         meta = _text_hash(client, shard.key("meta"))
         if "id" in meta:
-            _create(client, home, meta["id"], int(meta["shards"]))
+            _create(client, home, meta["id"], int(meta["shards"]), meta.get("time_zone", settings.history.zone.key))
             return
-    _create(client, home, secrets.token_hex(8), settings.store.shards or 1)
+    _create(client, home, secrets.token_hex(8), settings.store.shards or 1, settings.history.zone.key)
 
 
-def _create(client: redis.Redis, shard: Shard, store_id: str, shards: int) -> None:
+def _create(client: redis.Redis, shard: Shard, store_id: str, shards: int, time_zone: str) -> None:
     if not client.hexists(shard.key("meta"), "id"):
-        scripts.CREATE.run(client, shard, "id", store_id, "format", FORMAT, "shards", shards)
+        scripts.CREATE.run(client, shard, "id", store_id, "format", FORMAT, "shards", shards, "time_zone", time_zone)

@@ -1,7 +1,7 @@
 """The migration from store format 1, and all that is still known of that format.
 
-Only the join's open ids and the queued steps differ. The migration may be interrupted, repeated, or run by several
-processes at once. Readers need none of it.
+The join's open ids and the queued steps differ, and format 1 has no history. The migration may be interrupted,
+repeated, or run by several processes at once. Readers need none of it.
 """
 
 import logging
@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 import redis
 
+from betastream.counts.calendar import calendar_of
 from betastream.runtime.errors import UserError
 from betastream.settings import Join, Settings
 from betastream.store import scripts
@@ -144,6 +145,9 @@ def _upgraded_step(packed_header: bytes, rest: bytes, encoder: StepEncoder, join
     kind, stated_limits = header.pop("kind"), header.pop("limits")
     if kind == "progress":
         header["partitions"] = {}
+    if kind in ("ads", "join"):
+        header["history"] = encoder.history
+        header["buckets"] = dict.fromkeys(range(1, len(header["ids"]) + 1), ((), ()))
     if kind == "join":
         rows_at = len(rest) - header["events"] * _OLD_ROW_BYTES
         rows = np.frombuffer(rest, np.uint8, offset=rows_at).reshape(-1, _OLD_ROW_BYTES)
@@ -176,9 +180,14 @@ def upgrade_shard(client: redis.Redis, shard: Shard, settings: Settings, shards:
         arguments = [part for digest, entry in zip(page, entries, strict=True) for part in (digest, *entry)]
         _UPGRADE.run(client, shard, "move_ids", join.slot_ms, *arguments)
 
-    encoder = StepEncoder(settings, shards)
+    cursor = None
+    while cursor != 0:
+        cursor = int(_UPGRADE.run(client, shard, "begin_history", cursor or 0))
+
+    zone = settings.history.zone
+    encoder = StepEncoder(settings, shards, calendar_of(zone))
     steps = [
         _upgraded_step(header, rest, encoder, join) for header, rest in _UPGRADE.run(client, shard, "read_queue") or ()
     ]
     horizon = client.hget(shard.key("meta"), "horizon")
-    _UPGRADE.run(client, shard, "finish", forgotten_ms(horizon, join), *steps)
+    _UPGRADE.run(client, shard, "finish", forgotten_ms(horizon, join), zone.key, *steps)

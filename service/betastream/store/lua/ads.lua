@@ -1,5 +1,6 @@
 -- Adds changes to the ads' records. counts/merge.py does the same in Python.
--- Needs tally.lua, and from counts/record.py the format RECORD, whose FIELDS give the order of the numbers below.
+-- Needs tally.lua, calendar.lua and history.lua, and from counts/record.py the format RECORD, whose FIELDS give the
+-- order of the numbers below.
 
 local NAMED_RECORD = RECORD .. 'c0'
 -- A change is a record followed by its campaign's index, from 0, and its number of events.
@@ -39,11 +40,12 @@ local function admit_campaigns(names, limits)
 end
 
 -- `changes` holds one change for each of `ids`, from byte `at`. Only corrections may repeat an id.
+-- A change belongs to the hour of its last event, unless `buckets` has its days and hours under its position.
 -- Returns the set of ids that there was no room for.
 --
 -- This loop is most of Redis's work, so it keeps each number in a local: n is impressions and k is clicks, and
 -- n1 to n3 and k1 to k3 are their recent counts at each half-life.
-local function add_counts(ids, campaigns, changes, at, step)
+local function add_counts(ids, campaigns, changes, at, buckets, step)
   local read, write, sub, max = struct.unpack, struct.pack, string.sub, math.max
   local limits = step.limits
   local refused_campaigns = admit_campaigns(campaigns, limits)
@@ -52,6 +54,8 @@ local function add_counts(ids, campaigns, changes, at, step)
   -- `updates` holds ids and records in turn, and `corrected` says where a corrected ad's record stands in it.
   local updates, size, corrected, turned_away = {}, 0, {}, {}
   local added_impressions, added_clicks = 0, 0
+  local history = step.history
+  local hour_at, hourly_n, hourly_k = hours_by_quarter(history.zone), {}, {}
 
   for i = 1, #ids do
     local n, k, first, last, campaign_time, n1, n2, n3, k1, k2, k3, campaign_index, events = read(CHANGE, changes, at)
@@ -72,9 +76,22 @@ local function add_counts(ids, campaigns, changes, at, step)
       added_impressions = added_impressions + n
       added_clicks = added_clicks + k
 
+      local own_buckets, hour = buckets[i], hour_at[last - last % QUARTER_MS]
+      if own_buckets then
+        local hours = own_buckets[2]
+        for j = 1, #hours, 3 do
+          local each = hours[j]
+          hourly_n[each], hourly_k[each] = (hourly_n[each] or 0) + hours[j + 1], (hourly_k[each] or 0) + hours[j + 2]
+        end
+      elseif last > 0 then
+        hourly_n[hour], hourly_k[hour] = (hourly_n[hour] or 0) + n, (hourly_k[hour] or 0) + k
+      end
+
       if old then
         local old_n, old_k, old_first, old_last, old_campaign_time, old_n1, old_n2, old_n3, old_k1, old_k2, old_k3 =
           read(RECORD, old)
+        local same_hour = hour == hour_at[old_last - old_last % QUARTER_MS] and (last > 0) == (old_last > 0)
+        if not (same_hour or own_buckets) then own_buckets = buckets_at(history.zone, last, n, k) end
         n, k = n + old_n, k + old_k
         if first == 0 or (old_first > 0 and old_first < first) then first = old_first end
 
@@ -115,10 +132,12 @@ local function add_counts(ids, campaigns, changes, at, step)
         if is_correction then corrected[id] = place end
       end
       updates[place] = write(NAMED_RECORD, n, k, first, last, campaign_time, n1, n2, n3, k1, k2, k3, campaign)
+      if own_buckets then update_history(id, old, updates[place], own_buckets, history) end
     end
   end
 
   if size > 0 then redis.call('HSET', ADS, unpack(updates)) end
+  add_store_hours(hourly_n, hourly_k, history)
   tally('impressions', added_impressions)
   tally('clicks', added_clicks)
   return turned_away

@@ -8,7 +8,9 @@
 
 -- Each takes the step's header, the whole step, and the position of the bytes that follow the header.
 local STEP_KINDS = {
-  ads = function(step, packed, at) add_samples(step, add_counts(step.ids, step.campaigns, packed, at, step)) end,
+  ads = function(step, packed, at)
+    add_samples(step, add_counts(step.ids, step.campaigns, packed, at, step.buckets, step))
+  end,
   join = join_events,
   erase = erase_ads,
   progress = record_progress,

@@ -18,7 +18,7 @@ local TALLIES = {
 local function add_folded(step, packed, at)
   local names, refused, fields = {}, {}, {}
   if #step.ids == 0 then return names, refused end
-  local turned_away = add_counts(step.ids, step.campaigns, packed, at, step)
+  local turned_away = add_counts(step.ids, step.campaigns, packed, at, step.buckets, step)
   add_samples(step, turned_away)
   at = at + #step.ids * CHANGE_BYTES
   for _, id in ipairs(step.ids) do
@@ -191,7 +191,7 @@ local function apply_corrections(corrections, step)
         if measure.per == (click and 'click' or 'impression') then add_sample(measure, id, amount, 0, 0, 0) end
       end
     end
-    add_counts(ids, {''}, table.concat(changes), 1, step)
+    add_counts(ids, {''}, table.concat(changes), 1, {}, step)
   end
 end
 

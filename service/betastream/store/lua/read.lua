@@ -1,5 +1,5 @@
--- For the ads in ARGV: their records, and the learned priors of each ad, of its campaign, and the default one.
--- Needs no other file.
+-- For the ads in ARGV: their records and their entries in BUCKETS, and the learned priors of each ad, of its campaign,
+-- and the default one. Needs no other file.
 local records = redis.call('HMGET', ADS, unpack(ARGV))
 local own, campaigns = {}, {}
 for i, id in ipairs(ARGV) do
@@ -8,6 +8,7 @@ for i, id in ipairs(ARGV) do
 end
 return {
   records,
+  redis.call('HMGET', BUCKETS, unpack(ARGV)),
   redis.call('HMGET', LEARNED, unpack(own)),
   redis.call('HMGET', LEARNED, unpack(campaigns)),
   redis.call('HGET', LEARNED, 'default'),

@@ -28,6 +28,17 @@ function stages.move_ids(slot)
   return 0
 end
 
+-- Gives a page of ads their entries in BUCKETS, which say that none of their counts so far is in a bucket.
+-- Takes a cursor, and returns the next one.
+function stages.begin_history(cursor)
+  local next_cursor, page = unpack(redis.call('HSCAN', ADS, cursor, 'COUNT', 1000))
+  for i = 1, #page, 2 do
+    local impressions, clicks = struct.unpack(RECORD, page[i + 1])
+    redis.call('HSET', BUCKETS, page[i], cmsgpack.pack({impressions, clicks, {}, {}}))
+  end
+  return next_cursor
+end
+
 -- Each queued step, as its MessagePack header and the bytes after that.
 function stages.read_queue()
   local steps = {}
@@ -39,12 +50,13 @@ function stages.read_queue()
   return steps
 end
 
--- After the time up to which ids are forgotten come the queued steps, rewritten.
+-- After the time up to which ids are forgotten come the history's time zone and the queued steps, rewritten.
 function stages.finish(forgotten)
   redis.call('UNLINK', JOIN_DUE, PENDING)
-  for i = 3, #ARGV do redis.call('RPUSH', PENDING, ARGV[i]) end
+  for i = 4, #ARGV do redis.call('RPUSH', PENDING, ARGV[i]) end
   redis.call('HDEL', META, 'horizon', 'clock_settled', 'clock_next', 'clock_next_at')
-  redis.call('HSET', META, 'forgotten', forgotten, 'format', 2)
+  local now = whole(redis.call('TIME')[1] * 1000)
+  redis.call('HSET', META, 'forgotten', forgotten, 'time_zone', ARGV[3], 'history_since', now, 'format', 2)
   return 0
 end
 

@@ -1,0 +1,91 @@
+"""A bucket is one ad's impressions and clicks in one hour or one day."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from betastream.counts.calendar import Calendar
+from betastream.stats.arrays import Bools, Floats, Ints, floats, ranges
+
+HOURS_KEPT = 48
+
+
+@dataclass(frozen=True)
+class Buckets:
+    """The hours, or the days, of any number of ads, ordered by ad. Empty buckets are left out."""
+
+    ad: Ints
+    """The ad's row in the AdCounts that these buckets belong to."""
+    number: Ints
+    """The hour or day, as a Calendar counts them."""
+    impressions: Floats
+    clicks: Floats
+
+    @classmethod
+    def none(cls) -> Self:
+        return cls(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0), np.zeros(0))
+
+    @classmethod
+    def summed(cls, ad: Ints, number: Ints, impressions: Floats, clicks: Floats) -> Self:
+        """Adds up the rows that have the same ad and number. Each ad's buckets come out oldest first."""
+        if not len(ad):
+            return cls.none()
+        oldest = int(number.min())
+        span = int(number.max()) - oldest + 1
+        key = ad.astype(np.int64, copy=False) * span + (number - oldest)
+        # Counting into a table of all keys is far quicker than sorting, as long as that table is small.
+        possible_keys = int(key.max()) + 1
+        if possible_keys <= 4 * len(key):
+            keys, position = np.arange(possible_keys), key
+        else:
+            keys, position = np.unique(key, return_inverse=True)
+        shown = floats(np.bincount(position, impressions))
+        clicked = floats(np.bincount(position, clicks))
+        used = np.flatnonzero(shown + clicked)
+        own_ad, age = np.divmod(keys[used], span)
+        return cls(own_ad.astype(np.int32), (age + oldest).astype(np.int32), shown[used], clicked[used])
+
+    @classmethod
+    def merged(cls, parts: Sequence["Buckets"], new_rows: Sequence[Ints]) -> Self:
+        """Adds up several parts. For each part, `new_rows` gives the row in the result of each of its ads."""
+        if not parts:
+            return cls.none()
+        return cls.summed(
+            np.concatenate([rows[part.ad] for part, rows in zip(parts, new_rows, strict=True)]),
+            np.concatenate([part.number for part in parts]),
+            np.concatenate([part.impressions for part in parts]),
+            np.concatenate([part.clicks for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.ad)
+
+    def __getitem__(self, chosen: Ints | Bools) -> Self:
+        return type(self)(self.ad[chosen], self.number[chosen], self.impressions[chosen], self.clicks[chosen])
+
+    def of_ads(self, rows: Ints) -> Self:
+        """The buckets of the ads in those rows, which are numbered afresh in that order."""
+        # With another type of integer, the search would first convert every bucket's ad.
+        wanted = rows.astype(self.ad.dtype)
+        starts = np.searchsorted(self.ad, wanted)
+        sizes = np.searchsorted(self.ad, wanted, side="right") - starts
+        renumbered = np.repeat(np.arange(len(rows), dtype=np.int32), sizes)
+        return replace(self[ranges(starts, sizes)], ad=renumbered)
+
+    def by_day(self, calendar: Calendar) -> Self:
+        """Hours, added up to days."""
+        return self.summed(self.ad, calendar.day_of_hour(self.number), self.impressions, self.clicks)
+
+    def latest(self, count: int, newest: Ints) -> Self:
+        """Only each ad's last `count` hours or days, up to its entry in `newest`."""
+        return self[self.number > newest[self.ad] - count]
+
+    def tables(self, ads: int, first: int, count: int) -> tuple[Floats, Floats]:
+        """Clicks and impressions, with a column for each ad and a row for each of `count` numbers from `first`."""
+        within = self[(self.number >= first) & (self.number < first + count)]
+        clicks, impressions = np.zeros((2, count, ads))
+        clicks[within.number - first, within.ad] = within.clicks
+        impressions[within.number - first, within.ad] = within.impressions
+        return clicks, impressions
