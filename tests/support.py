@@ -5,9 +5,11 @@ import random
 import struct
 import time
 from collections import Counter
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from betastream.counts.calendar import calendar_of
 from betastream.events.decode.decoder import Decoder
 from betastream.events.decode.formats import decoder_for
 from betastream.events.interpret import RawEvents
@@ -30,6 +32,7 @@ from betastream.store.writes import write_shards
 from tests.servers.process import until
 
 NOW = 1_798_700_000_000
+UTC_CALENDAR = calendar_of(ZoneInfo("UTC"))
 
 
 def encode(event):

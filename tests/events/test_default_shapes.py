@@ -3,7 +3,7 @@ import pytest
 
 from betastream.counts.fold import fold
 from betastream.settings import limits
-from tests.support import NOW, decode, outcomes
+from tests.support import NOW, UTC_CALENDAR, decode, outcomes
 
 
 def test_the_four_shapes():
@@ -46,7 +46,7 @@ def test_counts_beside_a_type_or_a_flag(fields, counted):
 def test_ids_are_text():
     ids = [7, "7", 7.0, 0, "007", 12345678901234567890123]
     events = decode([{"type": "Impression", "ad_id": each} for each in ids])
-    counts, _ = fold(events)
+    counts, _ = fold(events, UTC_CALENDAR)
     assert dict(zip(counts.ids, counts.impressions, strict=True)) == {
         "7": 3,
         "0": 1,
@@ -115,7 +115,7 @@ def test_oddities_in_other_fields_do_not_cost_the_event(record):
 
 def test_fold_decays_each_event_to_the_ads_last():
     events = [{"ad_id": "a", "click": 1, "ts": NOW - 600_000}, {"ad_id": "a", "click": 0, "ts": NOW - 300_000}]
-    counts, _ = fold(decode(events))
+    counts, _ = fold(decode(events), UTC_CALENDAR)
     clicks, impressions = counts.recent(NOW)
     np.testing.assert_allclose(clicks[0], [0.25, 2 ** (-1 / 6), 2 ** (-1 / 144)])
     assert impressions[0, 0] == pytest.approx(0.75)

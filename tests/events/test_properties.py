@@ -13,7 +13,7 @@ from betastream.events.rules import Rules
 from betastream.settings import Mapping, Settings
 from tests.e2e.test_formats import framed
 from tests.servers.registry import Registry
-from tests.support import NOW, decode, encode, outcomes
+from tests.support import NOW, UTC_CALENDAR, decode, encode, outcomes
 
 SCALARS = st.one_of(
     st.sampled_from(["impression", "click", "Click", "a", "7", 7, 0, 1, 1.0, True, False, None, "", NOW, str(NOW)]),
@@ -63,7 +63,7 @@ def test_the_fast_decoder_never_fails_and_agrees_with_the_plain_one(records, map
     fast = decode(records, **mapping)
     assert described(fast) == described(raw.interpret(np.full(len(records), float(NOW))))
     assert set(fast.record) == set(range(len(records)))
-    assert np.isfinite(fold(fast[(fast.reason == 0) & ~fast.joinable])[0].numbers).all()
+    assert np.isfinite(fold(fast[(fast.reason == 0) & ~fast.joinable], UTC_CALENDAR)[0].numbers).all()
 
 
 @pytest.mark.parametrize("record_format", ["avro", "protobuf", "json-schema"])

@@ -16,6 +16,7 @@ from betastream.store.importing import import_store
 from betastream.store.keys import ad_reference
 from betastream.store.scripts import Script
 from betastream.store.status import read_rejects, read_status
+from tests.history_model import stored_history, tallied
 from tests.servers.process import until
 from tests.servers.product import command
 from tests.support import NOW, Writer, stored
@@ -48,6 +49,7 @@ def test_it_opens_whole_and_counting_goes_on(redis, start, tmp_path, source):
     writer = Writer(redis.url, measures=MEASURES)
     writes.apply_queued_steps(writer.store)
     assert (stored(writer.store), len(writer.store.shards), writer.position()) == (COUNTS, 2, 24)
+    assert stored_history(writer.store) == tallied({})
     assert offsets.topic_entry(writer.store, "t") == offsets.TopicEntry("kafka-id", {})
     assert [entry.action for entry in journal.entries(writer.store).values()] == ["load", "reset", "remove"]
     assert [entry["sample"] for entry in read_rejects(writer.store, 9)] == ["junk"]
@@ -69,6 +71,7 @@ def test_it_opens_whole_and_counting_goes_on(redis, start, tmp_path, source):
     more = [("impression", "clicked"), ("click", "clicked"), ("click", "open"), ("impression", "waiting")]
     writer.write([joined | {"type": kind, "impression_id": name} for kind, name in more])
     assert stored(writer.store)["봄"] == (3, 3)
+    assert stored_history(writer.store) == tallied({("봄", "impression", NOW): 1, ("봄", "click", NOW): 2})
     writer.write([{"ad_id": "later", "click": 0}] * 200, timestamp=NOW + 3 * 3_600_000)
     status = read_status(writer.store)
     assert (status.open_impression_ids, status.group("skipped")) == (0, {"duplicate": 3})
@@ -81,7 +84,7 @@ def test_serve_reads_it_as_it_is(redis, start):
     assert redis.client.hget("betastream:{0}:meta", "format") == b"1"
 
 
-@pytest.mark.parametrize("calls", range(1, 8))
+@pytest.mark.parametrize("calls", range(1, 10))
 def test_an_upgrade_that_is_killed_halfway_is_finished_by_the_next_writer(redis, monkeypatch, calls):
     restore(redis.client)
     run, allowed = Script.run, iter(range(calls))
@@ -98,6 +101,7 @@ def test_an_upgrade_that_is_killed_halfway_is_finished_by_the_next_writer(redis,
     writes.apply_queued_steps(writer.store)
     status = read_status(writer.store)
     assert (stored(writer.store), status.open_impression_ids) == (COUNTS, 3)
+    assert stored_history(writer.store) == tallied({})
     assert status.group("skipped") == {"duplicate": 1, "orphan": 1}
 
 

@@ -1,0 +1,151 @@
+from collections import Counter
+from datetime import date, datetime
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from betastream.counts.calendar import calendar_of
+from betastream.runtime.errors import UserError
+from betastream.settings import Settings
+from betastream.store import writes
+from betastream.store.archive import export_store
+from betastream.store.erasing import erase
+from betastream.store.importing import import_store
+from tests import join_model
+from tests.history_model import stored_history, tallied
+from tests.support import NOW, Writer, open_store, stored
+
+HOUR, DAY = 3_600_000, 86_400_000
+# Berlin's clocks went back at this time, and New York's a week later.
+CLOCK_CHANGE = int(datetime.fromisoformat("2026-10-25T01:00Z").timestamp() * 1000)
+ZONES = ["UTC", "Europe/Berlin", "America/New_York", "Asia/Kathmandu"]
+TIMES = st.one_of(
+    st.integers(-16, 16).map(lambda at: CLOCK_CHANGE + at * HOUR // 4),
+    st.integers(-60, 60).map(lambda at: CLOCK_CHANGE + at * HOUR - 1),
+    st.integers(-40, 12).map(lambda at: CLOCK_CHANGE + at * DAY + 3 * HOUR),
+)
+ADS = st.sampled_from(["a", "b", "한"])
+TOTALS = st.fixed_dictionaries(
+    {"ad_id": ADS, "ts": TIMES, "impressions": st.sampled_from([0, 1, 300, 10**12]), "clicks": st.integers(1, 3)}
+)
+JOINED = st.fixed_dictionaries(
+    {
+        "ad_id": ADS,
+        "ts": TIMES,
+        "type": st.sampled_from(["impression", "click"]),
+        "impression_id": st.sampled_from("xy"),
+    }
+)
+
+
+def plain_tally(events, **options):
+    counted = Counter(join_model.join([each for each in events if "type" in each], 5 * HOUR)[0])
+    last_ms = {}
+    for each in events:
+        last_ms[each["ad_id"]] = max(last_ms.get(each["ad_id"], 0), each["ts"])
+        for kind in ("impression", "click"):
+            counted[each["ad_id"], kind, each["ts"]] += each.get(f"{kind}s", 0)
+    return tallied(counted, last_ms, **options)
+
+
+@settings(max_examples=300)
+@given(st.data(), st.sampled_from(ZONES), st.sampled_from([2, 35]), st.sampled_from([1, 3]))
+def test_buckets_match_a_plain_tally_in_any_order_with_copies_batches_and_crashes(redis, data, zone, days, shards):
+    redis.client.flushall()
+    options = {
+        "store": {"shards": shards},
+        "history": {"days": days, "time_zone": zone},
+        "join": {"window_seconds": 5 * 3600, "lateness_seconds": 100 * 86_400},
+    }
+    distinct = data.draw(st.lists(TOTALS | JOINED, min_size=1, max_size=16))
+    log = data.draw(st.lists(st.sampled_from(distinct), min_size=1, max_size=30))
+    writer = Writer(redis.url, **options)
+    sizes = st.sampled_from([1, 1, 2, 5, 30])
+    while unread := log[writer.position() :]:
+        if data.draw(st.booleans()):
+            writes.write_shards(writer.store, writer.writes(unread[: data.draw(sizes)])[:-1])
+            writer = Writer(redis.url, **options)
+        writer.write(unread[: data.draw(sizes)])
+
+    found, expected = stored_history(writer.store, days), plain_tally(log, zone=zone, days=days)
+    assert (found["day"], found["hour"]) == (expected["day"], expected["hour"])
+    # A copy that counts for nothing can move the store's newest hour on, and with it the oldest that is kept.
+    oldest_kept = max(each["ts"] for each in log) / 1000 - days * 86_400
+    assert found["store"] <= expected["store"]
+    assert all(hour <= oldest_kept for hour, _ in expected["store"] - found["store"])
+
+
+def test_events_too_late_for_the_join_still_reach_their_buckets(redis):
+    writer = Writer(redis.url)
+    events = [
+        {"type": "impression", "ad_id": "a", "impression_id": f"i{at}", "ts": NOW - at * HOUR} for at in range(99)
+    ]
+    writer.write(events[50:]).write([{"ad_id": "clock", "click": 0, "ts": NOW}] * 200)
+    erase(writer.store, writer.settings, "remove", ["clock"])
+    for event in events[:50]:
+        writer.write([event])
+    assert stored_history(writer.store)["day"] == plain_tally(events)["day"]
+
+
+def test_many_ads_with_full_histories_are_cut_into_steps(redis):
+    events = [
+        {"ad_id": f"ad-{ad}", "ts": NOW - hours * HOUR, "impressions": ad + hours, "clicks": 1}
+        for ad in range(400)
+        for hours in range(0, 900, 7)
+    ]
+    writer = Writer(redis.url)
+    assert len(writer.writes(events)[0].steps) > 3
+    assert stored_history(writer.write(events).store) == plain_tally(events)
+
+
+@pytest.mark.parametrize("zone", [*ZONES, "Australia/Lord_Howe", "America/Sao_Paulo", "America/Havana"])
+def test_the_calendar_agrees_with_zoneinfo(zone):
+    calendar = calendar_of(ZoneInfo(zone))
+    times_ms = np.arange(1_514_764_800_000, 1_546_300_800_000, HOUR // 2)
+    moments = [datetime.fromtimestamp(each / 1000, ZoneInfo(zone)) for each in times_ms]
+    starts = [calendar.start_of_day(day) for day in calendar.day(times_ms).tolist()]
+    assert [start.date() for start in starts] == [moment.date() for moment in moments]
+    starts_ms = np.array([start.timestamp() * 1000 for start in starts])
+    assert (calendar.day(starts_ms) == calendar.day(times_ms)).all()
+    assert (calendar.day(starts_ms - 1) == calendar.day(times_ms) - 1).all()
+
+
+WEEK = [{"ad_id": ad, "ts": NOW - hours * HOUR, "impressions": 9, "clicks": 1} for ad in "abc" for hours in range(170)]
+
+
+@pytest.mark.parametrize("action", ["reset", "remove", "prune"])
+def test_erasing_an_ad_takes_its_history(redis, action):
+    writer = Writer(redis.url).write(WEEK)
+    erase(writer.store, writer.settings, action, ["a"])
+    assert redis.client.hexists(writer.store.home.key("buckets"), "a") is False
+    again = [{"ad_id": "a", "ts": NOW - DAY, "impressions": 5, "clicks": 2}]
+    found, expected = stored_history(writer.write(again).store), plain_tally(WEEK[170:] + again)
+    assert (found["day"], found["hour"]) == (expected["day"], expected["hour"])
+
+
+def test_an_export_keeps_the_history_and_its_zone_with_any_number_of_shards(redis, tmp_path):
+    writer = Writer(redis.url, store={"shards": 3}, history={"time_zone": "Asia/Seoul"})
+    writer.write(WEEK[1:]).write(WEEK[:1])
+    export_store(writer.store, tmp_path / "store.gz")
+    copy = import_store(redis.client, Settings(store={"prefix": "copy", "shards": 2}), tmp_path / "store.gz")
+    assert stored_history(copy) == plain_tally(WEEK, zone="Asia/Seoul")
+
+
+def test_the_time_zone_is_fixed_until_an_import_begins_the_history_anew(redis, tmp_path):
+    writer = Writer(redis.url, history={"time_zone": "Asia/Seoul"}).write(WEEK)
+    assert open_store(redis.url).time_zone == "Asia/Seoul"
+    with pytest.raises(UserError, match="time_zone is UTC but the store's days are in Asia/Seoul"):
+        open_store(redis.url, history={"time_zone": "UTC"})
+
+    export_store(writer.store, tmp_path / "store.gz")
+    moved = {"store": {"prefix": "moved"}, "history": {"time_zone": "UTC"}}
+    import_store(redis.client, Settings(**moved), tmp_path / "store.gz")
+    writer = Writer(redis.url, **moved).write(WEEK[:1])
+    assert stored(writer.store)["a"] == (171 * 9, 171)
+    assert stored_history(writer.store)["day"] == {
+        ("a", date(2026, 12, 31), "impression"): 9,
+        ("a", date(2026, 12, 31), "click"): 1,
+    }
