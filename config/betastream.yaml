@@ -28,6 +28,11 @@ allow_unauthenticated: false   # Set this to listen beyond loopback without a to
 # The prior is what is assumed about an ad's click-through rate (CTR) before its own counts are seen. It is learned
 # from your ads, unless you state uniform, jeffreys, alpha and beta as in "1,99", or {mean: 0.01, strength: 100}.
 prior: learned
+
+# The drift says how much CTRs move from day to day. It is learned from your ads' history, unless you state none, or
+# three numbers as in {drift: 0.01, daily_noise: 0.01, clumping: 0.3}. docs/statistics.md explains them.
+drift: learned
+
 target:                        # Ads are judged against this CTR, such as 0.02.
 level: 0.95                    # Credible and predictive intervals cover this probability.
 survey_seconds: 2              # The service pauses this long between refreshes of lists, priors and per-ad metrics.

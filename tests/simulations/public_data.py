@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 
 from betastream.counts.record import AdCounts
-from betastream.scoring.fitting import fit_priors
+from betastream.scoring.fitting import fit_book
 from betastream.scoring.scores import Moment, Scores
 from betastream.settings import Settings
 from betastream.stats.beta import Beta
@@ -21,7 +21,7 @@ def columns(path, *names, delimiter=","):
 def by_default(clicks, impressions, campaigns=None):
     ids = [str(number) for number in range(len(clicks))]
     counts = AdCounts.of(ids, [""] * len(ids) if campaigns is None else campaigns.tolist(), impressions, clicks)
-    return Scores(counts, fit_priors(counts, Settings()), Settings(), Moment(0))
+    return Scores(counts, fit_book(counts, Settings(), today=0), Settings(), Moment(0))
 
 
 def efron_morris_error(data):

@@ -1,3 +1,4 @@
+from functools import partial
 from itertools import accumulate
 
 import mpmath
@@ -73,13 +74,13 @@ def test_a_quantile_is_the_first_count_that_reaches_it(alpha, beta, impressions,
     ("alpha", "beta", "clicks", "probability"), [(21, 1029, 30, 0.9), (3, 102, 1, 0.5), (9, 1, 5, 0.99)]
 )
 def test_impressions_needed(alpha, beta, clicks, probability):
-    needed = impressions_needed(alpha, beta, clicks, probability)
+    needed = impressions_needed(partial(Predictive, alpha, beta), clicks, probability)
     enough, one_less = (mpmath.fsum(predictive_pmf(alpha, beta, shown)[clicks:]) for shown in (needed, needed - 1))
     assert one_less < probability <= enough
 
 
 def test_an_unreachable_goal_is_none():
-    assert impressions_needed(0.5, 1e12, 1000, 0.9) is None
+    assert impressions_needed(partial(Predictive, 0.5, 1e12), 1000, 0.9) is None
 
 
 @settings(max_examples=300)

@@ -74,6 +74,10 @@ class Buckets:
         renumbered = np.repeat(np.arange(len(rows), dtype=np.int32), sizes)
         return replace(self[ranges(starts, sizes)], ad=renumbered)
 
+    def together(self) -> Self:
+        """The buckets of all the ads, as those of one."""
+        return self.summed(np.zeros(len(self), np.int32), self.number, self.impressions, self.clicks)
+
     def by_day(self, calendar: Calendar) -> Self:
         """Hours, added up to days."""
         return self.summed(self.ad, calendar.day_of_hour(self.number), self.impressions, self.clicks)
@@ -82,10 +86,18 @@ class Buckets:
         """Only each ad's last `count` hours or days, up to its entry in `newest`."""
         return self[self.number > newest[self.ad] - count]
 
-    def tables(self, ads: int, first: int, count: int) -> tuple[Floats, Floats]:
-        """Clicks and impressions, with a column for each ad and a row for each of `count` numbers from `first`."""
-        within = self[(self.number >= first) & (self.number < first + count)]
-        clicks, impressions = np.zeros((2, count, ads))
-        clicks[within.number - first, within.ad] = within.clicks
-        impressions[within.number - first, within.ad] = within.impressions
-        return clicks, impressions
+    def totals(self, ads: int) -> tuple[Floats, Floats]:
+        """Each ad's clicks and impressions in all its buckets."""
+        return floats(np.bincount(self.ad, self.clicks, ads)), floats(np.bincount(self.ad, self.impressions, ads))
+
+    def tables(self, ads: int, first: int, last: int) -> tuple[Floats, Floats]:
+        """Clicks and impressions, with a column for each ad and a row for each number from `first` to `last`.
+
+        Later buckets, which a clock that runs ahead can make, are added to the last row.
+        """
+        within = self[self.number >= first]
+        shape = (last - first + 1, ads)
+        cell = (np.minimum(within.number, last) - first).astype(np.intp) * ads + within.ad
+        clicks = np.bincount(cell, within.clicks, shape[0] * ads)
+        impressions = np.bincount(cell, within.impressions, shape[0] * ads)
+        return floats(clicks).reshape(shape), floats(impressions).reshape(shape)

@@ -13,6 +13,7 @@ from betastream.stats.arrays import Ints
 
 HOUR_MS = 3_600_000
 DAY_MS = 24 * HOUR_MS
+_UTC = ZoneInfo("UTC")
 _WEEK_SECONDS = 7 * 86_400
 _YEAR_2100_SECONDS = 4_102_444_800
 
@@ -74,6 +75,6 @@ class Calendar:
 
 
 @cache
-def calendar_of(zone: ZoneInfo) -> Calendar:
+def calendar_of(zone: ZoneInfo = _UTC) -> Calendar:
     """The calendar of that zone."""
     return Calendar(zone)

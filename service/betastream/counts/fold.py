@@ -54,6 +54,7 @@ def fold(events: Events, calendar: Calendar, dated: Bools | None = None) -> Fold
         samples=samples,
         days=hours.by_day(calendar),
         hours=hours,
+        calendar=calendar,
     )
     return Fold(counts, events_of_ad[present])
 

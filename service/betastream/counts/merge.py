@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from betastream.counts.buckets import Buckets
-from betastream.counts.record import FIELDS, HALF_LIVES_MS, RECENT_CLICKS, RECENT_IMPRESSIONS, AdCounts
+from betastream.counts.calendar import Calendar
+from betastream.counts.record import COLUMN, FIELDS, HALF_LIVES_MS, RECENT_CLICKS, RECENT_IMPRESSIONS, AdCounts
 from betastream.settings import Measure
 from betastream.stats.arrays import Floats, Ints, objects
 from betastream.stats.samples import pooled
@@ -54,7 +55,7 @@ def add_up(ad: Ints, campaign: Ints, columns: Sequence[Floats], ads: int) -> Sum
     return Sums(sums.T, latest_campaign)
 
 
-def merged(parts: Sequence[AdCounts], measures: dict[str, Measure]) -> AdCounts:
+def merged(parts: Sequence[AdCounts], measures: dict[str, Measure], calendar: Calendar) -> AdCounts:
     """One record for each ad that any of `parts` has."""
     ids = list(dict.fromkeys(chain.from_iterable(part.ids for part in parts)))
     campaigns = sorted({"", *chain.from_iterable(part.campaigns for part in parts)})
@@ -79,4 +80,15 @@ def merged(parts: Sequence[AdCounts], measures: dict[str, Measure]) -> AdCounts:
         samples[name] = pooled(rows, ad, len(ids), by_exposure=bool(measure.exposure))
     days = Buckets.merged([part.days for part in parts], ads[1:])
     hours = Buckets.merged([part.hours for part in parts], ads[1:])
-    return AdCounts(objects(ids), sums.campaign, campaigns, sums.numbers, samples, days, hours)
+    return AdCounts(objects(ids), sums.campaign, campaigns, sums.numbers, samples, days, hours, calendar)
+
+
+def by_campaign(counts: AdCounts, days_kept: int) -> AdCounts:
+    """A record with days for each campaign, as if it were one ad with the campaign's name."""
+    campaigns = len(counts.campaigns)
+    sums = add_up(counts.campaign, counts.campaign, list(counts.numbers.T), campaigns)
+    days = Buckets.merged([counts.days], [counts.campaign])
+    # Before that, only the ads that ended early would still have their days.
+    days = days.latest(days_kept, counts.calendar.day(sums.numbers[:, COLUMN["last_ms"]]))
+    own = np.arange(campaigns)
+    return AdCounts(objects(counts.campaigns), own, counts.campaigns, sums.numbers, days=days, calendar=counts.calendar)

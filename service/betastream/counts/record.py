@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 
 from betastream.counts.buckets import Buckets
-from betastream.stats.arrays import Floats, Ints, Objects, Rows, objects
+from betastream.counts.calendar import Calendar, calendar_of
+from betastream.stats.arrays import Floats, Ints, Objects, Rows, objects, row_numbers
 
 HALF_LIVES_SECONDS = {"5m": 300, "1h": 3600, "1d": 86_400}
 HALF_LIVES_MS = np.array(list(HALF_LIVES_SECONDS.values())) * 1000.0
@@ -43,6 +44,8 @@ class AdCounts:
     days: Buckets = field(default_factory=Buckets.none)
     hours: Buckets = field(default_factory=Buckets.none)
     """With `days`, the ads' history. Counts that are older, or that have no time, are only in the totals."""
+    calendar: Calendar = field(default_factory=calendar_of)
+    """The one that numbers the days and hours."""
 
     @classmethod
     def of(cls, ids: list[str], campaigns: list[str], impressions: Floats | float, clicks: Floats | float) -> Self:
@@ -66,9 +69,9 @@ class AdCounts:
         used, campaign = np.unique(self.campaign[rows], return_inverse=True)
         campaigns = [self.campaigns[index] for index in used]
         samples = {name: table[rows] for name, table in self.samples.items()}
-        positions = np.arange(len(self))[rows]
+        positions = row_numbers(rows, len(self))
         days, hours = self.days.of_ads(positions), self.hours.of_ads(positions)
-        return type(self)(self.ids[rows], campaign, campaigns, self.numbers[rows], samples, days, hours)
+        return type(self)(self.ids[rows], campaign, campaigns, self.numbers[rows], samples, days, hours, self.calendar)
 
     def without_unused_campaigns(self) -> Self:
         return self[:]

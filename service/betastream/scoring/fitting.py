@@ -1,18 +1,33 @@
 """Builds the prior book of a whole store, from its counts and from the settings."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from betastream.counts.record import AdCounts
+from betastream.scoring.daily import daily_counts, last_whole_day, sample_rows, until
 from betastream.scoring.measure_scores import learn_typical
-from betastream.scoring.priorbook import OUTLIER, PriorBook, PriorEntry
+from betastream.scoring.priorbook import OUTLIER, STARTING_DRIFT, DriftEntry, PriorBook, PriorEntry
 from betastream.settings import Settings
+from betastream.stats.drift_fitting import fit_drift
 from betastream.stats.learning import learn_priors
 from betastream.stats.priors import JEFFREYS
 
 
-def fit_priors(counts: AdCounts, settings: Settings) -> PriorBook:
-    """Learn priors from the counts, and then let those that the settings state override them."""
-    return learn_book(counts, settings).with_stated(settings, counts)
+def fit_book(counts: AdCounts, settings: Settings, today: int) -> PriorBook:
+    """Learn the priors and the drift from the counts, and let what the settings state override them."""
+    book = learn_book(counts, settings).with_stated(settings, counts)
+    return book if settings.drift else replace(book, drift=learn_drift(counts, book, today))
+
+
+def learn_drift(counts: AdCounts, book: PriorBook, today: int) -> DriftEntry:
+    """Learn the drift from a sample of the ads, on the latest whole days that have counts."""
+    last_day = last_whole_day(counts, today)
+    if last_day is None:
+        return STARTING_DRIFT
+    sample = until(counts[sample_rows(counts, last_day)], last_day)
+    drift = fit_drift(book.of_ads(sample).prior, daily_counts(sample, last_day))
+    return STARTING_DRIFT if drift is None else DriftEntry(drift, "learned")
 
 
 def learn_book(counts: AdCounts, settings: Settings) -> PriorBook:

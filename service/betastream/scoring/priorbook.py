@@ -10,6 +10,7 @@ from betastream.counts.record import AdCounts
 from betastream.settings import Settings
 from betastream.stats.arrays import Floats, Ints, Objects, among, objects
 from betastream.stats.beta import Beta
+from betastream.stats.drift import STEADY, USUAL_DRIFT, Drift
 from betastream.stats.models import Typical
 from betastream.stats.priors import Prior
 
@@ -27,9 +28,30 @@ class PriorEntry(NamedTuple):
     pooled_ctr: float
     """The raw CTR of the ads that this prior is for, against which evidence is judged."""
 
+    @property
+    def prior(self) -> Beta:
+        return Beta(self.alpha, self.beta)
+
 
 # This is the default until priors have been learned.
 STARTING_PRIOR = PriorEntry(1.0, 99.0, "cautious", 0.0)
+
+
+class DriftEntry(NamedTuple):
+    """The drift in a `PriorBook`."""
+
+    values: Drift
+    source: str
+    """Where it comes from: configured, learned or usual."""
+
+    @property
+    def is_off(self) -> bool:
+        """Whether CTRs are said never to move. A learned drift of 0 still lets an ad's CTR break."""
+        return self.values == STEADY and self.source == CONFIGURED
+
+
+# This serves until the store has days to learn from.
+STARTING_DRIFT = DriftEntry(USUAL_DRIFT, "usual")
 
 
 class AdPriors(NamedTuple):
@@ -42,13 +64,14 @@ class AdPriors(NamedTuple):
 
 @dataclass(frozen=True)
 class PriorBook:
-    """All the priors of a store. An ad's own entry comes first, then its campaign's, then the default."""
+    """A store's priors and its drift. An ad's own entry comes first, then its campaign's, then the default."""
 
     default: PriorEntry
     campaigns: dict[str, PriorEntry]
     ads: dict[str, PriorEntry]
     """Only outliers and ads with a stated prior have an entry of their own."""
     measures: dict[str, Typical] = field(default_factory=dict)
+    drift: DriftEntry = STARTING_DRIFT
 
     def of_campaign(self, name: str) -> PriorEntry:
         """The campaign's entry, or the default if it has none."""
@@ -89,7 +112,8 @@ class PriorBook:
             stated = settings.ads[ad_id].prior
             if stated:
                 ads[ad_id] = _overridden(self.default, stated)
-        return type(self)(default, campaigns, ads, self.measures)
+        drift = self.drift if settings.drift is None else DriftEntry(settings.drift, CONFIGURED)
+        return type(self)(default, campaigns, ads, self.measures, drift)
 
 
 def _stated_for_campaign(settings: Settings, name: str) -> Prior | None:

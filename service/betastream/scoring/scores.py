@@ -1,23 +1,28 @@
 """Estimates and flags for any number of ads."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
 from betastream.counts.record import AdCounts
+from betastream.scoring.daily import current_of
 from betastream.scoring.measure_scores import MeasureScores
-from betastream.scoring.priorbook import CONFIGURED, OUTLIER, PriorBook, rows_among
+from betastream.scoring.priorbook import CONFIGURED, OUTLIER, DriftEntry, PriorBook, rows_among
 from betastream.settings import Settings
 from betastream.stats import change, flags
 from betastream.stats.arrays import Bools, Floats, Rows
 from betastream.stats.beta import Beta
+from betastream.stats.current import Current
+from betastream.stats.drift import STEADY
 from betastream.stats.thresholds import Thresholds
 
 Flag = Literal[
     "low_evidence", "prior_sensitive", "prior_conflict", "excess_clicks", "ctr_drop", "ctr_spike", "below_target"
 ]
 FLAGS: tuple[Flag, ...] = get_args(Flag)
+CtrModel = Literal["current", "steady"]
 # Every new ad has these flags, so they alert only after a grace period.
 _FLAGS_OF_NEW_ADS: tuple[Flag, ...] = ("low_evidence", "prior_sensitive")
 # The figures behind the flags take several times the memory of the ads themselves, so flags are worked out in chunks.
@@ -53,6 +58,27 @@ class Scores:
     def __getitem__(self, rows: Rows) -> "Scores":
         """The scores of the ads in these rows. Figures that were already worked out are not carried over."""
         return Scores(self.counts[rows], self.book, self.settings, self.moment)
+
+    def under(self, model: CtrModel) -> "Scores":
+        """The same ads under that model. The steady one has no drift, so its current CTR is the lifetime posterior."""
+        if model == "current":
+            return self
+        book = replace(self.book, drift=DriftEntry(STEADY, CONFIGURED))
+        return Scores(self.counts, book, self.settings, self.moment)
+
+    @cached_property
+    def today(self) -> int:
+        return int(self.counts.calendar.day(self.moment.now_ms))
+
+    @cached_property
+    def current(self) -> Current:
+        """The CTR as it is now. Everything that looks ahead starts from it."""
+        return current_of(self.counts, self.prior, self.book.drift, self.today)
+
+    @cached_property
+    def current_interval(self) -> tuple[Floats, Floats]:
+        """Its credible interval, at the level in the settings."""
+        return self.current.level.interval(self.settings.level)
 
     @cached_property
     def thresholds(self) -> Thresholds:
@@ -122,8 +148,16 @@ class Scores:
 
     @cached_property
     def log_odds_below_target(self) -> Floats:
-        """The log Bayes factor behind `below_target`. It is 0 unless the raw CTR is below a target."""
-        return change.log_odds_below(self.counts.clicks, self.counts.impressions, self.target)
+        """The log Bayes factor behind `below_target`, from the lifetime or the working counts, whichever say more.
+
+        It is 0 unless the working counts are below a target, so an ad that has recovered is not flagged for its past.
+        """
+        if np.isnan(self.target).all():
+            return np.zeros(len(self))
+        current = self.current
+        lifetime = change.log_odds_below(self.counts.clicks, self.counts.impressions, self.target)
+        working = change.log_odds_below(current.clicks, current.impressions, self.target)
+        return np.where(current.clicks < current.impressions * self.target, np.maximum(lifetime, working), 0)
 
     @cached_property
     def flags(self) -> dict[Flag, Bools]:

@@ -23,7 +23,7 @@ def worker_fingerprints(settings: Settings) -> Fingerprints:
 
 def replica_fingerprints(settings: Settings) -> Fingerprints:
     """The settings that decide how ads are scored, which each replica of `serve` reports to the store."""
-    names = ("prior", "target", "level", "campaigns", "ads", "flags")
+    names = ("prior", "drift", "target", "level", "campaigns", "ads", "flags")
     return _fingerprints(settings, {name: getattr(settings, name) for name in names})
 
 

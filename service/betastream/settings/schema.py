@@ -14,6 +14,7 @@ from betastream.runtime.endpoint import Endpoint
 from betastream.settings.mapping import Mapping
 from betastream.settings.measure import Measure, measure_fields
 from betastream.settings.section import CommaList, Rate, Section
+from betastream.stats.drift import Drift, parse_drift
 from betastream.stats.priors import Prior, parse_prior
 from betastream.stats.thresholds import Thresholds
 
@@ -192,6 +193,7 @@ class Settings(Section):
     token: SecretStr | None = Field(None, min_length=16)
     allow_unauthenticated: bool = False
     prior: Annotated[Prior | None, PlainValidator(_prior_or_learned)] = None
+    drift: Annotated[Drift | None, PlainValidator(parse_drift)] = None
     target: Rate | None = None
     level: float = Field(0.95, ge=0.5, le=0.9999)
     survey_seconds: float = Field(2, ge=0.1, le=300)

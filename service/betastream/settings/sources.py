@@ -94,9 +94,9 @@ def _nest(keys: list[str], value: Any) -> Any:
 
 
 def _overlay(lower: dict[str, Any], upper: dict[str, Any]) -> None:
-    """Merges `upper` into `lower`, in place. A prior is replaced whole, since its keys only make sense together."""
+    """Merges `upper` into `lower`, in place. A prior or a drift is replaced whole, as its keys go together."""
     for key, value in upper.items():
-        if isinstance(value, dict) and isinstance(lower.get(key), dict) and key != "prior":
+        if isinstance(value, dict) and isinstance(lower.get(key), dict) and key not in ("prior", "drift"):
             _overlay(lower[key], value)
         else:
             # The key is moved to the end because, of `x` and `x_file`, the later one counts.

@@ -40,3 +40,10 @@ def ranges(starts: Ints | int, sizes: Ints) -> Ints:
     first_positions = np.cumsum(sizes) - sizes
     numbers: Ints = np.arange(sizes.sum()) + np.repeat(starts - first_positions, sizes)
     return numbers
+
+
+def row_numbers(rows: Rows, size: int) -> Ints:
+    """The numbers of the rows that `rows` selects among `size`."""
+    if isinstance(rows, slice):
+        return np.arange(*rows.indices(size))
+    return np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.intp, copy=False)

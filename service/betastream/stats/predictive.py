@@ -194,22 +194,23 @@ class Predictive:
         return min(1.0, float((self._terms(clicks, misses) * weights).sum()))
 
 
-def impressions_needed(alpha: float, beta: float, clicks: int, probability: float) -> int | None:
+def impressions_needed(predict: Callable[[int], Predictive], clicks: int, probability: float) -> int | None:
     """The fewest impressions that bring `clicks` with that probability; None if 1e12 are not enough.
 
-    This is a quantile of the beta negative binomial distribution, for a CTR of Beta(alpha, beta).
+    `predict` gives the distribution of the clicks in any number of impressions. If that has one Beta for them all,
+    the answer is a quantile of the beta negative binomial distribution.
     """
     if clicks == 0:
         return 0
 
     def newton_step(impressions: int) -> tuple[bool, float]:
         """Whether `impressions` are enough, and the next guess by Newton's method."""
-        predictive = Predictive(alpha, beta, impressions)
+        predictive = predict(impressions)
         shortfall = probability - predictive.at_least(clicks)
         enough = shortfall <= _TIE_TOLERANCE * probability
         # One more impression helps only if the ad is one click short and that impression is clicked.
         one_short = float(predictive.pmf(clicks - 1))
-        slope = one_short * (alpha + clicks - 1) / (alpha + beta + impressions)
+        slope = one_short * (predictive.alpha + clicks - 1) / (predictive.alpha + predictive.beta + impressions)
         next_guess = impressions + shortfall / slope if slope > 0 else math.nan
         return enough, next_guess
 
@@ -217,7 +218,8 @@ def impressions_needed(alpha: float, beta: float, clicks: int, probability: floa
     if not attainable:
         return None
     # The first guess takes a CTR that the ad exceeds with the wanted probability. The floor keeps the guess finite.
-    cautious_ctr = float(special.betaincinv(alpha, beta, 1 - probability))
+    in_the_long_run = predict(MAX_IMPRESSIONS)
+    cautious_ctr = float(special.betaincinv(in_the_long_run.alpha, in_the_long_run.beta, 1 - probability))
     guess = clicks / max(cautious_ctr, 1e-300)
     return _first_passing(newton_step, guess, failing=clicks - 1, passing=MAX_IMPRESSIONS)
 
