@@ -5,7 +5,6 @@ import random
 import struct
 import time
 from collections import Counter
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -32,7 +31,7 @@ from betastream.store.writes import write_shards
 from tests.servers.process import until
 
 NOW = 1_798_700_000_000
-UTC_CALENDAR = calendar_of(ZoneInfo("UTC"))
+UTC_CALENDAR = calendar_of()
 
 
 def encode(event):

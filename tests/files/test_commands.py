@@ -33,7 +33,7 @@ def test_public_tables_analyze_as_they_are_and_agree_with_the_service(data, redi
     assert analyzed.returncode == 0, analyzed.stderr
     ranked = json.loads(analyzed.stdout)["ads"]
     assert len(ranked) == (ads or len((data / name).read_text().splitlines()) - 1)
-    assert sorted(ranked, key=lambda ad: -ad["posterior"]["lower"]) == ranked
+    assert sorted(ranked, key=lambda ad: -ad["current"]["lower"]) == ranked
     assert command("load", data / name, *flags.split(), "--redis", redis.url).returncode == 0
     service = start("serve").ready()
     until(lambda: service.get("/v1/ads")["total"] == len(ranked))

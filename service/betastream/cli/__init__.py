@@ -11,7 +11,7 @@ from betastream.runtime.errors import UserError
 
 _COMMANDS = [
     *(running.run, running.ingest, running.serve, running.demo, running.simulate),
-    *(files.analyze, files.load),
+    *(files.analyze, files.backtest, files.load),
     *(upkeep.check, upkeep.rejects, upkeep.history, upkeep.reset, upkeep.remove, upkeep.prune, upkeep.resume),
     *(upkeep.export, upkeep.import_),
 ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import json
 import math
 import sys
 from collections.abc import Callable
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from betastream.files.request import FileRequest
     from betastream.settings import Mapping, Settings
 
+_EVERY_DAY = 1_000_000
 _COLUMNS = {
     "campaign": "",
     "impressions": " Without one, a row is one impression.",
@@ -124,25 +126,63 @@ def _read(request: FileRequest, settings: Settings) -> Reading:
     return reading
 
 
+def _in_own_zone(settings: Settings) -> Settings:
+    """Without a store, days begin in the zone that the file's times are read in, unless the settings state another."""
+    return settings.with_history(time_zone=settings.history.time_zone or settings.mapping.time_zone)
+
+
 @click.command()
-@with_settings("prior", "target")
+@with_settings("prior", "drift", "target")
 @_with_file
 @click.option("--format", "output", type=click.Choice(["table", "json", "csv"]), default="table", help="[table]")
 @click.option("--limit", type=click.IntRange(1), default=50, help="Rows of the table; JSON and CSV hold every ad. [50]")
 def analyze(settings: Settings, request: FileRequest, output: str, limit: int) -> None:
     """Rank the ads in a CSV, TSV, JSON Lines or Parquet file. Needs no server."""
-    from betastream.scoring.fitting import fit_priors
+    from betastream.files.row_periods import ending_in_newest_day
+    from betastream.scoring.fitting import fit_book
     from betastream.scoring.scores import Moment, Scores
     from betastream.views.output import write_csv, write_json, write_table
 
-    counts = _read(request, settings).counts
-    scores = Scores(counts, fit_priors(counts, settings), settings, Moment(counts.last_ms.max()))
+    counts = ending_in_newest_day(_read(request, _in_own_zone(settings)).counts)
+    moment = Moment(counts.last_ms.max())
+    scores = Scores(counts, fit_book(counts, settings, int(counts.calendar.day(moment.now_ms))), settings, moment)
     if output == "table":
         write_table(scores, limit, sys.stdout)
     elif output == "json":
         write_json(scores, sys.stdout)
     else:
         write_csv(scores, sys.stdout)
+
+
+@click.command()
+@with_settings("prior", "drift")
+@_with_file
+@click.option("--days", type=click.IntRange(1, 365), default=1, help="Predict the sum of this many next days. [1]")
+@click.option("--format", "output", type=click.Choice(["table", "json"]), default="table", help="[table]")
+def backtest(settings: Settings, request: FileRequest, days: int, output: str) -> None:
+    """Replay a file with times, and say how well each day was predicted from the days before."""
+    from betastream.files.row_periods import ending_in_newest_day
+    from betastream.scoring.backtest import band_results, replay_file
+    from betastream.views.backtest_output import write_backtest
+    from betastream.views.current_view import drift_view
+
+    counts = ending_in_newest_day(_read(request, _in_own_zone(settings).with_history(days=_EVERY_DAY)).counts)
+    if not len(counts.days):
+        raise UserError(
+            f"{request.path} has no times, or only rows for periods longer than a day; --time names the time column"
+        )
+    with _progress() as progress:
+        task = progress.add_task("Replaying days", total=None)
+        predictions, book = replay_file(counts, settings, days, lambda: progress.advance(task))
+    if book is None:
+        raise UserError(f"{request.path} is too short: a backtest needs counts that span {days + 1} days or more")
+    if not len(predictions.clicks):
+        raise UserError(f"{request.path} has nothing to predict: no ad is shown on two of its days")
+    results = band_results(predictions)
+    if output == "table":
+        write_backtest(results, days, book.drift, sys.stdout)
+    else:
+        click.echo(json.dumps({"days": days, "drift": drift_view(book.drift), "bands": results}))
 
 
 @click.command()

@@ -18,6 +18,7 @@ _FLAGS = {
     "host": click.option("--host", help="Address to listen on. [127.0.0.1]"),
     "port": click.option("--port", metavar="N", help="Port to listen on. [8000]"),
     "prior": click.option("--prior", metavar="learned|uniform|jeffreys|A,B", help="[learned]"),
+    "drift": click.option("--drift", metavar="learned|none|Q,R,C", help="How much CTRs move. [learned]"),
     "target": click.option("--target", metavar="CTR", help="A CTR to judge ads against, such as 0.02."),
 }
 

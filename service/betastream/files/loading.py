@@ -115,7 +115,7 @@ class Load:
         for shard, offset in zip(self._store.shards, offsets, strict=True):
             rows = np.arange(offset or 0, end)
             rows = rows[self._shard[rows] == shard.number]
-            counts = ending_in_newest_day(self.counts[rows], self._store.calendar)
+            counts = ending_in_newest_day(self.counts[rows])
             steps = encoder.ads(Fold(counts, events=np.ones(len(rows), dtype=np.intp)))
             move = OffsetMove(offset, max(offset or 0, end))
             writes.append(ShardWrite(shard, {self._source: move}, list(steps)))

@@ -55,7 +55,7 @@ class Reading:
     @property
     def counts(self) -> AdCounts:
         if len(self._parts) != 1:
-            self._parts = [self._without_old_buckets(merged(self._parts, self.measures))]
+            self._parts = [self._without_old_buckets(merged(self._parts, self.measures, self.calendar))]
         return self._parts[0]
 
     def add(self, events: Events, states_ends: bool) -> None:

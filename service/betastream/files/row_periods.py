@@ -75,13 +75,13 @@ class RowPeriods:
         return Buckets.summed(hours.ad, dates, hours.impressions, hours.clicks)
 
 
-def ending_in_newest_day(counts: AdCounts, calendar: Calendar) -> AdCounts:
+def ending_in_newest_day(counts: AdCounts) -> AdCounts:
     """Moves an ad's last time on to the start of its newest day, where that is later.
 
     A date may begin later in the history's zone than in the file's, and no bucket may lie after its ad's last time.
     """
     days, position = np.unique(counts.days.number, return_inverse=True)
-    starts_ms = np.array([calendar.start_of_day(day).timestamp() * 1000 for day in days.tolist()])
+    starts_ms = np.array([counts.calendar.start_of_day(day).timestamp() * 1000 for day in days.tolist()])
     numbers = counts.numbers.copy()
     np.maximum.at(numbers[:, COLUMN["last_ms"]], counts.days.ad, starts_ms[position])
     return replace(counts, numbers=numbers)

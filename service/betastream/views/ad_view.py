@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 from betastream.counts.record import HALF_LIVES_SECONDS
 from betastream.events.times import iso
 from betastream.scoring.scores import Flag, Scores
+from betastream.views.current_view import ChangeView, CurrentView, change_view, current_views
 from betastream.views.measure_view import MeasureView, measure_views
 
 
@@ -26,7 +27,7 @@ class PriorView(TypedDict):
 
 
 class PosteriorView(TypedDict):
-    """The estimate of the ad's CTR, as a Beta(`alpha`, `beta`) distribution.
+    """The estimate of the ad's CTR over its whole life, as a Beta(`alpha`, `beta`) distribution.
 
     The CTR lies between `lower` and `upper` with probability `level`. `sd` is the standard deviation, and `mode` is
     null where the distribution has no single peak.
@@ -58,8 +59,8 @@ class EvidenceView(TypedDict):
 class TargetView(TypedDict):
     """How the ad stands against its target `ctr`.
 
-    `p_above` is the probability that its CTR is above the target. `log_odds_below` is the log Bayes factor behind the
-    flag `below_target`, and is 0 unless the raw CTR is below the target.
+    `p_above` is the probability that its current CTR is above the target. `log_odds_below` is the log Bayes factor
+    behind the flag `below_target`, and is 0 unless the ad's latest counts are below the target.
     """
 
     ctr: float
@@ -87,6 +88,7 @@ class AdView(TypedDict):
     """One ad: its lifetime counts, the estimate of its CTR, and its flags. Rates are fractions, not percentages.
 
     `first_event` and `last_event` are ISO 8601 times, or null if unknown. `target` is null if the ad has none.
+    `change` is null unless the ad's CTR has broken with its past.
     `recent` has an entry for each of the half-lives `5m`, `1h` and `1d`, and `measures` has one for each measure.
     """
 
@@ -98,6 +100,8 @@ class AdView(TypedDict):
     last_event: str | None
     prior: PriorView
     posterior: PosteriorView
+    current: CurrentView
+    change: ChangeView | None
     flags: list[Flag]
     evidence: EvidenceView
     target: TargetView | None
@@ -143,7 +147,8 @@ def ad_views(scores: Scores) -> list[AdView]:
     mean = posterior.mean
     mode = posterior.mode
     sd = posterior.sd
-    p_above = posterior.above(scores.target)
+    p_above = scores.current.level.above(scores.target)
+    current = current_views(scores)
     recent = _recent_views(scores)
     measures = {name: measure_views(each, scores.settings.level) for name, each in scores.measures.items()}
 
@@ -181,6 +186,8 @@ def ad_views(scores: Scores) -> list[AdView]:
                 "upper": scores.upper.item(row),
                 "level": scores.settings.level,
             },
+            "current": current[row],
+            "change": change_view(scores, row),
             "flags": scores.flags_of(row),
             "evidence": {
                 "reference_rate": evidence.reference_rate.item(row),

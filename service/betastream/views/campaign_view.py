@@ -1,13 +1,15 @@
 """Figures per campaign. They always cover every ad."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 from typing_extensions import TypedDict
 
+from betastream.counts.merge import by_campaign
 from betastream.scoring.scores import Flag, Scores
 from betastream.stats.arrays import Bools, Floats, floats, objects
-from betastream.stats.beta import Beta
+from betastream.views.current_view import CurrentView, current_views
 
 
 class CampaignPrior(TypedDict):
@@ -27,7 +29,8 @@ class CampaignPrior(TypedDict):
 class CampaignView(TypedDict):
     """One campaign's totals over all its ads. `campaign` is null for the ads that belong to none.
 
-    `target` is the target CTR, or null if there is none. `flagged_ads` says how many ads have each flag.
+    `current` is the CTR of all its traffic now. `target` is the target CTR, or null if there is none. `flagged_ads`
+    says how many ads have each flag.
     """
 
     campaign: str | None
@@ -35,6 +38,7 @@ class CampaignView(TypedDict):
     impressions: int
     clicks: int
     prior: CampaignPrior
+    current: CurrentView
     target: float | None
     flagged_ads: dict[Flag, int]
 
@@ -54,6 +58,17 @@ class Campaigns:
         return floats(np.bincount(self._scores.counts.campaign, by_ad, len(self.names)))
 
     @cached_property
+    def as_ads(self) -> Scores:
+        """Each campaign scored as one ad that had all its counts, from the campaign's prior."""
+        scores = self._scores
+        counts = by_campaign(scores.counts, scores.settings.history.days)
+        return Scores(counts, replace(scores.book, ads={}), scores.settings, scores.moment)
+
+    @cached_property
+    def _current(self) -> list[CurrentView]:
+        return current_views(self.as_ads)
+
+    @cached_property
     def flagged_ads(self) -> dict[Flag, Floats]:
         """For each flag, how many of each campaign's ads have it."""
         return {flag: self.total(raised) for flag, raised in self._scores.flags.items()}
@@ -63,7 +78,7 @@ class Campaigns:
         name = self.names[row]
         settings = self._scores.settings
         entry = self._scores.book.of_campaign(name)
-        prior = Beta(entry.alpha, entry.beta)
+        prior = entry.prior
         lower, upper = prior.interval(settings.level)
         return {
             "campaign": name or None,
@@ -78,6 +93,7 @@ class Campaigns:
                 "lower": lower.item(),
                 "upper": upper.item(),
             },
+            "current": self._current[row],
             "target": settings.target_for(name),
             "flagged_ads": {flag: int(ads[row]) for flag, ads in self.flagged_ads.items()},
         }

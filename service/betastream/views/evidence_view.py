@@ -80,8 +80,9 @@ class Candidate(TypedDict):
 class CtrTest(TypedDict):
     """What the ad's counts say about a given `ctr`.
 
-    `p_above` and `p_below` are the posterior probabilities that the true CTR is above and below it. `verdict` is
-    `undecided` while the credible interval holds it. `p_value` is that of the exact two-sided binomial test.
+    `p_above` and `p_below` are the probabilities that the current CTR is above and below it. `verdict` is `undecided`
+    while the current CTR's interval holds it. The other figures test the lifetime counts, and `p_value` is that of the
+    exact two-sided binomial test.
     """
 
     ctr: float
@@ -179,9 +180,9 @@ def _test_against(ad: Scores, ctr: float, further: Sequence[Prior]) -> CtrTest:
 
     return {
         "ctr": ctr,
-        "p_above": ad.posterior.above(ctr).item(),
-        "p_below": ad.posterior.below(ctr).item(),
-        "verdict": _verdict(ad.posterior, ctr, ad.settings.level),
+        "p_above": ad.current.level.above(ctr).item(),
+        "p_below": ad.current.level.below(ctr).item(),
+        "verdict": _verdict(ad.current.level, ctr, ad.settings.level),
         "p_value": frequentist.p_value(clicks, impressions, ctr),
         "bayes_factors": [factor(name, prior) for name, prior in _priors(ad, further).items()],
     }

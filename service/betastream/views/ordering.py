@@ -35,6 +35,12 @@ def sort_key(scores: Scores, sort: Sort) -> Floats:
     return floats(figure * sign)
 
 
+def ranked_rows(scores: Scores, limit: int) -> Ints:
+    """The first `limit` ads by the lower bound of their current CTR, highest first."""
+    lower, _ = scores.current_interval
+    return first_rows(-lower, scores.counts.ids, np.arange(len(scores)), limit)
+
+
 def first_rows(key: Floats, ids: Objects, rows: Ints, limit: int, after: tuple[float, str] | None = None) -> Ints:
     """The first `limit` of `rows`, in the order of (key, id).
 

@@ -5,21 +5,21 @@ import json
 from collections.abc import Iterator
 from typing import Any, TextIO
 
-import numpy as np
 from rich.console import Console
 
 from betastream.scoring.scores import Scores
 from betastream.views.ad_view import AdView, ad_views
-from betastream.views.ordering import first_rows
-from betastream.views.terminal import ad_table
+from betastream.views.current_view import drift_view
+from betastream.views.ordering import ranked_rows
+from betastream.views.terminal import ad_table, drift_sentence
 
 _ADS_PER_CHUNK = 5000
 _FIXED_TABLE_WIDTH = 160
 
 
 def _ranked(scores: Scores, limit: int) -> Iterator[AdView]:
-    """The first `limit` ads by lower bound, highest first. Only one chunk of views is built at a time."""
-    rows = first_rows(-scores.lower, scores.counts.ids, np.arange(len(scores)), limit)
+    """The first `limit` ads by their current lower bound. Only one chunk of views is built at a time."""
+    rows = ranked_rows(scores, limit)
     for start in range(0, len(rows), _ADS_PER_CHUNK):
         chunk = rows[start : start + _ADS_PER_CHUNK]
         yield from ad_views(scores[chunk])
@@ -32,13 +32,17 @@ def write_table(scores: Scores, limit: int, file: TextIO) -> None:
     console = Console(file=file, width=None if fit_to_terminal else _FIXED_TABLE_WIDTH)
     ads = list(_ranked(scores, limit))
     console.print(ad_table(ads, console.width))
+    if scores.counts.last_ms.any() and not scores.book.drift.is_off:
+        last_day = scores.counts.calendar.start_of_day(scores.today).date()
+        console.print(f"The CTR is the current one, as of {last_day}; --drift none gives the lifetime one.")
+        console.print(drift_sentence(scores.book.drift))
     if len(scores) > limit:
         console.print(f"The first {limit:,} of {len(scores):,} ads by lower bound; --limit shows more.")
 
 
 def write_json(scores: Scores, file: TextIO) -> None:
     """Write one JSON document with the API's ad object for every ad, one a line, ranked by lower bound."""
-    file.write('{"ads": [')
+    file.write(f'{{"drift": {json.dumps(drift_view(scores.book.drift))}, "ads": [')
     separator = "\n"
     for ad in _ranked(scores, len(scores)):
         file.write(separator + json.dumps(ad))
@@ -76,6 +80,9 @@ def _csv_row(ad: AdView) -> dict[str, Any]:
         row[f"{name}_lower"] = measure["posterior"]["lower"]
         row[f"{name}_upper"] = measure["posterior"]["upper"]
         row[f"{name}_flags"] = " ".join(measure["flags"])
+    row["current_mean"] = ad["current"]["mean"]
+    row["current_lower"] = ad["current"]["lower"]
+    row["current_upper"] = ad["current"]["upper"]
     return row
 
 

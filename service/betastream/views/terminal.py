@@ -4,6 +4,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from betastream.scoring.priorbook import DriftEntry
 from betastream.views.ad_view import AdView
 from betastream.views.measure_view import MeasureView
 
@@ -47,8 +48,14 @@ def _escaped(character: str) -> str:
     return ascii(character).strip("'")
 
 
+def drift_sentence(entry: DriftEntry) -> str:
+    """The drift's three numbers, and where they come from."""
+    drift, daily_noise, clumping = entry.values
+    return f"The {entry.source} drift is {drift:g}, with daily noise {daily_noise:g} and clumping {clumping:g}."
+
+
 def ad_table(ads: list[AdView], width: int) -> Table:
-    """A table of the ads for `width` characters. A narrow one omits campaigns and measures, and rounds the counts."""
+    """The ads' current CTRs, in `width` characters. A narrow table omits campaigns and measures, and rounds counts."""
     wide = width >= _WIDE
     with_campaigns = wide and any(ad["campaign"] for ad in ads)
     measures = list(ads[0]["measures"]) if ads and width >= _WIDE_ENOUGH_FOR_MEASURES else []
@@ -76,11 +83,11 @@ def ad_table(ads: list[AdView], width: int) -> Table:
 
 
 def _ctr_cells(ad: AdView, exact_counts: bool) -> list[str]:
-    """The cells for the ad's counts, its raw CTR, its estimated CTR and the interval."""
+    """The cells for the ad's counts, its raw CTR, its current CTR and the interval."""
     clicks = ad["clicks"]
     impressions = ad["impressions"]
-    posterior = ad["posterior"]
+    current = ad["current"]
     counts = f"{clicks:,}/{impressions:,}" if exact_counts else f"{_abbreviated(clicks)}/{_abbreviated(impressions)}"
     raw_ctr = percent(clicks / impressions) if impressions else "-"
-    interval = f"{percent(posterior['lower'])}-{percent(posterior['upper'])}"
-    return [counts, raw_ctr, percent(posterior["mean"]), interval]
+    interval = f"{percent(current['lower'])}-{percent(current['upper'])}"
+    return [counts, raw_ctr, percent(current["mean"]), interval]
