@@ -53,7 +53,7 @@ def test_lists_page_through_everything_in_order(served):
 
 
 def test_the_bulk_export_and_the_documented_redis_call_agree_with_the_api(served):
-    exported = pages(served, "/v1/posteriors", limit=10)
+    exported = pages(served, "/v1/posteriors", limit=10, model="steady")
     rows = [row for page in exported for row in zip(page["ad_id"], page["alpha"], page["beta"], strict=True)]
     assert [row[0] for row in rows] == sorted(ADS)
     for ad_id, *shapes in rows:
@@ -73,6 +73,7 @@ def test_a_prediction(served):
         pmf_from=18,
         pmf_to=22,
         pmf_step=2,
+        model="steady",
     )
     exact = stats.betabinom(1000, 21, 1029)
     assert (answer["mean"], answer["lower"], answer["upper"]) == (20, 9, 33)
@@ -82,7 +83,7 @@ def test_a_prediction(served):
         {k: exact.pmf(k) for k in (18, 20, 22)}
     )
     assert answer["plug_in"] == {"lower": 12, "upper": 29}
-    needed = served.ad("known", "/impressions-needed", clicks=30)["impressions"]
+    needed = served.ad("known", "/impressions-needed", clicks=30, model="steady")["impressions"]
     assert stats.betabinom.sf(29, needed - 1, 21, 1029) < 0.9 <= stats.betabinom.sf(29, needed, 21, 1029)
 
 
@@ -92,7 +93,7 @@ def test_an_unseen_ad_is_predicted_from_its_campaigns_prior(served):
 
 
 def test_evidence(served):
-    answer = served.ad("coin", "/evidence", ctr=0.5, prior="10,10", candidate=[0.5, 0.75], odds=[3, 1])
+    answer = served.ad("coin", "/evidence", ctr=0.5, prior="10,10", candidate=[0.5, 0.75], odds=[3, 1], model="steady")
     factors = {each["prior"]: each for each in answer["against"]["bayes_factors"]}
     assert (factors["current"]["value"], factors["10,10"]["value"]) == pytest.approx((3.2206, 2.5686), abs=5e-5)
     assert (factors["current"]["grade"], answer["against"]["verdict"]) == ("weak", "above")

@@ -38,8 +38,10 @@ def test_search_charts_and_calculator(page, served):
     page.goto(f"{served.url}/#ad=known")
     page.fill("#impressions", "1,000")
     page.fill("#at-least", "30")
+    answer = served.ad("known", "/predictive", impressions=1000, at_least=30)
+    interval, chance = f"{answer['lower']} to {answer['upper']}", f"{answer['p_at_least']:.1%}"
     expect(page.locator("#prediction p")).to_have_text(
-        "Expect 20 clicks; 95% sure: 9 to 33. The chance of 30 or more is 7.19%."
+        f"Expect 20 clicks; 95% sure: {interval}. The chance of 30 or more is {chance}."
     )
     expect(page.locator("#prediction .reached").first).to_be_visible()
     expect(page.locator("#measures")).to_contain_text("count per click, 2 in 20")

@@ -27,7 +27,7 @@ class SimulatedAd:
     campaign: str
     ctr: float
     impressions_per_second: float
-    history_hours: int = 24
+    history_hours: int = 10 * 24
     trend: Callable[[float], float] = lambda seconds: 1
     """Multiplies the CTR. Seconds count from the start of the demo."""
 
@@ -46,16 +46,16 @@ ADS = [
     SimulatedAd("busy-banner", "spring-sale", ctr=0.021, impressions_per_second=150),
     SimulatedAd("garden-chairs", "spring-sale", ctr=0.017, impressions_per_second=20),
     SimulatedAd("picnic-set", "spring-sale", ctr=0.026, impressions_per_second=8),
-    SimulatedAd("rain-boots", "spring-sale", ctr=0.009, impressions_per_second=0.1),
+    SimulatedAd("rain-boots", "spring-sale", ctr=0.009, impressions_per_second=0.1, history_hours=24),
     SimulatedAd("new-arrival", "spring-sale", ctr=0.03, impressions_per_second=6, history_hours=0),
     SimulatedAd("tired-teaser", "spring-sale", ctr=0.024, impressions_per_second=30, trend=_fading),
     SimulatedAd("broken-link", "spring-sale", ctr=0.03, impressions_per_second=150, trend=_broken),
     SimulatedAd("brand-name", "search", ctr=0.28, impressions_per_second=3),
     SimulatedAd("free-delivery", "search", ctr=0.09, impressions_per_second=5),
-    SimulatedAd("opening-hours", "search", ctr=0.14, impressions_per_second=0.01),
+    SimulatedAd("opening-hours", "search", ctr=0.14, impressions_per_second=0.01, history_hours=24),
     SimulatedAd("skyscraper", "display", ctr=0.0004, impressions_per_second=60),
     SimulatedAd("leaderboard", "display", ctr=0.0002, impressions_per_second=40),
-    SimulatedAd("footer-tile", "display", ctr=0.0003, impressions_per_second=0.2),
+    SimulatedAd("footer-tile", "display", ctr=0.0003, impressions_per_second=0.2, history_hours=24),
 ]
 LUCKY = {"ad_id": "lucky-2-of-5", "campaign": "spring-sale", "impressions": 5, "clicks": 2}
 SETTINGS = {
@@ -85,12 +85,13 @@ def _totals(random: np.random.Generator, ad: SimulatedAd, start: float, at: floa
 
 
 def history(random: np.random.Generator, start: float) -> Iterator[dict[str, Any]]:
-    """Totals for the past, so that there is something to see at once. The last half hour is in finer steps."""
+    """Totals for the past, so that there is something to see at once. The steps get finer towards the start."""
     yield LUCKY | {"ts": int(start * 1000)}
+    hourly_steps = range(-10 * 86_400, -86_400, 3600)
     coarse_steps = range(-86_400, -1800, 600)
     fine_steps = range(-1800, 1, 10)
     for ad in ADS:
-        for begin, end in pairwise([*coarse_steps, *fine_steps]):
+        for begin, end in pairwise([*hourly_steps, *coarse_steps, *fine_steps]):
             if begin >= -3600 * ad.history_hours:
                 yield _totals(random, ad, start, at=(begin + end) / 2, seconds=end - begin)
 
@@ -110,7 +111,7 @@ def live(random: np.random.Generator, start: float, at: float, seconds: float) -
 
 
 def simulate(producer: Producer, topic: str, stop: threading.Event) -> None:
-    """Writes a day of history to the topic, and then live events. Blocks until `stop` is set."""
+    """Writes ten days of history to the topic, and then live events. Blocks until `stop` is set."""
     random = np.random.default_rng(7)
     start = time.time()
     at = 0.0

@@ -3,12 +3,11 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
 from typing import NamedTuple
 
-from betastream.scoring.scores import Scores
-from betastream.stats.beta import Beta
+from betastream.scoring.scores import CtrModel, Scores
 from betastream.views.ad_view import AdView, ad_views
+from betastream.views.prediction_view import Outlook, outlook
 
 _MOST_AT_ONCE = 500
 _GATHER_SECONDS = 0.005
@@ -16,12 +15,19 @@ _GATHER_SECONDS = 0.005
 
 class _SharedRead:
     def __init__(self, scores: Scores) -> None:
-        self.scores = scores
         self.rows = {ad_id: row for row, ad_id in enumerate(scores.counts.ids)}
+        self._scores: dict[CtrModel, Scores] = {"current": scores}
+        self._views: dict[CtrModel, list[AdView]] = {}
 
-    @cached_property
-    def views(self) -> list[AdView]:
-        return ad_views(self.scores)
+    def scores(self, model: CtrModel) -> Scores:
+        if model not in self._scores:
+            self._scores[model] = self._scores["current"].under(model)
+        return self._scores[model]
+
+    def views(self, model: CtrModel) -> list[AdView]:
+        if model not in self._views:
+            self._views[model] = ad_views(self.scores(model))
+        return self._views[model]
 
 
 class FoundAd(NamedTuple):
@@ -30,13 +36,11 @@ class FoundAd(NamedTuple):
     read: _SharedRead
     row: int
 
-    @property
-    def view(self) -> AdView:
-        return self.read.views[self.row]
+    def view(self, model: CtrModel) -> AdView:
+        return self.read.views(model)[self.row]
 
-    @property
-    def posterior(self) -> Beta:
-        return self.read.scores.posterior[self.row]
+    def outlook(self, model: CtrModel) -> Outlook:
+        return outlook(self.read.scores(model), self.row)
 
 
 class Lookups:

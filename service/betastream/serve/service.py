@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 
 from fastapi import HTTPException
 
+from betastream.counts.buckets import Buckets
+from betastream.counts.calendar import calendar_of
 from betastream.counts.record import AdCounts
 from betastream.runtime.errors import UserError
 from betastream.runtime.processes import member_name
@@ -23,10 +25,11 @@ from betastream.settings.agreement import replica_fingerprints
 from betastream.settings.schema import Override
 from betastream.store.connection import REDIS_ERRORS, connect
 from betastream.store.members import MemberReport, report_member, sign_off
-from betastream.store.reads import read_ads
+from betastream.store.reads import read_ads, read_store_hours
 from betastream.store.status import Status, misread_message, read_caught_up, read_status
 from betastream.store.store import Store
 from betastream.store.stored_priors import read_campaign_prior
+from betastream.views.history_view import HistoryView, history_view
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -105,13 +108,18 @@ class Service:
 
     def imagined(self, ad_id: str, campaign: str, impressions: int, clicks: int, own: Override) -> Scores:
         """An ad that is not in the store, as it would be scored in that campaign."""
-        store = self._store or self._find_store()
-        learned = self._survey.status.own_priors
-        if learned is None:
-            learned = read_campaign_prior(store, campaign) if store else _NOTHING_LEARNED
+        learned = self._learned_for(campaign)
         counts = AdCounts.of([ad_id], [campaign], impressions, clicks)
         settings = self.settings.model_copy(update={"ads": {ad_id: own}})
         return Scores(counts, learned.with_stated(settings, counts), settings, Moment(time.time() * 1000))
+
+    def store_hours(self) -> HistoryView:
+        """The whole store's hours, as they are now."""
+        store = self._find_store()
+        hours, calendar = (read_store_hours(store), store.calendar) if store else (Buckets.none(), calendar_of())
+        # Each shard keeps its own latest hours, so the oldest of them may be missing from others.
+        hours = hours.latest(24 * self.settings.history.days, hours.number.max(initial=0, keepdims=True))
+        return history_view(hours, "hour", calendar, self._learned_for("").default.prior, self.settings.level)
 
     def from_snapshot(self, question: Callable[..., T], *arguments: Any) -> T:
         """Calls a method of the latest Snapshot, such as Snapshot.ad_page. Raises a 503 if that is not current."""
@@ -145,6 +153,11 @@ class Service:
         of_store = render(pipeline_metrics.store_families(status, self.settings, shards))
         of_ads = b"" if self._survey.problem else survey.exposition
         return of_replica + of_store + of_ads
+
+    def _learned_for(self, campaign: str) -> PriorBook:
+        store = self._store or self._find_store()
+        own = self._survey.status.own_priors
+        return own or (read_campaign_prior(store, campaign) if store else _NOTHING_LEARNED)
 
     def _find_store(self) -> Store | None:
         self._store = Store.find(self._client, self.settings)

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from betastream.counts.buckets import Buckets
-from betastream.counts.calendar import Calendar
+from betastream.counts.calendar import Calendar, calendar_of
 from betastream.counts.record import COLUMN, FIELDS, AdCounts
 from betastream.stats.arrays import Floats, Ints, objects
 from betastream.store.byte_formats import RECORD_BYTES
@@ -76,6 +76,7 @@ class CountsBuilder:
             numbers=_table(self._numbers),
             days=self._days.build(),
             hours=self._hours.build(),
+            calendar=self._calendar or calendar_of(),
         )
 
     def _add_history(self, numbers: Floats, entries: list[bytes | None], calendar: Calendar) -> None:

@@ -61,7 +61,6 @@ class StepEncoder:
     """Has a method for each kind of step. Every step carries the limits and join settings that it is applied under."""
 
     def __init__(self, settings: Settings, shards: int, calendar: Calendar) -> None:
-        self._calendar = calendar
         zone = {"changes": calendar.changes_ms.tolist(), "offsets": calendar.offsets_ms.tolist()}
         self.history = {"days": settings.history.days, "zone": zone}
         self._join = settings.join
@@ -84,7 +83,7 @@ class StepEncoder:
     def ads(self, fold: Fold) -> Iterator[bytes]:
         """As many steps as the ads need. Each has their ids in its header, and then a change for each."""
         counts = fold.counts
-        listed = self._needs_listing(counts)
+        listed = _needs_listing(counts)
         buckets = np.bincount(np.concatenate([counts.days.ad, counts.hours.ad]), minlength=len(counts))
         work = 1 + listed * (1 + buckets // _BUCKETS_PER_WORK)
         step_of_ad = (np.cumsum(work) - 1) // STEP_WORK
@@ -152,27 +151,11 @@ class StepEncoder:
             campaigns=counts.campaigns,
             measures=measures,
             history=self.history,
-            buckets=self._listed_buckets(counts),
+            buckets=_listed_buckets(counts),
             **content,
         )
         changes = np.column_stack([counts.numbers, counts.campaign, fold.events])
         return header + changes.astype("<f8", copy=False).tobytes()
-
-    def _needs_listing(self, counts: AdCounts) -> Bools:
-        """Which ads have counts outside the hour of their last event, which is where Redis puts them by default."""
-        hours = counts.hours
-        in_last_hour = hours[hours.number == self._calendar.hour(counts.last_ms)[hours.ad]]
-        events_there = np.bincount(in_last_hour.ad, in_last_hour.impressions + in_last_hour.clicks, len(counts))
-        events_elsewhere = counts.impressions + counts.clicks - events_there
-        return (events_elsewhere > 0) & (counts.last_ms > 0)
-
-    def _listed_buckets(self, counts: AdCounts) -> dict[int, tuple[list[float], list[float]]]:
-        """The days and hours of the ads that need them listed, by the ad's position from 1."""
-        rows = np.flatnonzero(self._needs_listing(counts))
-        if not len(rows):
-            return {}
-        days, hours = _flat_by_ad(counts.days, rows), _flat_by_ad(counts.hours, rows)
-        return dict(zip((rows + 1).tolist(), zip(days, hours, strict=True), strict=True))
 
     def _lone_impressions_first(self, events: Events, id_digests: Ints) -> tuple[Ints, list[tuple[float, int]]]:
         """An order that starts with the impressions whose id no other event has, grouped by time slot.
@@ -209,6 +192,24 @@ def _numbered_rows(table: Floats) -> Any:
     """The rows that are not all zeros, each after its number."""
     rows = np.flatnonzero(table.any(1))
     return np.column_stack([rows, table[rows]]).tolist()
+
+
+def _needs_listing(counts: AdCounts) -> Bools:
+    """Which ads have counts outside the hour of their last event, which is where Redis puts them by default."""
+    hours = counts.hours
+    in_last_hour = hours[hours.number == counts.calendar.hour(counts.last_ms)[hours.ad]]
+    events_there = np.bincount(in_last_hour.ad, in_last_hour.impressions + in_last_hour.clicks, len(counts))
+    events_elsewhere = counts.impressions + counts.clicks - events_there
+    return (events_elsewhere > 0) & (counts.last_ms > 0)
+
+
+def _listed_buckets(counts: AdCounts) -> dict[int, tuple[list[float], list[float]]]:
+    """The days and hours of the ads that need them listed, by the ad's position from 1."""
+    rows = np.flatnonzero(_needs_listing(counts))
+    if not len(rows):
+        return {}
+    days, hours = _flat_by_ad(counts.days, rows), _flat_by_ad(counts.hours, rows)
+    return dict(zip((rows + 1).tolist(), zip(days, hours, strict=True), strict=True))
 
 
 def _flat_by_ad(buckets: Buckets, rows: Ints) -> list[list[float]]:

@@ -15,7 +15,7 @@ from betastream.store.byte_formats import STORE_HOUR, campaign_of
 from betastream.store.counts_builder import CountsBuilder
 from betastream.store.keys import shard_numbers
 from betastream.store.store import Store
-from betastream.store.stored_priors import read_typical, unpack_entry
+from betastream.store.stored_priors import read_typical, unpack_drift, unpack_entry
 
 _SAMPLE_NUMBERS = 4
 _NO_SAMPLE = bytes(8 * _SAMPLE_NUMBERS)
@@ -32,10 +32,10 @@ def read_ads(store: Store, ad_ids: Iterable[str], measures: Collection[str] = ()
     builder = CountsBuilder(store.calendar if store.time_zone else None)
     ad_priors: dict[str, PriorEntry] = {}
     campaign_priors: dict[str, PriorEntry] = {}
-    default_prior = None
+    default_prior = drift = None
     for number, ids in sorted(ids_by_shard.items()):
         reply = scripts.READ.run(store.client, store.shards[number], *ids)
-        records, entries, of_ads, of_campaigns, default_prior = reply
+        records, entries, of_ads, of_campaigns, (default_prior, drift) = reply
         _add_rows(builder, ids, records, entries, [row for row, record in enumerate(records) if record])
         for ad_id, record, of_ad, of_campaign in zip(ids, records, of_ads, of_campaigns, strict=True):
             if of_ad:
@@ -43,7 +43,8 @@ def read_ads(store: Store, ad_ids: Iterable[str], measures: Collection[str] = ()
             if record and of_campaign:
                 campaign_priors[campaign_of(record).decode()] = unpack_entry(of_campaign)
 
-    book = PriorBook(unpack_entry(default_prior), campaign_priors, ad_priors, read_typical(store, measures))
+    typical = read_typical(store, measures)
+    book = PriorBook(unpack_entry(default_prior), campaign_priors, ad_priors, typical, unpack_drift(drift))
     return _with_samples(store, builder.build(), measures), book
 
 

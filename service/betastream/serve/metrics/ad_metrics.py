@@ -10,6 +10,7 @@ from prometheus_client.core import Metric
 from betastream.counts.record import HALF_LIVES_SECONDS
 from betastream.scoring.measure_scores import MeasureScores
 from betastream.scoring.scores import Scores
+from betastream.serve.metrics.drift_metrics import drift_families
 from betastream.serve.metrics.exposition import Series, family, render, single
 from betastream.serve.metrics.selection import Selection, Urgency
 from betastream.serve.survey.snapshot import Snapshot
@@ -51,7 +52,8 @@ class AdMetrics:
         campaign_rows = self._campaigns.choose(campaigns.names, campaigns.total(traffic), campaign_urgency, now_ms)
 
         left_out = single("betastream_unexported_ads", "Ads beyond metrics.max_ads.", len(scores) - len(ad_rows))
-        return render([*_ad_families(scores[ad_rows]), left_out, *_campaign_families(snapshot, campaign_rows)])
+        of_campaigns = _campaign_families(snapshot, campaign_rows)
+        return render([*_ad_families(scores[ad_rows]), left_out, *of_campaigns, *drift_families(snapshot)])
 
 
 class _Subjects:
@@ -83,6 +85,10 @@ def _ad_families(scores: Scores) -> Iterator[Metric]:
     yield ads.metric("betastream_ad_ctr_mean", "Posterior mean CTR.", scores.posterior.mean)
     yield ads.metric("betastream_ad_ctr_lower", "Lower credible bound.", scores.lower)
     yield ads.metric("betastream_ad_ctr_upper", "Upper credible bound.", scores.upper)
+    current_lower, current_upper = scores.current_interval
+    yield ads.metric("betastream_ad_current_ctr_mean", "Mean of the current CTR.", scores.current.level.mean)
+    yield ads.metric("betastream_ad_current_ctr_lower", "Its lower credible bound.", current_lower)
+    yield ads.metric("betastream_ad_current_ctr_upper", "Its upper credible bound.", current_upper)
     yield ads.metric("betastream_ad_ctr_target", "The ad's target, if it has one.", scores.target)
     prior_weight = scores.prior.weight(counts.impressions)
     yield ads.metric("betastream_ad_prior_weight", "The prior's share in the posterior mean.", prior_weight)
@@ -145,6 +151,13 @@ def _campaign_families(snapshot: Snapshot, rows: Ints) -> Iterator[Metric]:
     yield campaigns.metric("betastream_campaign_ads", "Ads in the campaign.", total(np.ones(len(scores))))
     yield campaigns.metric("betastream_campaign_impressions", "Their impressions.", total(scores.counts.impressions))
     yield campaigns.metric("betastream_campaign_clicks", "Their clicks.", total(scores.counts.clicks))
+
+    as_ads = snapshot.campaigns.as_ads[rows]
+    named = _Subjects(["campaign"], [[name] for name in names[rows]])
+    lower, upper = as_ads.current_interval
+    yield named.metric("betastream_campaign_current_ctr_mean", "Mean of its current CTR.", as_ads.current.level.mean)
+    yield named.metric("betastream_campaign_current_ctr_lower", "Its lower credible bound.", lower)
+    yield named.metric("betastream_campaign_current_ctr_upper", "Its upper credible bound.", upper)
 
     _, recent_impressions = scores.recent_counts
     hourly = recent_impressions[:, _HOUR]

@@ -25,9 +25,10 @@ function draw(result) {
   if (!result) return place.replaceChildren(html("p", { class: "note" }, "Enter whole numbers up to a trillion."));
   const { answer, step, atLeast } = result;
   const hoped = atLeast === null ? "" : ` The chance of ${whole(atLeast)} or more is ${chance(answer.p_at_least)}.`;
+  const warning = answer.flags.includes("ctr_drop") ? " This ad's CTR has just dropped, so it may get fewer." : "";
   const range = `${percent(answer.level, 4)} sure: ${whole(answer.lower)} to ${whole(answer.upper)}`;
   return place.replaceChildren(
-    html("p", {}, "Expect ", html("b", {}, figure(answer.mean)), ` clicks; ${range}.${hoped}`),
+    html("p", {}, "Expect ", html("b", {}, figure(answer.mean)), ` clicks; ${range}.${hoped}${warning}`),
     predictionChart(answer, step, atLeast, place.clientWidth || 600));
 }
 

@@ -35,13 +35,13 @@ function draw([ad, sensitivity]) {
     html("small", {}, ad.campaign ? `${ad.campaign} · ${counts}` : counts),
     html("p", { class: "estimate" }, html("b", {}, percent(mean)), `${percent(level, 4)} sure: ${percent(lower)} to ${percent(upper)}`),
     html("ul", { class: "reasons" }, ad.flags.map((flag) => html("li", {}, flagChip(flag), REASONS[flag](ad)))));
-  const beyond = ad.target ? ` Green: above the target, with a chance of ${chance(ad.target.p_above)}.` : "";
+  const beyond = ad.target ? ` Green: above the target. The chance that the current CTR is above it is ${chance(ad.target.p_above)}.` : "";
   byId("density").replaceChildren(
     densityChart(ad, byId("density").clientWidth || 600),
     html("p", { class: "note" }, `Solid: the posterior. Dashed: the prior (${ad.prior.source.replace("_", " ")}).${beyond}`));
   byId("priors").replaceChildren(bars(sensitivity.priors));
   const recent = Object.entries(ad.recent).map(([name, each]) => ({ name, ...each }));
-  byId("recent").replaceChildren(bars([...recent, { name: "lifetime", ...ad.posterior }]));
+  byId("recent").replaceChildren(bars([...recent, { name: "current", ...ad.current }, { name: "lifetime", ...ad.posterior }]));
   showMeasures(ad);
 }
 

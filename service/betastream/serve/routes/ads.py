@@ -7,7 +7,7 @@ from fastapi.responses import JSONResponse
 from typing_extensions import TypedDict
 
 from betastream.scoring.scores import Flag
-from betastream.serve.routes.parameters import Cursor, InCampaign, PathId, Served, place
+from betastream.serve.routes.parameters import ChosenModel, Cursor, InCampaign, PathId, Served, place
 from betastream.serve.routes.responses import FastJSONResponse
 from betastream.serve.service import unseen
 from betastream.serve.survey.snapshot import AdPage, ListQuery, PosteriorPage, Snapshot
@@ -25,18 +25,20 @@ class Lookup(TypedDict):
 
 
 @router.get("/ads/{ad_id}", response_model=AdView)
-async def ad(service: Served, ad_id: PathId) -> Response:
+async def ad(service: Served, ad_id: PathId, model: ChosenModel = "current") -> Response:
     """One ad, read from Redis now."""
     found = await service.lookups.find(ad_id)
     if found is None:
         raise unseen(ad_id)
-    return FastJSONResponse(found.view)
+    return FastJSONResponse(found.view(model))
 
 
 @router.get("/lookup", response_model=Lookup)
-def lookup(service: Served, ids: Annotated[list[str], Query(alias="id", max_length=1000)]) -> JSONResponse:
+def lookup(
+    service: Served, ids: Annotated[list[str], Query(alias="id", max_length=1000)], model: ChosenModel = "current"
+) -> JSONResponse:
     """Several ads, read from Redis now, in the order asked."""
-    found = {view["ad_id"]: view for view in ad_views(service.ads(ids))}
+    found = {view["ad_id"]: view for view in ad_views(service.ads(ids).under(model))}
     missing = [ad_id for ad_id in ids if ad_id not in found]
     return JSONResponse({"ads": [found[ad_id] for ad_id in ids if ad_id in found], "missing": missing})
 
@@ -50,11 +52,11 @@ def ads(
     sort: Annotated[Sort, Query(description="Highest first; with a minus, lowest first.")] = "impressions",
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
     cursor: Cursor = None,
+    model: ChosenModel = "current",
 ) -> JSONResponse:
     """A page of ads from the latest survey."""
-    return JSONResponse(
-        service.from_snapshot(Snapshot.ad_page, ListQuery(campaign, flag, search, sort, limit, place(cursor)))
-    )
+    query = ListQuery(campaign, flag, search, sort, limit, place(cursor), model)
+    return JSONResponse(service.from_snapshot(Snapshot.ad_page, query))
 
 
 @router.get("/posteriors", response_model=PosteriorPage)
@@ -63,7 +65,8 @@ def posteriors(
     campaign: InCampaign = None,
     limit: Annotated[int, Query(ge=1, le=50_000)] = 10_000,
     cursor: Cursor = None,
+    model: ChosenModel = "current",
 ) -> JSONResponse:
-    """Each ad's alpha and beta from the latest survey, as columns, for an ad server that samples from them."""
-    query = ListQuery(campaign, sort="ad_id", limit=limit, after=place(cursor))
+    """Each ad's current alpha and beta from the latest survey, as columns, for an ad server that samples from them."""
+    query = ListQuery(campaign, sort="ad_id", limit=limit, after=place(cursor), model=model)
     return JSONResponse(service.from_snapshot(Snapshot.posterior_page, query))

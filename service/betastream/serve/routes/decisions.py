@@ -7,6 +7,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from betastream.serve.routes.parameters import (
+    ChosenModel,
     Count,
     InCampaign,
     OptionalCount,
@@ -20,7 +21,7 @@ from betastream.serve.survey.snapshot import ListQuery, Snapshot
 from betastream.settings.schema import Override
 from betastream.views.ad_view import AdView, ad_views
 from betastream.views.evidence_view import EvidenceReport, SensitivityReport, evidence_report, sensitivity_report
-from betastream.views.prediction_view import Prediction, prediction
+from betastream.views.prediction_view import Prediction, outlook, prediction
 from betastream.views.standings import MAX_COMPARED, Standing, standings
 
 router = APIRouter(prefix="/v1")
@@ -57,11 +58,12 @@ def evidence(
     prior: Priors = None,
     candidate: Annotated[list[Probability] | None, Query(max_length=100, description="CTRs to weigh.")] = None,
     odds: Annotated[list[Annotated[float, Field(gt=0, le=1e12)]] | None, Query(max_length=100)] = None,
+    model: ChosenModel = "current",
 ) -> EvidenceReport:
     """Bayes factors, the p-value, candidate CTRs, and confidence intervals beside the credible one."""
     if odds and len(odds) != len(candidate or ()):
         raise HTTPException(422, "odds: give one for each candidate")
-    return evidence_report(service.ad(ad_id), ctr, priors(prior), candidate or (), odds or ())
+    return evidence_report(service.ad(ad_id).under(model), ctr, priors(prior), candidate or (), odds or ())
 
 
 @router.get("/compare")
@@ -69,6 +71,7 @@ def compare(
     service: Served,
     ids: Annotated[list[str] | None, Query(alias="id", max_length=MAX_COMPARED)] = None,
     campaign: InCampaign = None,
+    model: ChosenModel = "current",
 ) -> Comparison:
     """The named ads, or a campaign's, ranked by lower bound, with each one's chance of being the best."""
     if (ids is None) == (campaign is None):
@@ -78,7 +81,7 @@ def compare(
         raise HTTPException(404, f"no ad has been seen in campaign {campaign!r}")
     if len(ids) > MAX_COMPARED:
         raise HTTPException(422, f"campaign: it has over {MAX_COMPARED} ads; name those to compare with id")
-    return {"ads": standings(service.all_of(ids))}
+    return {"ads": standings(service.all_of(ids).under(model))}
 
 
 @router.get("/what-if")
@@ -92,15 +95,17 @@ def what_if(
     next_impressions: OptionalCount = None,
     at_least: OptionalCount = None,
 ) -> WhatIf:
-    """Everything about an ad with these counts. Nothing is stored."""
+    """Everything about an ad with these counts, whose CTR is taken for constant. Nothing is stored."""
     if at_least is not None and next_impressions is None:
         raise HTTPException(422, "next_impressions: needed with at_least")
     own = Override.model_construct(prior=priors([prior])[0] if prior else None, target=target)
-    ad = service.imagined("what-if", campaign or "", impressions, clicks, own)
-    level = service.settings.level
+    ad = service.imagined("what-if", campaign or "", impressions, clicks, own).under("steady")
+    predictive = None
+    if next_impressions is not None:
+        predictive = prediction(outlook(ad), next_impressions, days=1, level=service.settings.level, at_least=at_least)
     return {
         "ad": ad_views(ad)[0],
         "sensitivity": sensitivity_report(ad),
         "evidence": evidence_report(ad),
-        "predictive": None if next_impressions is None else prediction(ad.posterior, next_impressions, level, at_least),
+        "predictive": predictive,
     }

@@ -8,6 +8,7 @@ from fastapi import Depends, FastAPI, HTTPException, Path, Query, Request
 from fastapi.exceptions import RequestValidationError
 from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
+from betastream.scoring.scores import CtrModel
 from betastream.serve.service import Service
 from betastream.serve.survey.snapshot import Place, decode_cursor
 from betastream.stats.predictive import MAX_IMPRESSIONS
@@ -26,6 +27,8 @@ Count = Annotated[int, Query(ge=0, le=MAX_IMPRESSIONS)]
 OptionalCount = Annotated[int | None, Query(ge=0, le=MAX_IMPRESSIONS)]
 Probability = Annotated[float, Field(ge=1e-12, le=1 - 1e-12)]
 Level = Annotated[float | None, Query(ge=0.5, le=0.9999, description="Of the interval; by default the configured one.")]
+Days = Annotated[float, Query(ge=1, le=365, description="The days that the impressions are spread over.")]
+ChosenModel = Annotated[CtrModel, Query(description="steady takes the CTR for constant, at the lifetime posterior.")]
 Cursor = Annotated[str | None, Query(max_length=5000, description="The `next` of the page before.")]
 InCampaign = Annotated[str | None, Query(description="Empty for the ads without a campaign.")]
 IfUnseen = Annotated[str | None, Query(description="Answer for an ad never seen from this campaign's prior.")]

@@ -8,7 +8,9 @@ from fastapi.concurrency import run_in_threadpool
 from typing_extensions import TypedDict
 
 from betastream.serve.routes.parameters import (
+    ChosenModel,
     Count,
+    Days,
     IfUnseen,
     Level,
     OptionalCount,
@@ -20,7 +22,7 @@ from betastream.serve.routes.parameters import (
 from betastream.serve.routes.responses import FastJSONResponse
 from betastream.serve.service import unseen
 from betastream.stats.predictive import MAX_IMPRESSIONS, impressions_needed
-from betastream.views.prediction_view import Prediction, prediction
+from betastream.views.prediction_view import Prediction, outlook, prediction
 
 router = APIRouter(prefix="/v1")
 _MAX_POINTS = 10_000
@@ -40,6 +42,8 @@ class PredictionQuery(QueryModel):
     """What a prediction is asked for."""
 
     impressions: Count
+    days: Days = 1
+    model: ChosenModel = "current"
     at_least: OptionalCount = None
     at_most: OptionalCount = None
     quantile: Annotated[list[Probability] | None, Query(max_length=20)] = None
@@ -67,15 +71,18 @@ async def predictive(service: Served, ad_id: PathId, request: Request) -> Respon
     query = PredictionQuery.of(request)
     points = query.points()
     if found := await service.lookups.find(ad_id):
-        rate = found.posterior
+        ad = found.outlook(query.model)
     elif query.campaign is None:
         raise unseen(ad_id)
     else:
-        rate = (await run_in_threadpool(service.ad, ad_id, query.campaign)).posterior
+        imagined = await run_in_threadpool(service.ad, ad_id, query.campaign)
+        ad = outlook(imagined.under(query.model))
 
     level = query.level or service.settings.level
     quantiles = query.quantile or ()
-    predict = partial(prediction, rate, query.impressions, level, query.at_least, query.at_most, quantiles, points)
+    predict = partial(
+        prediction, ad, query.impressions, query.days, level, query.at_least, query.at_most, quantiles, points
+    )
     is_quick = query.impressions <= _QUICK_IMPRESSIONS and not (quantiles or points)
     return FastJSONResponse(predict() if is_quick else await run_in_threadpool(predict))
 
@@ -87,8 +94,10 @@ def needed(
     clicks: Count,
     probability: Annotated[float, Query(ge=1e-6, le=1 - 1e-6)] = 0.9,
     campaign: IfUnseen = None,
+    days: Days = 1,
+    model: ChosenModel = "current",
 ) -> Needed:
     """The further impressions that bring that many clicks with that probability; null if 1e12 are not enough."""
-    rate = service.ad(ad_id, campaign).posterior
-    impressions = impressions_needed(rate.alpha.item(), rate.beta.item(), clicks, probability)
+    ad = outlook(service.ad(ad_id, campaign).under(model))
+    impressions = impressions_needed(partial(ad.clicks_in, days=days), clicks, probability)
     return {"clicks": clicks, "probability": probability, "impressions": impressions}

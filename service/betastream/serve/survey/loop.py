@@ -9,9 +9,11 @@ import redis
 
 from betastream.counts.record import AdCounts
 from betastream.runtime.errors import UserError
+from betastream.scoring.backtest import BandResult, check_store
 from betastream.scoring.priorbook import PriorBook
 from betastream.scoring.scores import Moment, Scores
 from betastream.serve.metrics.ad_metrics import AdMetrics
+from betastream.serve.survey.past_days import PastDaysCache
 from betastream.serve.survey.shared_priors import SharedPriors
 from betastream.serve.survey.snapshot import Snapshot
 from betastream.settings import Settings
@@ -45,6 +47,7 @@ class SurveyLoop:
         self._settings = settings
         self._priors = SharedPriors(settings, replica)
         self._metrics = AdMetrics(settings.metrics)
+        self._accuracy: PastDaysCache[list[BandResult]] = PastDaysCache()
         self._client: redis.Redis | None = None
 
     def run(self) -> None:
@@ -72,8 +75,9 @@ class SurveyLoop:
 
         # The lock must outlast a pause and a survey, with room for slow ones.
         lock_seconds = 5 + 3 * (settings.survey_seconds + self.status.seconds)
-        learned = self._priors.learned(store, counts, lock_seconds)
-        snapshot = Snapshot(Scores(counts, learned.book.with_stated(settings, counts), settings, moment))
+        learned = self._priors.learned(store, counts, moment.now_ms, lock_seconds)
+        scores = Scores(counts, learned.book.with_stated(settings, counts), settings, moment)
+        snapshot = Snapshot(scores, self._checked(scores))
         exposition = self._metrics.render(snapshot)
 
         self.snapshot = snapshot
@@ -89,6 +93,12 @@ class SurveyLoop:
         """Lets another replica fit the priors at once."""
         with suppress(*REDIS_ERRORS):
             self._priors.resign()
+
+    def _checked(self, scores: Scores) -> list[BandResult]:
+        """How well the store's latest days were predicted."""
+        if self.snapshot and self.snapshot.scores.book.drift != scores.book.drift:
+            self._accuracy.clear()
+        return self._accuracy.get(scores.counts, scores.moment.now_ms, lambda: check_store(scores))
 
     def _failed(self, problem: str) -> None:
         if problem != self.status.problem:

@@ -1,13 +1,15 @@
-"""Replicas share the priors that one of them learns. Each applies its own stated priors over those."""
+"""Replicas share the priors and the drift that one of them learns. Each applies what its settings state over those."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from redis import ResponseError
 
 from betastream.counts.record import AdCounts
-from betastream.scoring.fitting import learn_book, with_every_stated
-from betastream.scoring.priorbook import PriorBook
+from betastream.scoring.fitting import learn_book, learn_drift, with_every_stated
+from betastream.scoring.priorbook import DriftEntry, PriorBook
+from betastream.serve.survey.past_days import PastDaysCache
 from betastream.settings import Settings
 from betastream.settings.agreement import disagreements, replica_fingerprints
 from betastream.store.locks import FittingLock
@@ -15,7 +17,7 @@ from betastream.store.members import live_members
 from betastream.store.store import Store
 from betastream.store.stored_priors import read_learned, write_priors
 
-_UNSTATED: dict[str, object] = {"prior": None, "campaigns": {}, "ads": {}}
+_UNSTATED: dict[str, object] = {"prior": None, "drift": None, "campaigns": {}, "ads": {}}
 
 
 class LearnedPriors(NamedTuple):
@@ -33,8 +35,9 @@ class SharedPriors:
         self._settings = settings
         self._replica = replica
         self._lock: FittingLock | None = None
+        self._drift: PastDaysCache[DriftEntry] = PastDaysCache()
 
-    def learned(self, store: Store | None, counts: AdCounts, lock_seconds: float) -> LearnedPriors:
+    def learned(self, store: Store | None, counts: AdCounts, now_ms: float, lock_seconds: float) -> LearnedPriors:
         """The holder of the lock fits and stores them, and the others read them. A refused write is no failure."""
         book = None
         if store:
@@ -42,17 +45,23 @@ class SharedPriors:
             # Redis refuses writes when it is full, when it is a replica itself, or by its access rules.
             with suppress(ResponseError):
                 if self._lock.take(lock_seconds):
-                    book = learn_book(counts, self._settings)
+                    book = self._learn(counts, now_ms)
                     write_priors(store, "learned", book)
                     write_priors(store, "priors", with_every_stated(book, self._agreed_settings(store), counts))
                     return LearnedPriors(book, is_stored=True)
                 if stored := read_learned(store, self._settings.measures):
                     return LearnedPriors(stored, is_stored=True)
-        return LearnedPriors(book or learn_book(counts, self._settings), is_stored=False)
+        return LearnedPriors(book or self._learn(counts, now_ms), is_stored=False)
 
     def resign(self) -> None:
         if self._lock:
             self._lock.release()
+
+    def _learn(self, counts: AdCounts, now_ms: float) -> PriorBook:
+        book = learn_book(counts, self._settings)
+        today = int(counts.calendar.day(now_ms))
+        drift = self._drift.get(counts, now_ms, lambda: learn_drift(counts, book, today))
+        return replace(book, drift=drift)
 
     def _agreed_settings(self, store: Store) -> Settings:
         """Ad servers that read Redis get a stated prior only while no replica's settings contradict it."""

@@ -12,10 +12,13 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from betastream.events.times import iso
-from betastream.scoring.scores import Flag, Scores
+from betastream.scoring.backtest import BandResult
+from betastream.scoring.scores import CtrModel, Flag, Scores
 from betastream.stats.arrays import Floats, Ints, Objects
 from betastream.views.ad_view import AdView, ad_views
 from betastream.views.campaign_view import Campaigns, CampaignView
+from betastream.views.current_view import DriftView, drift_view
+from betastream.views.history_view import BucketLength, HistoryView, history_of
 from betastream.views.ordering import Sort, first_rows, sort_key
 
 Place = tuple[float, str]
@@ -43,11 +46,18 @@ class CampaignPage(ListPage):
 
 
 class PosteriorPage(ListPage):
-    """A page of posteriors, as three columns of equal length."""
+    """A page of current CTRs, as three columns of equal length."""
 
     ad_id: list[str]
     alpha: list[float]
     beta: list[float]
+
+
+class DriftReport(DriftView):
+    """The drift, and in `accuracy` how well it predicted each of the last seven days from the days before."""
+
+    accuracy: list[BandResult]
+    as_of: str | None
 
 
 @dataclass(frozen=True)
@@ -60,6 +70,7 @@ class ListQuery:
     sort: Sort = "impressions"
     limit: int = 100
     after: Place | None = None
+    model: CtrModel = "current"
 
 
 def encode_cursor(key: float, name: str) -> str:
@@ -80,6 +91,7 @@ class Snapshot:
     """It lives in the survey's process, where `Service.from_snapshot` calls its methods."""
 
     scores: Scores
+    accuracy: list[BandResult]
 
     @cached_property
     def campaigns(self) -> Campaigns:
@@ -87,12 +99,13 @@ class Snapshot:
 
     def ad_page(self, query: ListQuery) -> AdPage:
         rows, page = self._ads(query)
-        return {"ads": ad_views(self.scores[rows]), **page}
+        return {"ads": ad_views(self.scores[rows].under(query.model)), **page}
 
     def posterior_page(self, query: ListQuery) -> PosteriorPage:
         rows, page = self._ads(query)
-        ids, posterior = self.scores.counts.ids[rows], self.scores.posterior[rows]
-        return {"ad_id": ids.tolist(), "alpha": posterior.alpha.tolist(), "beta": posterior.beta.tolist(), **page}
+        scores = self.scores[rows].under(query.model)
+        ids, level = scores.counts.ids, scores.current.level
+        return {"ad_id": ids.tolist(), "alpha": level.alpha.tolist(), "beta": level.beta.tolist(), **page}
 
     def campaign_page(self, query: ListQuery) -> CampaignPage:
         campaigns = self.campaigns
@@ -103,6 +116,21 @@ class Snapshot:
         """None for a campaign without ads."""
         names = self.scores.counts.campaigns
         return self.campaigns.view(names.index(name)) if name in names else None
+
+    def campaign_history(self, name: str, by: BucketLength) -> HistoryView | None:
+        """None for a campaign without ads."""
+        counts = self.scores.counts
+        if name not in counts.campaigns:
+            return None
+        own = counts[counts.campaign == counts.campaigns.index(name)]
+        return history_of(own, by, self.scores.book.of_campaign(name).prior, self.scores.settings)
+
+    def store_days(self) -> HistoryView:
+        return history_of(self.scores.counts, "day", self.scores.book.default.prior, self.scores.settings)
+
+    def drift_report(self) -> DriftReport:
+        drift = drift_view(self.scores.book.drift)
+        return {**drift, "accuracy": self.accuracy, "as_of": iso(self.scores.moment.now_ms)}
 
     def ad_ids(self, query: ListQuery) -> list[str]:
         """The first ads that match, in no particular order."""

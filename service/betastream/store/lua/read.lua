@@ -1,5 +1,5 @@
--- For the ads in ARGV: their records and their entries in BUCKETS, and the learned priors of each ad, of its campaign,
--- and the default one. Needs no other file.
+-- For the ads in ARGV: their records, their entries in BUCKETS, the learned priors of each ad and of its campaign,
+-- and the default prior with the drift. Needs no other file.
 local records = redis.call('HMGET', ADS, unpack(ARGV))
 local own, campaigns = {}, {}
 for i, id in ipairs(ARGV) do
@@ -11,5 +11,5 @@ return {
   redis.call('HMGET', BUCKETS, unpack(ARGV)),
   redis.call('HMGET', LEARNED, unpack(own)),
   redis.call('HMGET', LEARNED, unpack(campaigns)),
-  redis.call('HGET', LEARNED, 'default'),
+  redis.call('HMGET', LEARNED, 'default', 'drift'),
 }
