@@ -83,3 +83,19 @@ groups:
             {{- range printf "topk(10, max by (ad_id) (betastream_ad_alerting{job=%q,flag='below_target',campaign=%q}))"
             $labels.job $labels.campaign | query | sortByLabel "ad_id" }} {{ printf "%q" .Labels.ad_id }}{{ end }}
           runbook_url: docs/runbook.md#betastreambelowtarget
+
+      # The bounds allow for chance, and for ads that move together. They tighten as more days have been checked.
+      - alert: BetastreamIntervalsStray
+        expr: |
+          max by (job) (betastream_interval_coverage_ratio{expected_clicks="all",level="0.95"})
+            < 0.9 - 0.65 / sqrt(max by (job) (betastream_checked_predictions{expected_clicks="all"}))
+          or
+          max by (job) (betastream_interval_coverage_ratio{expected_clicks="all",level="0.95"})
+            > 0.98 + 0.3 / sqrt(max by (job) (betastream_checked_predictions{expected_clicks="all"}))
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Predictions have not held as often as they should.
+          description: >-
+            {{ $value | humanizePercentage }} of the ads' last seven days fell inside their 95% intervals.
+          runbook_url: docs/runbook.md#betastreamintervalsstray

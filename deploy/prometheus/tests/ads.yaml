@@ -158,3 +158,42 @@ tests:
               description: '2 in campaign "c". Among those exported: "a"'
               runbook_url: docs/runbook.md#betastreambelowtarget
       - {alertname: BetastreamBelowTarget, eval_time: 17m}
+
+  - name: BetastreamIntervalsStray
+    interval: 1m
+    input_series:
+      - series: 'betastream_interval_coverage_ratio{job="narrow",expected_clicks="all",level="0.95"}'
+        values: 0.89x70
+      - series: 'betastream_checked_predictions{job="narrow",expected_clicks="all"}'
+        values: 10000x70
+      - series: 'betastream_interval_coverage_ratio{job="nearly-narrow",expected_clicks="all",level="0.95"}'
+        values: 0.895x70
+      - series: 'betastream_checked_predictions{job="nearly-narrow",expected_clicks="all"}'
+        values: 10000x70
+      - series: 'betastream_interval_coverage_ratio{job="few-days",expected_clicks="all",level="0.95"}'
+        values: 0.8x70
+      - series: 'betastream_checked_predictions{job="few-days",expected_clicks="all"}'
+        values: 25x70
+      - series: 'betastream_interval_coverage_ratio{job="wide",expected_clicks="all",level="0.95"}'
+        values: 0.985x70
+      - series: 'betastream_checked_predictions{job="wide",expected_clicks="all"}'
+        values: 10000x70
+      - series: 'betastream_interval_coverage_ratio{job="nearly-wide",expected_clicks="all",level="0.95"}'
+        values: 0.982x70
+      - series: 'betastream_checked_predictions{job="nearly-wide",expected_clicks="all"}'
+        values: 10000x70
+    alert_rule_test:
+      - {alertname: BetastreamIntervalsStray, eval_time: 59m}
+      - alertname: BetastreamIntervalsStray
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {job: narrow, severity: warning}
+            exp_annotations:
+              summary: Predictions have not held as often as they should.
+              description: 89% of the ads' last seven days fell inside their 95% intervals.
+              runbook_url: docs/runbook.md#betastreamintervalsstray
+          - exp_labels: {job: wide, severity: warning}
+            exp_annotations:
+              summary: Predictions have not held as often as they should.
+              description: 98.5% of the ads' last seven days fell inside their 95% intervals.
+              runbook_url: docs/runbook.md#betastreamintervalsstray
