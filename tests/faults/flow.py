@@ -5,20 +5,26 @@ import threading
 import time
 from collections import Counter
 
-from tests.support import await_tally
+from tests.history_model import stored_history, tallied
+from tests.support import await_tally, find_store
 
+HOUR, DAY = 3_600_000, 86_400_000
 JOIN = {"window_seconds": 60, "lateness_seconds": 600}
 
 
 class Flow:
-    """A fifth of the impressions carry an id; some of those are sent twice, clicked twice, or clicked first."""
+    """A fifth of the impressions carry an id; some of those are sent twice, clicked twice, or clicked first.
+
+    The times cross a midnight after 10,000 events. One event in a hundred without an id is up to 40 days late.
+    """
 
     def __init__(self, kafka, topic, per_second=4000, ads=300, seed=1):
         self._topic, self._per_second, self._ads, self._chance = topic, per_second, ads, random.Random(seed)
         self._producer = kafka.producer(linger_ms=20, message_timeout_ms=0, topic_metadata_refresh_interval_ms=1000)
         self._shown, self._clicked = Counter(), Counter()
         self._stop, self._thread = threading.Event(), threading.Thread(target=self._run, daemon=True)
-        self._start_ms = int(time.time() * 1000) - 30 * 86_400_000
+        self._start_ms = (int(time.time() * 1000) // DAY - 30) * DAY - 10_000
+        self._by_hour, self._last_ms = Counter(), Counter()
         self.sent = 0
 
     def __enter__(self):
@@ -48,8 +54,12 @@ class Flow:
                     b',"impression_id":%d' % (self.sent + 1),
                     kinds[:: 1 if draw() < 0.5 else -1] * (1 + (draw() < 0.2)),
                 )
-            for kind in kinds:
-                value = b'{"type":"%s","ad_id":%d,"ts":%d%s}' % (kind, ad, self._start_ms + self.sent, tail)
+            late_ms = int(draw() * 40 * DAY) if not joined and draw() < 0.01 else 0
+            for position, kind in enumerate(kinds):
+                time_ms = self._start_ms + self.sent - late_ms
+                self._by_hour[ad, kind, time_ms // HOUR * HOUR] += kind not in kinds[:position]
+                self._last_ms[ad] = max(self._last_ms[ad], time_ms)
+                value = b'{"type":"%s","ad_id":%d,"ts":%d%s}' % (kind, ad, time_ms, tail)
                 self._producer.produce(self._topic, value, b"%d" % self.sent)
                 self.sent += 1
 
@@ -66,5 +76,11 @@ class Flow:
         assert self._producer.flush(120) == 0
         return {str(ad): (shown, self._clicked[ad]) for ad, shown in self._shown.items()}
 
+    def history(self):
+        counted = {(str(ad), kind.decode(), hour): count for (ad, kind, hour), count in self._by_hour.items()}
+        return tallied(counted, {str(ad): time_ms for ad, time_ms in self._last_ms.items()})
+
     def verify(self, url, seconds=60, **settings):
-        return await_tally(url, self.finish(), seconds, **settings)
+        status = await_tally(url, self.finish(), seconds, **settings)
+        assert stored_history(find_store(url, **settings)) == self.history()
+        return status

@@ -13,6 +13,7 @@ from confluent_kafka.admin import NewPartitions
 from redis import RedisError
 
 from tests.faults.flow import JOIN, Flow
+from tests.history_model import stored_history
 from tests.servers.kafka import Kafka
 from tests.servers.product import COMMAND, Betastream
 from tests.servers.proxy import Proxy
@@ -101,7 +102,7 @@ RARE = ["add_partition", "restart_broker", "add_partition", "restart_broker", "f
 
 
 def run(launch, redis, plan, events, program=COMMAND):
-    """Returns how many impressions and clicks were lost and doubled."""
+    """Returns how many impressions and clicks were lost and doubled, and how many buckets are wrong."""
     chance, kafka = random.Random(6), launch(lambda folder: Kafka(folder, jvm=["-Xmx1g"]))
     topic, plan = kafka.create_topic(4), chance.sample(plan, len(plan))
     with Proxy(redis.port) as proxy:
@@ -133,13 +134,18 @@ def run(launch, redis, plan, events, program=COMMAND):
         for tally in (flow.finish(), stored(find_store(redis.url)))
     )
     lost, doubled = (expected - found).total(), (found - expected).total()
+    history, found_history = flow.history(), stored_history(find_store(redis.url))
+    buckets = [(name, key) for name in history for key in history[name] | found_history[name]]
+    wrong = sum(history[name][key] != found_history[name][key] for name, key in buckets)
     print(f"\n{len(plan)} faults over {flow.sent:,} events: {lost:,} lost, {doubled:,} doubled")
-    return lost, doubled
+    print(f"{wrong:,} of {len(buckets):,} counts in buckets are wrong")
+    return lost, doubled, wrong
 
 
 def test_nothing_is_lost_or_doubled(launch, redis):
-    assert run(launch, redis, COMMON * 23 + RARE, 20_000_000) == (0, 0)
+    assert run(launch, redis, COMMON * 23 + RARE, 20_000_000) == (0, 0, 0)
 
 
 def test_the_same_run_fails_without_the_offset_check(launch, redis):
-    assert run(launch, redis, COMMON * 3, 1_000_000, [sys.executable, "-c", WITHOUT_THE_OFFSET_CHECK]) != (0, 0)
+    lost, doubled, wrong = run(launch, redis, COMMON * 3, 1_000_000, [sys.executable, "-c", WITHOUT_THE_OFFSET_CHECK])
+    assert lost + doubled > 0 and wrong > 0
