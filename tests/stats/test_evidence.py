@@ -92,6 +92,18 @@ def test_conflict_against_the_prior_predictive(prior):
     assert (flags.conflicts(priors, clicks, shown, flags.Thresholds()) == (exact < 1e-3)).all()
 
 
+def test_the_screen_for_conflicts_hides_none():
+    random, size = np.random.default_rng(1), 20_000
+    prior = Beta(0.3 * 10 ** (4 * random.random(size) ** 2), 0.3 * 10 ** (7 * random.random(size)))
+    shown = np.ceil(10 ** (8 * random.random(size)))
+    ctr = prior.quantile(random.random(size)) * random.lognormal(0, 1, size)
+    clicks = np.round(shown * np.minimum(ctr, 1))
+    probability = flags.conflict_probability(prior, clicks, shown)
+    for limit in (1e-2, 1e-3, 1e-6):
+        flagged = flags.conflicts(prior, clicks, shown, flags.Thresholds(conflict_probability=limit))
+        assert flagged.sum() > 500 and (flagged == (probability < limit)).all()
+
+
 def test_two_priors_come_to_agree():
     def gap(shown):
         return abs(np.diff(Beta([1, 50], [1, 50]).update(0.6 * shown, shown).mean).item())

@@ -14,9 +14,10 @@ from betastream.stats.thresholds import Thresholds
 
 B = TypeVar("B", bound=Belief)
 
-# Counts with a log likelihood ratio against the prior of at most this are never in its outer 1%,
-# provided that neither of its shapes is below the second figure.
+# Counts with a log likelihood ratio against the prior of at most this are never in its outer 1%, and the bound rises by
+# the second figure for each tenfold rarer tail. That holds if neither of the prior's shapes is below the third figure.
 _SCREEN_MAX_LOG_RATIO = 1.5
+_SCREEN_RISE = 1.8
 _SCREEN_MIN_SHAPE = 0.3
 
 
@@ -141,7 +142,8 @@ def conflicts(prior: Beta, clicks: Floats, impressions: Floats, limits: Threshol
     """Which ads have counts that their prior did not expect (a prior-data conflict)."""
     counted = np.minimum(clicks, impressions)
     # A cheap screen comes first, and spares nearly every ad the integral.
-    suspect = homogeneity_log_ratio(counted, impressions - counted, prior.alpha, prior.beta) > _SCREEN_MAX_LOG_RATIO
+    harmless_log_ratio = _SCREEN_MAX_LOG_RATIO + _SCREEN_RISE * np.log10(0.01 / limits.conflict_probability)
+    suspect = homogeneity_log_ratio(counted, impressions - counted, prior.alpha, prior.beta) > harmless_log_ratio
     suspect |= np.minimum(prior.alpha, prior.beta) < _SCREEN_MIN_SHAPE
     flagged = np.zeros(len(clicks), dtype=bool)
     if suspect.any():
