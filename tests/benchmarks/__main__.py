@@ -8,6 +8,7 @@ BENCHMARKS = {
     "quick": "ingest.against_faust",
     "latency": "serving.latency",
     "survey": "serving.survey",
+    "history": "serving.history_memory",
     "soak": "serving.soak",
     "shapes": "inputs.shapes",
     "join": "inputs.join_in_redis",

@@ -8,12 +8,17 @@ import time
 import numpy as np
 import psutil
 
+from betastream.counts.buckets import Buckets
+from betastream.counts.calendar import DAY_MS, HOUR_MS
+from betastream.counts.fold import Fold
+from betastream.counts.record import COLUMN, AdCounts
+from betastream.store.encoding import StepEncoder
+from betastream.store.writes import ShardWrite, write_shards
 from tests.benchmarks.stage import peak_mb, plain_event, stage, with_children, zipf
 from tests.faults.flow import JOIN, Flow
 from tests.servers.kafka import producer_for
-from tests.servers.process import until
 from tests.servers.product import Betastream
-from tests.support import Writer
+from tests.support import UTC_CALENDAR, Writer
 
 
 def produce(address, topic, per_second, seconds):
@@ -103,30 +108,54 @@ def latency(seconds=30):
             assert load.exitcode == 0
 
 
-def fill_store(url, ads):
-    random, writer, now = np.random.default_rng(1), Writer(url), time.time() * 1000
-    shown = np.ceil(random.lognormal(np.log(2000), 1.5, ads)).astype(int)
-    mean = (0.01 * random.lognormal(0, 0.7, ads // 100)).repeat(100)
-    rows = list(
-        enumerate(zip(shown.tolist(), random.binomial(shown, random.beta(mean * 400, 400)).tolist(), strict=True))
-    )
-    for start in range(0, ads, 100_000):
-        events = [
-            {"ad_id": f"ad-{ad}", "campaign": f"c-{ad // 100}", "impressions": n, "clicks": k}
-            for ad, (n, k) in rows[start : start + 100_000]
-        ]
-        writer.write(events, at_end=True, timestamp=now)
+def zipf_ads(random, ranks, ads, daily_impressions, days, now_ms):
+    """Those of `ads` ads, with their days and hours. Ad number r gets a share of the traffic proportional to 1 / r."""
+    per_hour = daily_impressions / 24 / (np.log(ads) + 0.58) / (ranks + 1)
+    now = int(UTC_CALENDAR.hour(now_ms))
+    # The last two days are drawn by the hour, and each day before them as one hour with all its traffic.
+    ages = np.array([age for age in range(24 * days) if age < 48 or age % 24 == 0])
+    shown = random.poisson(per_hour[:, None] * np.where(ages < 48, 1, 24))
+    shown[:, 0] += ~shown.any(axis=1)
+    ctr = 0.01 * np.exp(0.7 * np.sin(ranks // 100) + random.normal(0, 0.4, len(ranks)))
+    walk = random.normal(0, 0.07, (len(ranks), days)).cumsum(axis=1)[:, ages // 24]
+    clicks = random.binomial(shown, np.minimum(ctr[:, None] * np.exp(walk), 1))
+    ad, column = np.nonzero(shown)
+    hours = Buckets.summed(ad, now - ages[column], shown[ad, column] * 1.0, clicks[ad, column] * 1.0)
+    counts = AdCounts.of([f"ad-{r}" for r in ranks], [f"c-{r // 100}" for r in ranks], shown.sum(1), clicks.sum(1))
+    counts.numbers[:, COLUMN["first_ms"]] = now_ms - days * DAY_MS
+    counts.numbers[:, COLUMN["last_ms"]] = now_ms - ages[(shown > 0).argmax(axis=1)] * HOUR_MS
+    return counts.with_buckets(hours.by_day(UTC_CALENDAR), hours)
+
+
+def fill_store(redis, ads, daily_impressions, days):
+    """Returns the bytes of Redis that each ad takes."""
+    redis.client.flushall()
+    empty = redis.client.info("memory")["used_memory"]
+    random, writer, now_ms = np.random.default_rng(1), Writer(redis.url), time.time() * 1000
+    encoder = StepEncoder(writer.settings, 1, UTC_CALENDAR)
+    for ranks in np.array_split(np.arange(ads), max(ads // 10_000, 1)):
+        counts = zipf_ads(random, ranks, ads, daily_impressions, days, now_ms)
+        steps = list(encoder.ads(Fold(counts, np.ones(len(counts), int))))
+        write_shards(writer.store, [ShardWrite(writer.store.home, steps=steps)])
+    return (redis.client.info("memory")["used_memory"] - empty) / ads
+
+
+def history_memory(ads=50_000):
+    with stage() as bench:
+        for days in (1, 35):
+            for what, daily_impressions in (("10 a day", 10 * ads), ("in every hour", 10**9), ("very busy", 10**11)):
+                each = fill_store(bench.redis, ads, daily_impressions, days)
+                print(f"{ads:,} Zipf ads, {what}, after {days} days: {each:.0f} bytes of Redis an ad", flush=True)
 
 
 def survey():
+    """With a target, so that every ad's current CTR is worked out."""
     with stage() as bench:
         for ads in (100_000, 1_000_000):
-            bench.redis.client.flushall()
-            empty = bench.redis.client.info("memory")["used_memory"]
-            fill_store(bench.redis.url, ads)
-            each = (bench.redis.client.info("memory")["used_memory"] - empty) / ads
-            with Betastream("serve", bench.folder(), redis=bench.redis.url) as service:
-                until(lambda service=service: service.ad("ad-0"))
+            each = fill_store(bench.redis, ads, daily_impressions=26 * ads, days=35)
+            with Betastream("serve", bench.folder(), redis=bench.redis.url, target=0.005) as service:
+                service.ready(120)
+                ((_, first),) = service.samples("betastream_survey_duration_seconds")
                 report(
                     f"{ads:,} ads: queries during surveys", asyncio.run(requests(service.port, 100, 15 + ads // 15_000))
                 )
@@ -135,7 +164,7 @@ def survey():
                 scrape = (time.perf_counter() - began) * 1000
                 ((_, seconds),) = service.samples("betastream_survey_duration_seconds")
                 exported, peak = len(service.by_ad("betastream_ad_ctr_mean")), max(map(peak_mb, with_children(service)))
-            print(f"  survey {seconds:.1f} s, {peak:.0f} MB at its peak; Redis {each:.0f} bytes an ad")
+            print(f"  first survey {first:.1f} s, later {seconds:.1f} s, {peak:.0f} MB; Redis {each:.0f} bytes an ad")
             print(f"  scrape {scrape:.0f} ms, {series:,} series of {exported:,} ads")
 
 

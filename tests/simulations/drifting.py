@@ -23,7 +23,7 @@ def counts_of(clicks, impressions, last_day, campaign="c"):
     counts.numbers[:, COLUMN["first_ms"]] = np.inf
     np.minimum.at(counts.numbers[:, COLUMN["first_ms"]], ad, number * DAY)
     np.maximum.at(counts.numbers[:, COLUMN["last_ms"]], ad, number * DAY)
-    return replace(counts, days=Buckets.summed(ad, number, impressions[day, ad] * 1.0, clicks[day, ad] * 1.0))
+    return counts.with_buckets(Buckets.summed(ad, number, impressions[day, ad], clicks[day, ad]), Buckets.none())
 
 
 def drawn(drift, ads=300, days=35, impressions=20_000, spread=0.4, seed=1):
@@ -49,4 +49,4 @@ def redrawn(counts):
     clicks = np.random.default_rng(1).binomial(days.impressions.astype(int), ctr[days.ad]) * 1.0
     numbers = counts.numbers.copy()
     numbers[:, COLUMN["clicks"]] = np.bincount(days.ad, clicks, len(counts))
-    return replace(counts, numbers=numbers, days=replace(days, clicks=clicks))
+    return replace(counts, numbers=numbers).with_buckets(replace(days, clicks=clicks), Buckets.none())

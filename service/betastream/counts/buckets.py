@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from betastream.counts.calendar import Calendar
 from betastream.stats.arrays import Bools, Floats, Ints, floats, ranges
 
 HOURS_KEPT = 48
+BucketLength = Literal["day", "hour"]
 
 
 @dataclass(frozen=True)
@@ -74,10 +75,6 @@ class Buckets:
         renumbered = np.repeat(np.arange(len(rows), dtype=np.int32), sizes)
         return replace(self[ranges(starts, sizes)], ad=renumbered)
 
-    def together(self) -> Self:
-        """The buckets of all the ads, as those of one."""
-        return self.summed(np.zeros(len(self), np.int32), self.number, self.impressions, self.clicks)
-
     def by_day(self, calendar: Calendar) -> Self:
         """Hours, added up to days."""
         return self.summed(self.ad, calendar.day_of_hour(self.number), self.impressions, self.clicks)
@@ -101,3 +98,13 @@ class Buckets:
         clicks = np.bincount(cell, within.clicks, shape[0] * ads)
         impressions = np.bincount(cell, within.impressions, shape[0] * ads)
         return floats(clicks).reshape(shape), floats(impressions).reshape(shape)
+
+
+class BucketHistory(NamedTuple):
+    """Ads' days and hours as arrays, which is how a fold makes them."""
+
+    days: Buckets = Buckets.none()
+    hours: Buckets = Buckets.none()
+
+    def of_ads(self, rows: Ints) -> Self:
+        return type(self)(self.days.of_ads(rows), self.hours.of_ads(rows))

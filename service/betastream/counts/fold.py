@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betastream.counts.buckets import Buckets
+from betastream.counts.buckets import BucketHistory, Buckets
 from betastream.counts.calendar import Calendar
 from betastream.counts.merge import add_up
 from betastream.counts.record import COLUMN, HALF_LIVES_MS, AdCounts
@@ -52,8 +52,7 @@ def fold(events: Events, calendar: Calendar, dated: Bools | None = None) -> Fold
         campaigns=events.campaigns,
         numbers=sums.numbers[present],
         samples=samples,
-        days=hours.by_day(calendar),
-        hours=hours,
+        history=BucketHistory(hours.by_day(calendar), hours),
         calendar=calendar,
     )
     return Fold(counts, events_of_ad[present])

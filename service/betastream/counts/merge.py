@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betastream.counts.buckets import Buckets
+from betastream.counts.buckets import BucketHistory, BucketLength, Buckets
 from betastream.counts.calendar import Calendar
 from betastream.counts.record import COLUMN, FIELDS, HALF_LIVES_MS, RECENT_CLICKS, RECENT_IMPRESSIONS, AdCounts
 from betastream.settings import Measure
@@ -80,15 +80,39 @@ def merged(parts: Sequence[AdCounts], measures: dict[str, Measure], calendar: Ca
         samples[name] = pooled(rows, ad, len(ids), by_exposure=bool(measure.exposure))
     days = Buckets.merged([part.days for part in parts], ads[1:])
     hours = Buckets.merged([part.hours for part in parts], ads[1:])
-    return AdCounts(objects(ids), sums.campaign, campaigns, sums.numbers, samples, days, hours, calendar)
+    return AdCounts(objects(ids), sums.campaign, campaigns, sums.numbers, samples, BucketHistory(days, hours), calendar)
 
 
 def by_campaign(counts: AdCounts, days_kept: int) -> AdCounts:
     """A record with days for each campaign, as if it were one ad with the campaign's name."""
     campaigns = len(counts.campaigns)
     sums = add_up(counts.campaign, counts.campaign, list(counts.numbers.T), campaigns)
-    days = Buckets.merged([counts.days], [counts.campaign])
-    # Before that, only the ads that ended early would still have their days.
-    days = days.latest(days_kept, counts.calendar.day(sums.numbers[:, COLUMN["last_ms"]]))
+    last_day = counts.calendar.day(sums.numbers[:, COLUMN["last_ms"]])
+    days = _days_by_campaign(counts, last_day, days_kept)
     own = np.arange(campaigns)
-    return AdCounts(objects(counts.campaigns), own, counts.campaigns, sums.numbers, days=days, calendar=counts.calendar)
+    return AdCounts(
+        objects(counts.campaigns), own, counts.campaigns, sums.numbers, {}, BucketHistory(days), counts.calendar
+    )
+
+
+def _days_by_campaign(counts: AdCounts, last_day: Ints, days_kept: int) -> Buckets:
+    """Each campaign's days, back from its `last_day`. Before those, only ads that ended early still have theirs."""
+    impressions, clicks = np.zeros((2, len(last_day) * days_kept))
+    for rows, part in counts.chunks():
+        days = part.buckets("day")
+        campaign = counts.campaign[rows][days.ad].astype(np.intp)
+        age = last_day[campaign] - days.number
+        kept = (age >= 0) & (age < days_kept)
+        cell = (campaign * days_kept + age)[kept]
+        np.add.at(impressions, cell, days.impressions[kept])
+        np.add.at(clicks, cell, days.clicks[kept])
+    campaign, age = np.divmod(np.arange(len(clicks)), days_kept)
+    return Buckets.summed(campaign, last_day[campaign] - age, impressions, clicks)
+
+
+def all_together(counts: AdCounts, by: BucketLength) -> Buckets:
+    """The days or hours of all the ads, as those of one."""
+    total, one_row = Buckets.none(), np.zeros(len(counts) + 1, np.int32)
+    for _, part in counts.chunks():
+        total = Buckets.merged([total, part.buckets(by)], [one_row, one_row])
+    return total

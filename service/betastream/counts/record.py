@@ -1,12 +1,15 @@
 """An ad's record: the sufficient statistics that a batch folds into, and that the store keeps."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from betastream.counts.buckets import Buckets
+from betastream.counts.buckets import BucketHistory, BucketLength, Buckets
 from betastream.counts.calendar import Calendar, calendar_of
+from betastream.counts.packed_history import PackedHistory
 from betastream.stats.arrays import Floats, Ints, Objects, Rows, objects, row_numbers
 
 HALF_LIVES_SECONDS = {"5m": 300, "1h": 3600, "1d": 86_400}
@@ -26,6 +29,8 @@ FIELDS = (
 COLUMN = {name: position for position, name in enumerate(FIELDS)}
 RECENT_IMPRESSIONS = [COLUMN[f"impressions_{half_life}"] for half_life in HALF_LIVES_SECONDS]
 RECENT_CLICKS = [COLUMN[f"clicks_{half_life}"] for half_life in HALF_LIVES_SECONDS]
+# The tables of this many ads' days fit the processor's cache.
+_ADS_PER_CHUNK = 2000
 
 
 @dataclass(frozen=True)
@@ -41,9 +46,8 @@ class AdCounts:
     """A column for each of FIELDS."""
     samples: dict[str, Floats] = field(default_factory=dict)
     """For each measure, rows of (exposure, n, mean, m2)."""
-    days: Buckets = field(default_factory=Buckets.none)
-    hours: Buckets = field(default_factory=Buckets.none)
-    """With `days`, the ads' history. Counts that are older, or that have no time, are only in the totals."""
+    history: BucketHistory | PackedHistory = field(default_factory=BucketHistory)
+    """Their latest days and hours. Counts that are older, or that have no time, are only in the totals."""
     calendar: Calendar = field(default_factory=calendar_of)
     """The one that numbers the days and hours."""
 
@@ -69,9 +73,33 @@ class AdCounts:
         used, campaign = np.unique(self.campaign[rows], return_inverse=True)
         campaigns = [self.campaigns[index] for index in used]
         samples = {name: table[rows] for name, table in self.samples.items()}
-        positions = row_numbers(rows, len(self))
-        days, hours = self.days.of_ads(positions), self.hours.of_ads(positions)
-        return type(self)(self.ids[rows], campaign, campaigns, self.numbers[rows], samples, days, hours, self.calendar)
+        history = self.history.of_ads(row_numbers(rows, len(self)))
+        return type(self)(self.ids[rows], campaign, campaigns, self.numbers[rows], samples, history, self.calendar)
+
+    def chunks(self) -> Iterator[tuple[slice, Self]]:
+        """The ads in parts, each with its rows. Work on a whole store's buckets goes part by part, to save memory."""
+        for start in range(0, len(self), _ADS_PER_CHUNK):
+            rows = slice(start, start + _ADS_PER_CHUNK)
+            yield rows, self[rows] if len(self) > _ADS_PER_CHUNK else self
+
+    def with_buckets(self, days: Buckets, hours: Buckets) -> Self:
+        return replace(self, history=BucketHistory(days, hours))
+
+    def buckets(self, by: BucketLength) -> Buckets:
+        if isinstance(self.history, BucketHistory):
+            return self.history.days if by == "day" else self.history.hours
+        newest = self.calendar.day(self.last_ms) if by == "day" else self.calendar.hour(self.last_ms)
+        # An ad without any time has no buckets, so none of its totals may go into one.
+        totals = np.column_stack([self.impressions, self.clicks]) * (self.last_ms > 0)[:, None]
+        return self.history.unpack(by, newest, totals)
+
+    @cached_property
+    def days(self) -> Buckets:
+        return self.buckets("day")
+
+    @cached_property
+    def hours(self) -> Buckets:
+        return self.buckets("hour")
 
     def without_unused_campaigns(self) -> Self:
         return self[:]

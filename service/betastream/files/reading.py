@@ -79,7 +79,7 @@ class Reading:
         last_hour = self.calendar.hour(counts.last_ms)
         days = counts.days.latest(self.days_kept, self.calendar.day_of_hour(last_hour))
         # The store's own hours go back as far as the ads' days do.
-        return replace(counts, days=days, hours=counts.hours.latest(24 * self.days_kept, last_hour))
+        return counts.with_buckets(days, hours=counts.hours.latest(24 * self.days_kept, last_hour))
 
     def note(self, chunk: Chunk, events: Events) -> None:
         """Tallies the rows that do not count."""

@@ -58,11 +58,11 @@ class RowPeriods:
         is_two_days = is_dates and ends_on_next_date and gap_ms > _LONGEST_DAY_MS
         is_weeks = _SHORTEST_WEEK_MS <= gap_ms < np.inf and not self._has_stated_ends
         if is_two_days or is_weeks:
-            return replace(counts, days=Buckets.none(), hours=Buckets.none())
+            return counts.with_buckets(days=Buckets.none(), hours=Buckets.none())
         if is_dates:
-            return replace(counts, days=self._by_date(counts.hours), hours=Buckets.none())
+            return counts.with_buckets(days=self._by_date(counts.hours), hours=Buckets.none())
         if self._longest_stated_ms > HOUR_MS:
-            return replace(counts, hours=Buckets.none())
+            return counts.with_buckets(counts.days, hours=Buckets.none())
         return counts
 
     def _are_midnights(self, times_ms: Floats) -> bool:

@@ -7,10 +7,9 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from betastream.counts.record import AdCounts
-from betastream.scoring.daily import current_of, last_whole_day, sample_rows, until
+from betastream.scoring.daily import current_of, last_whole_day, until
 from betastream.scoring.fitting import fit_book
 from betastream.scoring.priorbook import PriorBook
-from betastream.scoring.scores import Scores
 from betastream.settings import Settings
 from betastream.stats.arrays import Bools, Floats
 from betastream.stats.beta import Beta
@@ -70,13 +69,10 @@ def replay_file(
     return _joined(parts), book
 
 
-def check_store(scores: Scores) -> list[BandResult]:
-    """Predicts each of a store's latest whole days for a sample of its ads, with the priors and the drift in force."""
-    last_day = last_whole_day(scores.counts, scores.today)
-    if last_day is None:
-        return []
-    sample = scores.counts[sample_rows(scores.counts, last_day)]
-    parts = [_predict(sample, scores.book, last_day - age, days=1) for age in range(_DAYS_CHECKED)]
+def check_store(sample: AdCounts, book: PriorBook, today: int) -> list[BandResult]:
+    """Predicts each of the latest whole days of some of a store's ads, with the priors and the drift in force."""
+    last_day = last_whole_day(sample, today)
+    parts = [_predict(sample, book, last_day - age, days=1) for age in range(_DAYS_CHECKED)]
     return band_results(_joined(parts))
 
 

@@ -5,14 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from betastream.counts.buckets import BucketHistory
 from betastream.counts.record import COLUMN, AdCounts
 from betastream.scoring.priorbook import DriftEntry
-from betastream.stats.arrays import Ints
 from betastream.stats.beta import Beta
 from betastream.stats.current import NO_BREAK, WINDOW_DAYS, Current, DailyCounts, current_ctr, steady_ctr
 
-# The filter's tables take some kilobytes for each ad, and are quickest while they fit the processor's cache.
-_ADS_PER_CHUNK = 2000
 _SAMPLE_ADS = 2000
 
 
@@ -42,12 +40,11 @@ def current_of(counts: AdCounts, prior: Beta, drift: DriftEntry, today: int) -> 
     if drift.is_off:
         return current
     timed = np.flatnonzero(counts.last_ms > 0)
-    for start in range(0, len(timed), _ADS_PER_CHUNK):
-        rows = timed[start : start + _ADS_PER_CHUNK]
-        daily = daily_counts(counts if len(rows) == len(counts) else counts[rows], today)
-        part = current_ctr(prior[rows], daily, drift.values)
-        part.break_day[part.break_day != NO_BREAK] += today + 1 - len(daily.clicks)
-        current.put(rows, part)
+    for chunk, part in (counts if len(timed) == len(counts) else counts[timed]).chunks():
+        daily = daily_counts(part, today)
+        own = current_ctr(prior[timed[chunk]], daily, drift.values)
+        own.break_day[own.break_day != NO_BREAK] += today + 1 - len(daily.clicks)
+        current.put(timed[chunk], own)
     return current
 
 
@@ -60,27 +57,25 @@ def until(counts: AdCounts, day: int) -> AdCounts:
     numbers[:, COLUMN["clicks"]] -= later_clicks
     end_ms = counts.calendar.start_of_day(day + 1).timestamp() * 1000 - 1
     numbers[:, COLUMN["last_ms"]] = np.minimum(counts.last_ms, end_ms)
-    return replace(counts, numbers=np.maximum(numbers, 0), days=counts.days[~is_later])
+    return replace(counts, numbers=np.maximum(numbers, 0), history=BucketHistory(counts.days[~is_later]))
 
 
-def last_whole_day(counts: AdCounts, today: int) -> int | None:
-    """The latest day before `today` on which any ad has counts."""
-    past_days = counts.days.number[counts.days.number < today]
-    return int(past_days.max()) if len(past_days) else None
+def last_whole_day(counts: AdCounts, today: int) -> int:
+    """Yesterday, or the day of the last event if that is earlier."""
+    return min(today - 1, int(counts.calendar.day(counts.last_ms.max(initial=0))))
 
 
-def sample_rows(counts: AdCounts, last_day: int) -> Ints:
-    """The ads that the drift is learned and checked on. They were shown in the window that ends with `last_day`.
+def drift_sample(counts: AdCounts, today: int) -> AdCounts:
+    """The ads that the drift is learned and checked on, among those that ran in the window up to the last whole day.
 
     Half are the busiest, since only they show drift clearly. The rest are chosen by their ids, so all replicas agree.
     """
-    days = counts.days
-    in_window = (days.number > last_day - WINDOW_DAYS) & (days.number <= last_day)
-    impressions = np.bincount(days.ad, days.impressions * in_window, len(counts))
-    shown = np.flatnonzero(impressions)
-    checksum = np.fromiter(map(zlib.crc32, map(str.encode, counts.ids[shown])), np.int64, len(shown))
-    by_checksum = shown[np.argsort(checksum)]
-    by_traffic = np.argsort(-impressions[by_checksum], kind="stable")
+    last_day, calendar = last_whole_day(counts, today), counts.calendar
+    began_by_then = (counts.first_ms > 0) & (calendar.day(counts.first_ms) <= last_day)
+    ran = np.flatnonzero(began_by_then & (calendar.day(counts.last_ms) > last_day - WINDOW_DAYS))
+    checksum = np.fromiter(map(zlib.crc32, map(str.encode, counts.ids[ran])), np.int64, len(ran))
+    by_checksum = ran[np.argsort(checksum)]
+    by_traffic = np.argsort(-counts.impressions[by_checksum], kind="stable")
     busiest, others = np.split(by_traffic, [_SAMPLE_ADS // 2])
-    chosen: Ints = np.concatenate([busiest, np.sort(others)[: _SAMPLE_ADS // 2]])
-    return by_checksum[chosen]
+    chosen = np.concatenate([busiest, np.sort(others)[: _SAMPLE_ADS // 2]])
+    return counts[by_checksum[chosen]]

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from betastream.counts.record import AdCounts
-from betastream.scoring.daily import daily_counts, last_whole_day, sample_rows, until
+from betastream.scoring.daily import daily_counts, drift_sample, last_whole_day, until
 from betastream.scoring.measure_scores import learn_typical
 from betastream.scoring.priorbook import OUTLIER, STARTING_DRIFT, DriftEntry, PriorBook, PriorEntry
 from betastream.settings import Settings
@@ -17,15 +17,13 @@ from betastream.stats.priors import JEFFREYS
 def fit_book(counts: AdCounts, settings: Settings, today: int) -> PriorBook:
     """Learn the priors and the drift from the counts, and let what the settings state override them."""
     book = learn_book(counts, settings).with_stated(settings, counts)
-    return book if settings.drift else replace(book, drift=learn_drift(counts, book, today))
+    return book if settings.drift else replace(book, drift=learn_drift(drift_sample(counts, today), book, today))
 
 
-def learn_drift(counts: AdCounts, book: PriorBook, today: int) -> DriftEntry:
-    """Learn the drift from a sample of the ads, on the latest whole days that have counts."""
-    last_day = last_whole_day(counts, today)
-    if last_day is None:
-        return STARTING_DRIFT
-    sample = until(counts[sample_rows(counts, last_day)], last_day)
+def learn_drift(sample: AdCounts, book: PriorBook, today: int) -> DriftEntry:
+    """Learn the drift from the latest whole days of the ads that `drift_sample` chose."""
+    last_day = last_whole_day(sample, today)
+    sample = until(sample, last_day)
     drift = fit_drift(book.of_ads(sample).prior, daily_counts(sample, last_day))
     return STARTING_DRIFT if drift is None else DriftEntry(drift, "learned")
 

@@ -1,13 +1,17 @@
 """How ads' records and partitions' states are packed. The scripts get their formats from here."""
 
 import struct
+from itertools import count
+from operator import itemgetter
 from typing import NamedTuple, Self
 
-import msgspec
+import numpy as np
 
-from betastream.counts.buckets import HOURS_KEPT
-from betastream.counts.calendar import HOUR_MS
-from betastream.counts.record import FIELDS, HALF_LIVES_MS
+from betastream.counts.buckets import HOURS_KEPT, BucketHistory
+from betastream.counts.calendar import HOUR_MS, Calendar
+from betastream.counts.packed_history import ENTRY_HEADER, NO_ENTRY, PackedHistory
+from betastream.counts.record import FIELDS, HALF_LIVES_MS, AdCounts
+from betastream.stats.arrays import objects
 
 # A record is its numbers as little-endian doubles, and then its campaign's name.
 RECORD_BYTES = 8 * len(FIELDS)
@@ -40,6 +44,7 @@ LUA_CONSTANTS: dict[str, float | str] = {
     "RECORD": "<" + "d" * len(FIELDS),
     "RECORD_BYTES": RECORD_BYTES,
     "PARTITION": _PARTITION,
+    "ENTRY_HEADER": ENTRY_HEADER.format,
     "STORE_HOUR": STORE_HOUR.format,
     "HOUR_MS": HOUR_MS,
     "HOURS_KEPT": HOURS_KEPT,
@@ -52,7 +57,38 @@ def campaign_of(record: bytes) -> bytes:
     return record[RECORD_BYTES:]
 
 
-def entry_without_buckets(record: bytes) -> bytes:
-    """The ad's entry in `buckets` when none of the counts in its record is in a bucket."""
-    impressions, clicks = struct.unpack_from("<dd", record)
-    return msgspec.msgpack.encode([int(impressions), int(clicks), [], []])
+def totals_of(record: bytes) -> tuple[float, float]:
+    """The impressions and clicks that begin a packed record."""
+    return struct.unpack_from("<dd", record)
+
+
+class CountsBuilder:
+    """Unpacks ad records page by page, so that the raw replies never pile up."""
+
+    def __init__(self) -> None:
+        self._ids: list[str] = []
+        self._numbers = bytearray()
+        self._campaign = bytearray()
+        self._campaign_numbers: dict[bytes, int] = {}
+        self._entries: list[bytes] = []
+
+    def add(self, ids: list[str], records: list[bytes], entries: list[bytes | None]) -> None:
+        """`entries` are those that the ads have in `buckets`."""
+        numbers = map(itemgetter(slice(RECORD_BYTES)), records)
+        names = list(map(itemgetter(slice(RECORD_BYTES, None)), records))
+        new_names = [name for name in set(names) if name not in self._campaign_numbers]
+        self._campaign_numbers.update(zip(new_names, count(len(self._campaign_numbers))))
+        self._ids += ids
+        self._numbers += b"".join(numbers)
+        self._campaign += np.fromiter(map(self._campaign_numbers.__getitem__, names), np.int32, len(names)).tobytes()
+        self._entries += [entry or NO_ENTRY for entry in entries]
+
+    def build(self, calendar: Calendar, has_history: bool) -> AdCounts:
+        return AdCounts(
+            ids=objects(self._ids),
+            campaign=np.frombuffer(self._campaign, np.int32),
+            campaigns=[name.decode() for name in self._campaign_numbers],
+            numbers=np.frombuffer(self._numbers, "<f8").reshape(-1, len(FIELDS)),
+            history=PackedHistory(objects(self._entries)) if has_history else BucketHistory(),
+            calendar=calendar,
+        )

@@ -9,11 +9,12 @@ from typing import Any
 
 import redis
 
+from betastream.counts.packed_history import entry_without_buckets
 from betastream.runtime.errors import UserError
 from betastream.settings import Join, Settings, limits
 from betastream.store import scripts, upgrade
 from betastream.store.archive import ArchivePage, check_archive, open_archive
-from betastream.store.byte_formats import STORE_HOUR, campaign_of, entry_without_buckets
+from betastream.store.byte_formats import STORE_HOUR, campaign_of, totals_of
 from betastream.store.connection import refuse_eviction
 from betastream.store.keys import (
     FORMAT,
@@ -130,7 +131,9 @@ class _Import:
                 self._add_campaigns(shard, set(map(campaign_of, fields.values())) - {b""})
             if page.key == "ads" and not self._keeps_history:
                 self._write(
-                    shard, "buckets", {ad_id: entry_without_buckets(record) for ad_id, record in fields.items()}
+                    shard,
+                    "buckets",
+                    {ad_id: entry_without_buckets(*totals_of(record)) for ad_id, record in fields.items()},
                 )
 
     def _add_campaigns(self, shard: Shard, names: set[bytes]) -> None:

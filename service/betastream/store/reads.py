@@ -1,6 +1,7 @@
 """Reading ads' records and their history."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -11,9 +12,8 @@ from betastream.counts.record import AdCounts
 from betastream.scoring.priorbook import PriorBook, PriorEntry
 from betastream.stats.arrays import Floats
 from betastream.store import scripts
-from betastream.store.byte_formats import STORE_HOUR, campaign_of
-from betastream.store.counts_builder import CountsBuilder
-from betastream.store.keys import shard_numbers
+from betastream.store.byte_formats import STORE_HOUR, CountsBuilder, campaign_of
+from betastream.store.keys import Shard, shard_numbers
 from betastream.store.store import Store
 from betastream.store.stored_priors import read_typical, unpack_drift, unpack_entry
 
@@ -29,7 +29,7 @@ def read_ads(store: Store, ad_ids: Iterable[str], measures: Collection[str] = ()
     for ad_id, number in zip(wanted, shard_numbers(wanted, len(store.shards)).tolist(), strict=True):
         ids_by_shard.setdefault(number, []).append(ad_id)
 
-    builder = CountsBuilder(store.calendar if store.time_zone else None)
+    builder = CountsBuilder()
     ad_priors: dict[str, PriorEntry] = {}
     campaign_priors: dict[str, PriorEntry] = {}
     default_prior = drift = None
@@ -45,23 +45,21 @@ def read_ads(store: Store, ad_ids: Iterable[str], measures: Collection[str] = ()
 
     typical = read_typical(store, measures)
     book = PriorBook(unpack_entry(default_prior), campaign_priors, ad_priors, typical, unpack_drift(drift))
-    return _with_samples(store, builder.build(), measures), book
+    return _built(store, builder, measures), book
 
 
 def read_all_ads(store: Store, measures: Collection[str] = ()) -> AdCounts:
     """Every ad once. Each is read atomically, but not all at the same moment."""
-    builder = CountsBuilder(store.calendar if store.time_zone else None)
+    builder = CountsBuilder()
     seen: set[str] = set()
     for shard in store.shards:
-        cursor = None
-        while cursor != b"0":
-            cursor, page, entries = scripts.SCAN.run(store.client, shard, cursor or 0)
+        for page, entries in _pages(store, shard):
             ids, records = list(map(bytes.decode, page[::2])), page[1::2]
             # A scan may repeat an ad.
             rows = {ad_id: row for row, ad_id in enumerate(ids) if ad_id not in seen}
             seen.update(rows)
             _add_rows(builder, ids, records, entries, list(rows.values()))
-    return _with_samples(store, builder.build(), measures)
+    return _built(store, builder, measures)
 
 
 def read_store_hours(store: Store) -> Buckets:
@@ -75,13 +73,27 @@ def read_store_hours(store: Store) -> Buckets:
     return Buckets.summed(np.zeros(len(rows), np.intp), hour.astype(np.intp), impressions, clicks)
 
 
+def _pages(store: Store, shard: Shard) -> Iterator[tuple[list[bytes], list[bytes | None]]]:
+    """Ids and records in turn, and the ads' entries in `buckets`. Redis makes the next page while one is unpacked."""
+    with ThreadPoolExecutor(1) as thread:
+        cursor = None
+        reading = thread.submit(scripts.SCAN.run, store.client, shard, 0)
+        while cursor != b"0":
+            cursor, page, entries = reading.result()
+            if cursor != b"0":
+                reading = thread.submit(scripts.SCAN.run, store.client, shard, cursor)
+            yield page, entries
+
+
 def _add_rows(builder: CountsBuilder, ids: list[str], records: list[Any], entries: list[Any], rows: list[int]) -> None:
     if len(rows) < len(ids):
         ids, records, entries = ([column[row] for row in rows] for column in (ids, records, entries))
     builder.add(ids, records, entries)
 
 
-def _with_samples(store: Store, counts: AdCounts, measures: Collection[str]) -> AdCounts:
+def _built(store: Store, builder: CountsBuilder, measures: Collection[str]) -> AdCounts:
+    """The builder's ads, with their samples of those measures."""
+    counts = builder.build(store.calendar, has_history=store.time_zone is not None)
     if not (measures and len(counts)):
         return counts
     tables: Floats = np.zeros((len(measures), len(counts), _SAMPLE_NUMBERS))

@@ -23,7 +23,9 @@ log = logging.getLogger(__name__)
 
 _STOP_MESSAGE = "ERR the store was upgraded to format 2; upgrade this worker"
 _UPGRADE = scripts.Script(
-    ("tally", "sightings", "expiry", "restore", "upgrade"), "allow-oom", further_keys=("join", "join_due")
+    ("tally", "calendar", "history", "sightings", "expiry", "restore", "upgrade"),
+    "allow-oom",
+    further_keys=("join", "join_due"),
 )
 _IS_CLICK, _HAS_SPAN = 1, 2
 _OLD_ROW_BYTES = 26

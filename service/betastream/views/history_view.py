@@ -1,18 +1,15 @@
 """Counts by day or by hour, as the API shows them."""
 
-from typing import Literal
-
 import numpy as np
 from typing_extensions import TypedDict
 
-from betastream.counts.buckets import HOURS_KEPT, Buckets
+from betastream.counts.buckets import HOURS_KEPT, BucketLength, Buckets
 from betastream.counts.calendar import Calendar
+from betastream.counts.merge import all_together
 from betastream.counts.record import AdCounts
 from betastream.settings import Settings
 from betastream.stats.beta import Beta
 from betastream.stats.current import capped
-
-BucketLength = Literal["day", "hour"]
 
 
 class BucketView(TypedDict):
@@ -38,9 +35,9 @@ def history_of(counts: AdCounts, by: BucketLength, prior: Beta, settings: Settin
     calendar = counts.calendar
     last_ms = counts.last_ms.max(initial=0, keepdims=True)
     if by == "day":
-        buckets = counts.days.together().latest(settings.history.days, calendar.day(last_ms))
+        buckets = all_together(counts, by).latest(settings.history.days, calendar.day(last_ms))
     else:
-        buckets = counts.hours.together().latest(HOURS_KEPT, calendar.hour(last_ms))
+        buckets = all_together(counts, by).latest(HOURS_KEPT, calendar.hour(last_ms))
     return history_view(buckets, by, calendar, prior, settings.level)
 
 

@@ -2,9 +2,10 @@
 
 from fastapi import APIRouter, HTTPException
 
+from betastream.counts.buckets import BucketLength
 from betastream.serve.routes.parameters import PathId, Served
 from betastream.serve.survey.snapshot import DriftReport, Snapshot
-from betastream.views.history_view import BucketLength, HistoryView, history_of
+from betastream.views.history_view import HistoryView, history_of
 
 router = APIRouter(prefix="/v1")
 

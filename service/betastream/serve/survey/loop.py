@@ -10,6 +10,7 @@ import redis
 from betastream.counts.record import AdCounts
 from betastream.runtime.errors import UserError
 from betastream.scoring.backtest import BandResult, check_store
+from betastream.scoring.daily import drift_sample
 from betastream.scoring.priorbook import PriorBook
 from betastream.scoring.scores import Moment, Scores
 from betastream.serve.metrics.ad_metrics import AdMetrics
@@ -75,9 +76,10 @@ class SurveyLoop:
 
         # The lock must outlast a pause and a survey, with room for slow ones.
         lock_seconds = 5 + 3 * (settings.survey_seconds + self.status.seconds)
-        learned = self._priors.learned(store, counts, moment.now_ms, lock_seconds)
+        sample = drift_sample(counts, int(counts.calendar.day(moment.now_ms)))
+        learned = self._priors.learned(store, counts, sample, moment.now_ms, lock_seconds)
         scores = Scores(counts, learned.book.with_stated(settings, counts), settings, moment)
-        snapshot = Snapshot(scores, self._checked(scores))
+        snapshot = Snapshot(scores, self._checked(scores, sample))
         exposition = self._metrics.render(snapshot)
 
         self.snapshot = snapshot
@@ -94,11 +96,11 @@ class SurveyLoop:
         with suppress(*REDIS_ERRORS):
             self._priors.resign()
 
-    def _checked(self, scores: Scores) -> list[BandResult]:
+    def _checked(self, scores: Scores, sample: AdCounts) -> list[BandResult]:
         """How well the store's latest days were predicted."""
         if self.snapshot and self.snapshot.scores.book.drift != scores.book.drift:
             self._accuracy.clear()
-        return self._accuracy.get(scores.counts, scores.moment.now_ms, lambda: check_store(scores))
+        return self._accuracy.get(sample, scores.moment.now_ms, lambda: check_store(sample, scores.book, scores.today))
 
     def _failed(self, problem: str) -> None:
         if problem != self.status.problem:

@@ -25,6 +25,7 @@ class PastDaysCache(Generic[T]):
         self._kept: tuple[_PastState, T] | None = None
 
     def get(self, counts: AdCounts, now_ms: float, work_out: Callable[[], T]) -> T:
+        """`counts` are the few ads that the result is about."""
         today = int(counts.calendar.day(now_ms))
         is_past = counts.days.number < today
         impressions, clicks = counts.days.impressions.sum(where=is_past), counts.days.clicks.sum(where=is_past)

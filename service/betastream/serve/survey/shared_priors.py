@@ -37,30 +37,35 @@ class SharedPriors:
         self._lock: FittingLock | None = None
         self._drift: PastDaysCache[DriftEntry] = PastDaysCache()
 
-    def learned(self, store: Store | None, counts: AdCounts, now_ms: float, lock_seconds: float) -> LearnedPriors:
-        """The holder of the lock fits and stores them, and the others read them. A refused write is no failure."""
+    def learned(
+        self, store: Store | None, counts: AdCounts, sample: AdCounts, now_ms: float, lock_seconds: float
+    ) -> LearnedPriors:
+        """The holder of the lock fits and stores them, and the others read them. A refused write is no failure.
+
+        The priors are learned from `counts`, and the drift from the `sample` of them.
+        """
         book = None
         if store:
             self._lock = self._lock or FittingLock(store)
             # Redis refuses writes when it is full, when it is a replica itself, or by its access rules.
             with suppress(ResponseError):
                 if self._lock.take(lock_seconds):
-                    book = self._learn(counts, now_ms)
+                    book = self._learn(counts, sample, now_ms)
                     write_priors(store, "learned", book)
                     write_priors(store, "priors", with_every_stated(book, self._agreed_settings(store), counts))
                     return LearnedPriors(book, is_stored=True)
                 if stored := read_learned(store, self._settings.measures):
                     return LearnedPriors(stored, is_stored=True)
-        return LearnedPriors(book or self._learn(counts, now_ms), is_stored=False)
+        return LearnedPriors(book or self._learn(counts, sample, now_ms), is_stored=False)
 
     def resign(self) -> None:
         if self._lock:
             self._lock.release()
 
-    def _learn(self, counts: AdCounts, now_ms: float) -> PriorBook:
+    def _learn(self, counts: AdCounts, sample: AdCounts, now_ms: float) -> PriorBook:
         book = learn_book(counts, self._settings)
         today = int(counts.calendar.day(now_ms))
-        drift = self._drift.get(counts, now_ms, lambda: learn_drift(counts, book, today))
+        drift = self._drift.get(sample, now_ms, lambda: learn_drift(sample, book, today))
         return replace(book, drift=drift)
 
     def _agreed_settings(self, store: Store) -> Settings:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from typing_extensions import TypedDict
 
+from betastream.counts.buckets import BucketLength
 from betastream.events.times import iso
 from betastream.scoring.backtest import BandResult
 from betastream.scoring.scores import CtrModel, Flag, Scores
@@ -18,7 +19,7 @@ from betastream.stats.arrays import Floats, Ints, Objects
 from betastream.views.ad_view import AdView, ad_views
 from betastream.views.campaign_view import Campaigns, CampaignView
 from betastream.views.current_view import DriftView, drift_view
-from betastream.views.history_view import BucketLength, HistoryView, history_of
+from betastream.views.history_view import HistoryView, history_of
 from betastream.views.ordering import Sort, first_rows, sort_key
 
 Place = tuple[float, str]

@@ -1,4 +1,5 @@
--- The ads' daily and hourly counts, and the shard's hourly ones. docs/storage.md describes them. Needs calendar.lua.
+-- The ads' daily and hourly counts, and the shard's hourly ones. docs/storage.md describes them.
+-- Needs calendar.lua, and from counts/packed_history.py the format ENTRY_HEADER.
 --
 -- An ad's entry in BUCKETS says what its totals were when the entry was written. Whatever its record has gained since
 -- then belongs to the hour of its last event. So an entry is left alone while events stay within that hour.
@@ -6,6 +7,36 @@
 -- A series lists impressions and clicks in turn, from the ad's newest hour or day backwards.
 
 local NO_BUCKETS = {{}, {}}
+
+-- The bytes that each number of a series takes, and the packed series.
+local function pack_series(series)
+  local largest, width = math.max(0, unpack(series)), 1
+  while width < 8 and largest >= 256 ^ width do width = 2 * width end
+  return width, struct.pack('<' .. string.rep('I' .. width, #series), unpack(series))
+end
+
+-- The series, and the position after it.
+local function read_series(entry, at, width, numbers)
+  local series = {struct.unpack('<' .. string.rep('I' .. width, numbers), entry, at)}
+  return series, table.remove(series)
+end
+
+local function pack_buckets(totals, days, hours)
+  local totals_width, packed_totals = pack_series(totals)
+  local days_width, packed_days = pack_series(days)
+  local hours_width, packed_hours = pack_series(hours)
+  local header = struct.pack(ENTRY_HEADER, totals_width, days_width, hours_width, #days / 2, #hours / 2)
+  return header .. packed_totals .. packed_days .. packed_hours
+end
+
+local function read_buckets(entry)
+  if not entry then return {0, 0}, {}, {} end
+  local totals_width, days_width, hours_width, day_count, hour_count, at = struct.unpack(ENTRY_HEADER, entry)
+  local totals, days_at = read_series(entry, at, totals_width, 2)
+  local days, hours_at = read_series(entry, days_at, days_width, 2 * day_count)
+  local hours = read_series(entry, hours_at, hours_width, 2 * hour_count)
+  return totals, days, hours
+end
 
 -- A count stops at 0, since a correction can take back an event from before a reset or from before the history.
 local function add_to_series(series, age, n, k, kept)
@@ -40,9 +71,9 @@ end
 
 -- Rewrites an ad's entry. `old` and `new` are its record before and after a change, which has those days and hours.
 local function update_history(id, old, new, buckets, history)
-  local zone, entry = history.zone, redis.call('HGET', BUCKETS, id)
-  local entry_n, entry_k, days, hours = 0, 0, {}, {}
-  if entry then entry_n, entry_k, days, hours = unpack(cmsgpack.unpack(entry)) end
+  local zone = history.zone
+  local totals, days, hours = read_buckets(redis.call('HGET', BUCKETS, id))
+  local entry_n, entry_k = totals[1], totals[2]
 
   local new_n, new_k, _, last = struct.unpack(RECORD, new)
   local hour = hour_of(zone, last)
@@ -57,7 +88,7 @@ local function update_history(id, old, new, buckets, history)
   end
   add_buckets(days, day, buckets[1], history.days)
   add_buckets(hours, hour, buckets[2], HOURS_KEPT)
-  redis.call('HSET', BUCKETS, id, cmsgpack.pack({new_n, new_k, days, hours}))
+  redis.call('HSET', BUCKETS, id, pack_buckets({new_n, new_k}, days, hours))
 end
 
 local function drop_old_store_hours(kept)

@@ -1,5 +1,5 @@
 -- The stages that take a shard from format 1 to format 2. ARGV[1] names one, and each may be repeated.
--- store/upgrade.py calls them. Needs tally.lua, expiry.lua and restore.lua.
+-- store/upgrade.py calls them. Needs tally.lua, history.lua, expiry.lua and restore.lua.
 
 if redis.call('HGET', META, 'format') ~= '1' then return 0 end
 local stages = {}
@@ -34,7 +34,7 @@ function stages.begin_history(cursor)
   local next_cursor, page = unpack(redis.call('HSCAN', ADS, cursor, 'COUNT', 1000))
   for i = 1, #page, 2 do
     local impressions, clicks = struct.unpack(RECORD, page[i + 1])
-    redis.call('HSET', BUCKETS, page[i], cmsgpack.pack({impressions, clicks, {}, {}}))
+    redis.call('HSET', BUCKETS, page[i], pack_buckets({impressions, clicks}, {}, {}))
   end
   return next_cursor
 end
