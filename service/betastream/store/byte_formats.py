@@ -42,6 +42,7 @@ _PARTITION = "<" + "d" * len(PartitionState._fields)
 
 LUA_CONSTANTS: dict[str, float | str] = {
     "RECORD": "<" + "d" * len(FIELDS),
+    "RECORD_START": "<" + "d" * (FIELDS.index("last_ms") + 1),
     "RECORD_BYTES": RECORD_BYTES,
     "PARTITION": _PARTITION,
     "ENTRY_HEADER": ENTRY_HEADER.format,

@@ -7,6 +7,7 @@ local NAMED_RECORD = RECORD .. 'c0'
 local CHANGE, CHANGE_BYTES = RECORD .. 'dd', RECORD_BYTES + 16
 -- Lua's unpack takes fewer than 8,000 values, and each ad needs two.
 local MOST_ADS_AT_ONCE = 3000
+local NO_BUCKETS = {{}, {}}
 
 -- The change that adds one event's `n` impressions and `k` clicks, or takes them back if they are negative.
 local function pack_correction(time, n, k)
@@ -54,8 +55,8 @@ local function add_counts(ids, campaigns, changes, at, buckets, step)
   -- `updates` holds ids and records in turn, and `corrected` says where a corrected ad's record stands in it.
   local updates, size, corrected, turned_away = {}, 0, {}, {}
   local added_impressions, added_clicks = 0, 0
-  local history = step.history
-  local hour_at, hourly_n, hourly_k = hours_by_quarter(history.zone), {}, {}
+  local hour_at, day_of = calendar_of(step.history.zone)
+  local hourly_n, hourly_k, entry_changes, entry_size = {}, {}, {}, 0
 
   for i = 1, #ids do
     local n, k, first, last, campaign_time, n1, n2, n3, k1, k2, k3, campaign_index, events = read(CHANGE, changes, at)
@@ -76,9 +77,10 @@ local function add_counts(ids, campaigns, changes, at, buckets, step)
       added_impressions = added_impressions + n
       added_clicks = added_clicks + k
 
-      local own_buckets, hour = buckets[i], hour_at[last - last % QUARTER_MS]
-      if own_buckets then
-        local hours = own_buckets[2]
+      -- The ad's entry in BUCKETS only changes if this change lists its buckets, or belongs to another hour.
+      local entry_change, hour = buckets[i], hour_at[last - last % QUARTER_MS]
+      if entry_change then
+        local hours = entry_change[2]
         for j = 1, #hours, 3 do
           local each = hours[j]
           hourly_n[each], hourly_k[each] = (hourly_n[each] or 0) + hours[j + 1], (hourly_k[each] or 0) + hours[j + 2]
@@ -91,7 +93,7 @@ local function add_counts(ids, campaigns, changes, at, buckets, step)
         local old_n, old_k, old_first, old_last, old_campaign_time, old_n1, old_n2, old_n3, old_k1, old_k2, old_k3 =
           read(RECORD, old)
         local same_hour = hour == hour_at[old_last - old_last % QUARTER_MS] and (last > 0) == (old_last > 0)
-        if not (same_hour or own_buckets) then own_buckets = buckets_at(history.zone, last, n, k) end
+        if not (same_hour or entry_change) then entry_change = last > 0 and hour or NO_BUCKETS end
         n, k = n + old_n, k + old_k
         if first == 0 or (old_first > 0 and old_first < first) then first = old_first end
 
@@ -132,12 +134,17 @@ local function add_counts(ids, campaigns, changes, at, buckets, step)
         if is_correction then corrected[id] = place end
       end
       updates[place] = write(NAMED_RECORD, n, k, first, last, campaign_time, n1, n2, n3, k1, k2, k3, campaign)
-      if own_buckets then update_history(id, old, updates[place], own_buckets, history) end
+      if entry_change then
+        entry_changes[entry_size + 1], entry_changes[entry_size + 2] = id, old
+        entry_changes[entry_size + 3], entry_changes[entry_size + 4] = updates[place], entry_change
+        entry_size = entry_size + 4
+      end
     end
   end
 
   if size > 0 then redis.call('HSET', ADS, unpack(updates)) end
-  add_store_hours(hourly_n, hourly_k, history)
+  update_entries(entry_changes, step.history.days, hour_at, day_of)
+  add_store_hours(hourly_n, hourly_k, step.history.days)
   tally('impressions', added_impressions)
   tally('clicks', added_clicks)
   return turned_away

@@ -13,20 +13,23 @@ local function offset_at(zone, time)
   return zone.offsets[low]
 end
 
-local function hour_of(zone, time)
-  return math.floor((time + offset_at(zone, time) % HOUR_MS) / HOUR_MS)
-end
-
-local function day_of_hour(zone, hour)
-  local offset_hours = math.floor(offset_at(zone, hour * HOUR_MS) / HOUR_MS)
-  return math.floor((hour + offset_hours) / 24)
-end
-
--- A table that gives the hour for the start of any quarter of an hour, and works each out only once.
-local function hours_by_quarter(zone)
-  local function work_out(known, quarter)
-    known[quarter] = hour_of(zone, quarter)
-    return known[quarter]
+-- A table that works out the value of each key once, when it is first asked for.
+local function remembering(work_out)
+  local function remember(known, key)
+    known[key] = work_out(key)
+    return known[key]
   end
-  return setmetatable({}, {__index = work_out})
+  return setmetatable({}, {__index = remember})
+end
+
+-- `hour_at` gives the hour of the time at which any quarter of an hour starts, and `day_of` gives the day of an hour.
+local function calendar_of(zone)
+  local function hour_at(time)
+    return math.floor((time + offset_at(zone, time) % HOUR_MS) / HOUR_MS)
+  end
+  local function day_of(hour)
+    local offset_hours = math.floor(offset_at(zone, hour * HOUR_MS) / HOUR_MS)
+    return math.floor((hour + offset_hours) / 24)
+  end
+  return remembering(hour_at), remembering(day_of)
 end

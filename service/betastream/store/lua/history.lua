@@ -4,91 +4,121 @@
 -- An ad's entry in BUCKETS says what its totals were when the entry was written. Whatever its record has gained since
 -- then belongs to the hour of its last event. So an entry is left alone while events stay within that hour.
 --
--- A series lists impressions and clicks in turn, from the ad's newest hour or day backwards.
+-- A series is a string of impressions and clicks in turn, from the ad's newest hour or day backwards. Its width is the
+-- bytes that each number takes. It is changed as a string, since unpacking it would take several times as long.
 
-local NO_BUCKETS = {{}, {}}
+local PAIR = {[1] = '<I1I1', [2] = '<I2I2', [4] = '<I4I4', [8] = '<I8I8'}
+local TOO_LARGE = {[1] = 2 ^ 8, [2] = 2 ^ 16, [4] = 2 ^ 32, [8] = math.huge}
 
--- The bytes that each number of a series takes, and the packed series.
-local function pack_series(series)
-  local largest, width = math.max(0, unpack(series)), 1
-  while width < 8 and largest >= 256 ^ width do width = 2 * width end
-  return width, struct.pack('<' .. string.rep('I' .. width, #series), unpack(series))
-end
-
--- The series, and the position after it.
-local function read_series(entry, at, width, numbers)
-  local series = {struct.unpack('<' .. string.rep('I' .. width, numbers), entry, at)}
-  return series, table.remove(series)
-end
-
-local function pack_buckets(totals, days, hours)
-  local totals_width, packed_totals = pack_series(totals)
-  local days_width, packed_days = pack_series(days)
-  local hours_width, packed_hours = pack_series(hours)
-  local header = struct.pack(ENTRY_HEADER, totals_width, days_width, hours_width, #days / 2, #hours / 2)
-  return header .. packed_totals .. packed_days .. packed_hours
-end
-
-local function read_buckets(entry)
-  if not entry then return {0, 0}, {}, {} end
-  local totals_width, days_width, hours_width, day_count, hour_count, at = struct.unpack(ENTRY_HEADER, entry)
-  local totals, days_at = read_series(entry, at, totals_width, 2)
-  local days, hours_at = read_series(entry, days_at, days_width, 2 * day_count)
-  local hours = read_series(entry, hours_at, hours_width, 2 * hour_count)
-  return totals, days, hours
-end
-
--- A count stops at 0, since a correction can take back an event from before a reset or from before the history.
-local function add_to_series(series, age, n, k, kept)
-  if age >= kept or (n == 0 and k == 0) then return end
-  local at = 2 * math.max(age, 0) + 1
-  for i = #series + 1, at + 1 do series[i] = 0 end
-  series[at], series[at + 1] = math.max(series[at] + n, 0), math.max(series[at + 1] + k, 0)
-end
-
--- The series as it is `age` hours or days later. It ends with its oldest bucket that is not empty.
-local function aged(series, age, kept)
-  local last = math.min(#series, 2 * (kept - age))
-  while last > 0 and series[last] == 0 and series[last - 1] == 0 do last = last - 2 end
-  local later, gap = {}, 2 * age
-  if last <= 0 then return later end
-  for i = 1, gap do later[i] = 0 end
-  for i = 1, last do later[gap + i] = series[i] end
-  return later
-end
-
--- `buckets` lists a number, impressions and clicks in turn.
-local function add_buckets(series, newest, buckets, kept)
-  for i = 1, #buckets, 3 do add_to_series(series, newest - buckets[i], buckets[i + 1], buckets[i + 2], kept) end
-end
-
--- The days and hours of a change whose counts all belong to one time, which is 0 if it is unknown.
-local function buckets_at(zone, time, n, k)
-  if time == 0 then return NO_BUCKETS end
-  local hour = hour_of(zone, time)
-  return {{day_of_hour(zone, hour), n, k}, {hour, n, k}}
-end
-
--- Rewrites an ad's entry. `old` and `new` are its record before and after a change, which has those days and hours.
-local function update_history(id, old, new, buckets, history)
-  local zone = history.zone
-  local totals, days, hours = read_buckets(redis.call('HGET', BUCKETS, id))
-  local entry_n, entry_k = totals[1], totals[2]
-
-  local new_n, new_k, _, last = struct.unpack(RECORD, new)
-  local hour = hour_of(zone, last)
-  local day = day_of_hour(zone, hour)
-  local old_n, old_k, _, old_last = struct.unpack(RECORD, old or string.rep('\0', RECORD_BYTES))
-  if old_last > 0 then
-    local old_hour = hour_of(zone, old_last)
-    add_to_series(days, 0, old_n - entry_n, old_k - entry_k, history.days)
-    add_to_series(hours, 0, old_n - entry_n, old_k - entry_k, HOURS_KEPT)
-    days = aged(days, math.max(day - day_of_hour(zone, old_hour), 0), history.days)
-    hours = aged(hours, math.max(hour - old_hour, 0), HOURS_KEPT)
+-- The series and its width, made wide enough for `n` and `k`.
+local function widened(series, width, n, k)
+  while n >= TOO_LARGE[width] or k >= TOO_LARGE[width] do
+    series = series:gsub(string.rep('.', width), function(number) return number .. string.rep('\0', width) end)
+    width = 2 * width
   end
-  add_buckets(days, day, buckets[1], history.days)
-  add_buckets(hours, hour, buckets[2], HOURS_KEPT)
-  redis.call('HSET', BUCKETS, id, pack_buckets({new_n, new_k}, days, hours))
+  return series, width
+end
+
+-- Adds to the bucket of that age, and returns the series and its width.
+-- A count stops at 0, since a correction can take back an event from before a reset or from before the history.
+local function add_to_series(series, width, age, n, k, kept)
+  if age >= kept or (n == 0 and k == 0) then return series, width end
+  if age < 0 then age = 0 end
+  local is_stored = 2 * width * age < #series
+  if is_stored then
+    local old_n, old_k = struct.unpack(PAIR[width], series, 2 * width * age + 1)
+    n, k = n + old_n, k + old_k
+  end
+  if n < 0 then n = 0 end
+  if k < 0 then k = 0 end
+  series, width = widened(series, width, n, k)
+
+  local before, pair = 2 * width * age, struct.pack(PAIR[width], n, k)
+  if is_stored then return series:sub(1, before) .. pair .. series:sub(before + #pair + 1), width end
+  return series .. string.rep('\0', before - #series) .. pair, width
+end
+
+-- The series as it is `age` hours or days later. If buckets fall off its end, so do the empty ones before them.
+local function aged(series, width, age, kept)
+  if age <= 0 or series == '' then return series end
+  local pair_bytes = 2 * width
+  local room = pair_bytes * (kept - age)
+  if #series > room then
+    local used = #(series:sub(1, math.max(room, 0)):match('^.*%Z') or '')
+    if used == 0 then return '' end
+    series = series:sub(1, pair_bytes * math.ceil(used / pair_bytes))
+  end
+  return string.rep('\0', pair_bytes * age) .. series
+end
+
+-- Adds `buckets`, which lists a number, impressions and clicks in turn. `newest` is the number of the first bucket.
+local function add_buckets(series, width, newest, buckets, kept)
+  for i = 1, #buckets, 3 do
+    series, width = add_to_series(series, width, newest - buckets[i], buckets[i + 1], buckets[i + 2], kept)
+  end
+  return series, width
+end
+
+local function pack_buckets(n, k, days, days_width, hours, hours_width)
+  local _, width = widened('', 1, n, k)
+  local day_count, hour_count = #days / days_width / 2, #hours / hours_width / 2
+  local header = struct.pack(ENTRY_HEADER, width, days_width, hours_width, day_count, hour_count)
+  return header .. struct.pack(PAIR[width], n, k) .. days .. hours
+end
+
+-- Returns what pack_buckets takes.
+local function read_buckets(entry)
+  if not entry then return 0, 0, '', 1, '', 1 end
+  local width, days_width, hours_width, day_count, _, totals_at = struct.unpack(ENTRY_HEADER, entry)
+  local n, k, days_at = struct.unpack(PAIR[width], entry, totals_at)
+  local hours_at = days_at + 2 * days_width * day_count
+  return n, k, entry:sub(days_at, hours_at - 1), days_width, entry:sub(hours_at), hours_width
+end
+
+-- An ad's entry after a change. `old` and `new` are its record before and after; `old` is false for a new ad.
+-- `change` either lists its days and hours, or is the one hour that all its counts belong to.
+local function updated_entry(entry, old, new, change, days_kept, hour_at, day_of)
+  local entry_n, entry_k, days, days_width, hours, hours_width = read_buckets(entry)
+  local n, k, _, last = struct.unpack(RECORD_START, new)
+  local hour = hour_at[last - last % QUARTER_MS]
+  local day = day_of[hour]
+
+  local old_n, old_k, old_last = 0, 0, 0
+  if old then old_n, old_k, _, old_last = struct.unpack(RECORD_START, old) end
+  if old_last > 0 then
+    local old_hour = hour_at[old_last - old_last % QUARTER_MS]
+    days, days_width = add_to_series(days, days_width, 0, old_n - entry_n, old_k - entry_k, days_kept)
+    hours, hours_width = add_to_series(hours, hours_width, 0, old_n - entry_n, old_k - entry_k, HOURS_KEPT)
+    days = aged(days, days_width, day - day_of[old_hour], days_kept)
+    hours = aged(hours, hours_width, hour - old_hour, HOURS_KEPT)
+  end
+
+  if change == hour then
+    -- The entry's totals stay behind the record's, and that says the same.
+    n, k = old_n, old_k
+  elseif type(change) == 'number' then
+    days, days_width = add_to_series(days, days_width, day - day_of[change], n - old_n, k - old_k, days_kept)
+    hours, hours_width = add_to_series(hours, hours_width, hour - change, n - old_n, k - old_k, HOURS_KEPT)
+  else
+    days, days_width = add_buckets(days, days_width, day, change[1], days_kept)
+    hours, hours_width = add_buckets(hours, hours_width, hour, change[2], HOURS_KEPT)
+  end
+  return pack_buckets(n, k, days, days_width, hours, hours_width)
+end
+
+-- `changes` lists an ad's id and the `old`, `new` and `change` of updated_entry in turn. An id may be repeated.
+local function update_entries(changes, days_kept, hour_at, day_of)
+  if #changes == 0 then return end
+  local ids, fields, updated = {}, {}, {}
+  for i = 1, #changes / 4 do ids[i] = changes[4 * i - 3] end
+  local entries = redis.call('HMGET', BUCKETS, unpack(ids))
+  for i, id in ipairs(ids) do
+    local old, new, change = changes[4 * i - 2], changes[4 * i - 1], changes[4 * i]
+    updated[id] = updated_entry(updated[id] or entries[i], old, new, change, days_kept, hour_at, day_of)
+    fields[2 * i - 1] = id
+    fields[2 * i] = updated[id]
+  end
+  redis.call('HSET', BUCKETS, unpack(fields))
 end
 
 local function drop_old_store_hours(kept)
@@ -100,7 +130,7 @@ local function drop_old_store_hours(kept)
 end
 
 -- `impressions` and `clicks` are the amounts to add, by hour.
-local function add_store_hours(impressions, clicks, history)
+local function add_store_hours(impressions, clicks, days_kept)
   local has_new_hour = false
   for hour, n in pairs(impressions) do
     local old_n, old_k, old = 0, 0, redis.call('HGET', STORE_HOURS, hour)
@@ -108,5 +138,5 @@ local function add_store_hours(impressions, clicks, history)
     local sums = struct.pack(STORE_HOUR, math.max(old_n + n, 0), math.max(old_k + clicks[hour], 0))
     redis.call('HSET', STORE_HOURS, hour, sums)
   end
-  if has_new_hour then drop_old_store_hours(24 * history.days) end
+  if has_new_hour then drop_old_store_hours(24 * days_kept) end
 end

@@ -34,7 +34,7 @@ function stages.begin_history(cursor)
   local next_cursor, page = unpack(redis.call('HSCAN', ADS, cursor, 'COUNT', 1000))
   for i = 1, #page, 2 do
     local impressions, clicks = struct.unpack(RECORD, page[i + 1])
-    redis.call('HSET', BUCKETS, page[i], pack_buckets({impressions, clicks}, {}, {}))
+    redis.call('HSET', BUCKETS, page[i], pack_buckets(impressions, clicks, '', 1, '', 1))
   end
   return next_cursor
 end
