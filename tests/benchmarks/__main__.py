@@ -17,6 +17,7 @@ BENCHMARKS = {
     "coverage": "estimates.coverage",
     "stores": "estimates.stores",
     "public-data": "estimates.public_data",
+    "backtests": "estimates.backtests",
     "watching": "estimates.watching",
     "statistics": "estimates.speed",
 }

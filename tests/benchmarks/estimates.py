@@ -5,6 +5,8 @@ import time
 import numpy as np
 from scipy import stats
 
+from betastream.scoring.backtest import band_results, replay_file
+from betastream.settings import Settings
 from betastream.stats.beta import Beta
 from betastream.stats.comparison import rank
 from betastream.stats.learning import learn_priors
@@ -12,6 +14,7 @@ from betastream.stats.predictive import Predictive
 from tests.servers.process import ROOT
 from tests.simulations import public_data as public
 from tests.simulations.campaigns import MISFITS, ROWS, bot_harm, simulate
+from tests.simulations.drifting import every_day_of, redrawn, width_ratio
 from tests.simulations.stores import every_store
 from tests.simulations.watching import TROUBLES, false_alarms, minutes_to_notice
 
@@ -50,6 +53,20 @@ def public_data():
     print(f"Efron-Morris squared error {public.efron_morris_error(data):.4f}")
     print(f"Lahman prior ({prior.alpha:.1f}, {prior.beta:.1f})")
     print("Upworthy", ", ".join(f"{name} {score:.3f}" for name, score in scores.items()), f"; coverage {covered:.1%}")
+
+
+def backtests():
+    data = ROOT.parent / "shared" / "data"
+    keywords, asos = (every_day_of(data / name) for name in ("adwords-keywords-daily.csv.gz", "asos-daily.csv"))
+    runs = [("keywords", keywords, 1), ("keywords", keywords, 7), ("ASOS", asos, 1), ("constant", redrawn(keywords), 1)]
+    for name, counts, days in runs:
+        predictions, _ = replay_file(counts, Settings(), days)
+        print(
+            f"{name}, {days} days ahead; intervals {width_ratio(predictions, slice(None, None, 50)):.3f} times as wide"
+        )
+        for band in band_results(predictions):
+            figures = (f"{figure:9.3f}" for model in ("current", "steady") for figure in band[model].values())
+            print(f"  {band['expected_clicks']:<12}{band['predictions']:>8,}", *figures, flush=True)
 
 
 def milliseconds(function, *arguments):

@@ -10,6 +10,7 @@ from betastream.counts.record import COLUMN, AdCounts
 from betastream.files.reading import read_file
 from betastream.files.request import FileRequest
 from betastream.settings import Settings
+from betastream.stats.predictive import Predictive
 
 DAY = 86_400_000
 
@@ -50,3 +51,13 @@ def redrawn(counts):
     numbers = counts.numbers.copy()
     numbers[:, COLUMN["clicks"]] = np.bincount(days.ad, clicks, len(counts))
     return replace(counts, numbers=numbers).with_buckets(replace(days, clicks=clicks), Buckets.none())
+
+
+def width_ratio(predictions, rows):
+    """The mean width of those predictions' 95% intervals, over that of the steady model's."""
+
+    def total_width(rate):
+        shapes = zip(rate.alpha[rows], rate.beta[rows], map(int, predictions.impressions[rows]), strict=True)
+        return np.diff([Predictive(*each).interval() for each in shapes]).sum()
+
+    return total_width(predictions.current) / total_width(predictions.steady)

@@ -14,7 +14,7 @@ from betastream.stats.current import DailyCounts, current_ctr
 from betastream.stats.drift import STEADY, USUAL_DRIFT, Drift
 from betastream.stats.predictive import Predictive
 from betastream.views.standings import standings
-from tests.simulations.drifting import DAY, counts_of, drawn, every_day_of, redrawn
+from tests.simulations.drifting import DAY, counts_of, drawn, every_day_of, redrawn, width_ratio
 
 TODAY = 20_000
 
@@ -131,13 +131,5 @@ def test_real_traffic_at_constant_ctrs_is_covered_by_intervals_that_are_hardly_w
     predictions, _ = replay_file(redrawn(every_day_of(data / "adwords-keywords-daily.csv.gz")), Settings(), days=1)
     assert 0.94 <= band_results(predictions)[0]["current"]["inside_95"] <= 0.96
     busy = np.flatnonzero(predictions.impressions * predictions.steady.mean > 10)
-    for rows in (np.arange(0, len(predictions.clicks), 200), busy):
-        current, steady = (mean_width(rate[rows], predictions.impressions[rows]) for rate in predictions[2:])
-        assert current <= 1.05 * steady
-
-
-def mean_width(rate, impressions):
-    intervals = [
-        Predictive(*each).interval() for each in zip(rate.alpha, rate.beta, map(int, impressions), strict=True)
-    ]
-    return np.mean(np.diff(intervals))
+    assert width_ratio(predictions, slice(None, None, 200)) <= 1.05
+    assert width_ratio(predictions, busy) <= 1.05

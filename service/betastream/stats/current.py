@@ -1,6 +1,6 @@
 """The CTR as it is now: a discounted Beta posterior, as in West and Harrison's dynamic models.
 
-docs/statistics.md gives the steps, and docs/storage.md has the same ones in Lua for ad servers. As there, k is clicks
+docs/drift.md gives the steps, and docs/storage.md has the same ones in Lua for ad servers. As there, k is clicks
 and n is impressions.
 """
 

@@ -6,7 +6,7 @@ _MOST = 1000
 
 
 class Drift(NamedTuple):
-    """The names in brackets are those of docs/statistics.md."""
+    """The names in brackets are those of docs/drift.md."""
 
     drift: float
     """The variance that an ad's logit CTR gains each day (q)."""
