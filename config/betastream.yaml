@@ -30,7 +30,7 @@ allow_unauthenticated: false   # Set this to listen beyond loopback without a to
 prior: learned
 
 # The drift says how much CTRs move from day to day. It is learned from your ads' history, unless you state none, or
-# three numbers as in {drift: 0.01, daily_noise: 0.01, clumping: 0.3}. docs/statistics.md explains them.
+# three numbers as in {drift: 0.01, daily_noise: 0.01, clumping: 0.3}. docs/drift.md explains them.
 drift: learned
 
 target:                        # Ads are judged against this CTR, such as 0.02.
