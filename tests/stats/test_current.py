@@ -10,7 +10,7 @@ from betastream.scoring.scores import Moment, Scores
 from betastream.settings import Settings
 from betastream.stats.beta import Beta
 from betastream.stats.calibration import outcomes
-from betastream.stats.current import DailyCounts, current_ctr
+from betastream.stats.current import NO_BREAK, DailyCounts, current_ctr
 from betastream.stats.drift import STEADY, USUAL_DRIFT, Drift
 from betastream.stats.predictive import Predictive
 from betastream.views.standings import standings
@@ -22,7 +22,7 @@ TODAY = 20_000
 def worked_example():
     clicks, impressions = np.array([[200, 260, 180, 0, 150], [10_000, 12_000, 11_000, 0, 9000]], float)[..., None]
     older = np.array([4000.0]), np.array([160_000.0]), np.array([12.0])
-    return DailyCounts(clicks, impressions, *older, first_row=np.array([0]))
+    return DailyCounts(clicks, impressions, *older, first_row=np.array([0]), idle_days=np.array([0]))
 
 
 @pytest.mark.parametrize(
@@ -81,6 +81,50 @@ def test_an_ad_whose_clicks_stopped_three_days_ago_is_neither_best_nor_favoured(
     assert next(ad["p_best"] for ad in standings(scores[:12]) if ad["ad_id"] == "ad-0") < 0.01
     if drift == STEADY and ads > 2:
         assert scores.book.drift.values.drift <= 0.0003
+
+
+@pytest.mark.parametrize("days_since", [27, 28, 31, 60, 400])
+@pytest.mark.parametrize("trickle", [0, 2, 5])
+def test_a_dead_ad_that_is_paused_or_starved_does_not_come_back_as_the_best(days_since, trickle):
+    clicks, impressions = drawn(STEADY, 12, days=33 + days_since)
+    impressions[:, 0] = [120_000] * 33 + [trickle] * days_since
+    clicks[:, 0] = [12_000] * 30 + [0] * (3 + days_since)
+    scores = scored(clicks, impressions)
+    assert scores.current.level.mean[0] < 0.02
+    assert max(standings(scores), key=lambda ad: ad["p_best"])["ad_id"] != "ad-0"
+
+
+def test_idle_days_fade_as_empty_days_do():
+    def level(empty_days, idle_days):
+        counts = worked_example()
+        clicks, impressions = (np.pad(table, [(0, empty_days), (0, 0)]) for table in counts[:2])
+        counts = counts._replace(clicks=clicks, impressions=impressions, idle_days=np.array([idle_days]))
+        return current_ctr(Beta([2], [98]), counts, USUAL_DRIFT).level
+
+    for days in (1, 20, 500):
+        assert level(0, days).strength.item() == pytest.approx(level(days, 0).strength.item(), rel=0.002)
+
+
+@pytest.mark.parametrize(("late_clicks", "shown"), [(15, 100), (10, 20), (30, 20)])
+def test_clicks_that_come_after_midnight_are_no_break(late_clicks, shown):
+    clicks, impressions = np.array([[2400]] * 30 + [[late_clicks]]), np.array([[120_000]] * 30 + [[shown]])
+    current = scored(clicks, impressions).current
+    assert current.break_day[0] == NO_BREAK and current.level.mean[0] == pytest.approx(0.02, rel=0.05)
+
+
+@pytest.mark.parametrize(("days_ago", "break_day"), [(20, TODAY - 19), (29, NO_BREAK), (60, NO_BREAK)])
+def test_a_break_is_only_dated_while_its_day_is_known(days_ago, break_day):
+    clicks = np.array([[5000]] * 90 + [[1000]] * days_ago)
+    current = scored(clicks, np.full(clicks.shape, 100_000)).current
+    assert current.break_day[0] == break_day and current.level.mean[0] == pytest.approx(0.01, rel=0.05)
+
+
+def test_a_year_of_counts_from_before_the_history_still_tells_ads_apart():
+    counts = counts_of(np.array([[0, 0]]), np.array([[5, 5]]), TODAY)
+    counts.numbers[:, :3] = [[3_650_000, 36_500, (TODAY - 365) * DAY], [3_650_000, 102_200, (TODAY - 365) * DAY]]
+    settings = Settings(prior="2,98")
+    best, _ = standings(Scores(counts, fit_book(counts, settings, TODAY), settings, Moment(TODAY * DAY)))
+    assert best["ad_id"] == "ad-1" and best["p_best"] > 0.99 and best["mean"] == pytest.approx(0.028, rel=0.05)
 
 
 def test_an_ad_that_works_again_is_soon_trusted_again():

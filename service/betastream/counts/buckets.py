@@ -10,12 +10,13 @@ from betastream.counts.calendar import Calendar
 from betastream.stats.arrays import Bools, Floats, Ints, floats, ranges
 
 HOURS_KEPT = 48
+NO_BUCKET = -1_000_000
 BucketLength = Literal["day", "hour"]
 
 
 @dataclass(frozen=True)
 class Buckets:
-    """The hours, or the days, of any number of ads, ordered by ad. Empty buckets are left out."""
+    """The hours, or the days, of any number of ads, ordered by ad. Only an ad's oldest bucket may be empty."""
 
     ad: Ints
     """The ad's row in the AdCounts that these buckets belong to."""
@@ -87,17 +88,27 @@ class Buckets:
         """Each ad's clicks and impressions in all its buckets."""
         return floats(np.bincount(self.ad, self.clicks, ads)), floats(np.bincount(self.ad, self.impressions, ads))
 
-    def tables(self, ads: int, first: int, last: int) -> tuple[Floats, Floats]:
-        """Clicks and impressions, with a column for each ad and a row for each number from `first` to `last`.
+    def lumped(self, count: int, newest: Ints) -> Self:
+        """With all that is older than each ad's `latest` hours or days added up in the one before those."""
+        return self.summed(self.ad, np.maximum(self.number, newest[self.ad] - count), self.impressions, self.clicks)
 
-        Later buckets, which a clock that runs ahead can make, are added to the last row.
-        """
-        within = self[self.number >= first]
-        shape = (last - first + 1, ads)
-        cell = (np.minimum(within.number, last) - first).astype(np.intp) * ads + within.ad
-        clicks = np.bincount(cell, within.clicks, shape[0] * ads)
-        impressions = np.bincount(cell, within.impressions, shape[0] * ads)
-        return floats(clicks).reshape(shape), floats(impressions).reshape(shape)
+    def oldest_and_newest(self, ads: int) -> tuple[Ints, Ints]:
+        """The numbers of each ad's first bucket, and of its last with counts. Both are NO_BUCKET without that."""
+        oldest, newest = np.full((2, ads), NO_BUCKET, self.number.dtype)
+        np.maximum.at(newest, self.ad, np.where(self.impressions + self.clicks > 0, self.number, NO_BUCKET))
+        oldest[:] = newest
+        np.minimum.at(oldest, self.ad, self.number)
+        return oldest, newest
+
+    def tables(self, count: int, newest: Ints) -> tuple[Floats, Floats]:
+        """Clicks and impressions, with a column for each ad, and `count` rows that end with its entry in `newest`."""
+        age = newest[self.ad] - self.number
+        within = np.flatnonzero((age >= 0) & (age < count))
+        cell = (count - 1 - age[within].astype(np.intp)) * len(newest) + self.ad[within]
+        clicks, impressions = np.zeros((2, count * len(newest)))
+        clicks[cell] = self.clicks[within]
+        impressions[cell] = self.impressions[within]
+        return clicks.reshape(count, len(newest)), impressions.reshape(count, len(newest))
 
 
 class BucketHistory(NamedTuple):

@@ -56,7 +56,10 @@ class PackedHistory:
         impressions, clicks = pairs.T
         ad = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
         number = np.repeat(newest + first_rows, sizes) - np.arange(len(ad))
-        return Buckets(ad, number, impressions, clicks)[np.flatnonzero(impressions + clicks)]
+        is_kept = impressions + clicks > 0
+        # A series' oldest bucket stays even if it is empty, since it says how far back the series reaches.
+        is_kept[(first_rows + sizes - 1)[sizes > 1]] = True
+        return Buckets(ad, number, impressions, clicks)[np.flatnonzero(is_kept)]
 
 
 class _Entries:

@@ -5,33 +5,44 @@ from dataclasses import replace
 
 import numpy as np
 
-from betastream.counts.buckets import BucketHistory
+from betastream.counts.buckets import NO_BUCKET, BucketHistory
 from betastream.counts.record import COLUMN, AdCounts
 from betastream.scoring.priorbook import DriftEntry
+from betastream.stats.arrays import Ints
 from betastream.stats.beta import Beta
 from betastream.stats.current import NO_BREAK, WINDOW_DAYS, Current, DailyCounts, current_ctr, steady_ctr
 
 _SAMPLE_ADS = 2000
+# Counts that are in no day, such as those from before the history began, are taken to span at most this many days.
+# A year of drift would otherwise leave nothing of them, though they are all that is known of the ad's recent past.
+_MOST_UNDATED_DAYS = 14
+# An ad is starved if the window has less than this share of its earlier daily traffic.
+_STARVED_SHARE = 0.05
 
 
-def daily_counts(counts: AdCounts, today: int) -> DailyCounts:
-    """The days up to `today`, and what is older. Every ad must have a time.
+def daily_counts(counts: AdCounts, today: int) -> tuple[DailyCounts, Ints]:
+    """The window that ends with each ad's own newest day, and what is older. Also returns those newest days.
 
-    The older counts are taken to end where the ad's stored days begin, or with its last event if it has none.
+    The older counts end where the ad's days in the window begin. An ad without days has NO_BUCKET and an empty window.
     """
-    first_day = counts.calendar.day(counts.last_ms) + 1
-    np.minimum.at(first_day, counts.days.ad, counts.days.number.astype(first_day.dtype))
-    first_day = np.maximum(first_day, today - WINDOW_DAYS + 1)
-    first_in_table = int(first_day.min(initial=today))
-    clicks, impressions = counts.days.tables(len(counts), first_in_table, today)
-    return DailyCounts(
-        clicks=clicks,
-        impressions=impressions,
-        older_clicks=np.maximum(counts.clicks - clicks.sum(axis=0), 0),
-        older_impressions=np.maximum(counts.impressions - impressions.sum(axis=0), 0),
-        older_days=np.maximum(first_day - counts.calendar.day(counts.first_ms), 0.0),
-        first_row=first_day - first_in_table,
-    )
+    oldest, newest = counts.days.oldest_and_newest(len(counts))
+    own_days = np.minimum(newest - oldest + 1, WINDOW_DAYS)
+    days = int(own_days.max(initial=1))
+    clicks, impressions = counts.days.tables(days, newest)
+    older_clicks = np.maximum(counts.clicks - clicks.sum(axis=0), 0)
+    older_impressions = np.maximum(counts.impressions - impressions.sum(axis=0), 0)
+
+    is_whole_window = own_days == WINDOW_DAYS
+    older_days = np.maximum(newest + 1 - own_days - counts.calendar.day(counts.first_ms), 0.0)
+    older_days = np.where(is_whole_window, older_days, np.minimum(older_days, _MOST_UNDATED_DAYS))
+    # A starved ad may have been dropped because it broke, and its few impressions since then could not show that.
+    earlier_traffic = older_impressions / np.maximum(older_days, WINDOW_DAYS) * WINDOW_DAYS
+    is_starved = is_whole_window & (impressions.sum(axis=0) < _STARVED_SHARE * earlier_traffic)
+    older_clicks[is_starved] = older_impressions[is_starved] = 0
+
+    first_row = days - own_days
+    idle_days = np.maximum(today - newest, 0)
+    return DailyCounts(clicks, impressions, older_clicks, older_impressions, older_days, first_row, idle_days), newest
 
 
 def current_of(counts: AdCounts, prior: Beta, drift: DriftEntry, today: int) -> Current:
@@ -39,12 +50,14 @@ def current_of(counts: AdCounts, prior: Beta, drift: DriftEntry, today: int) -> 
     current = steady_ctr(prior, counts.clicks.copy(), counts.impressions.copy(), drift.values)
     if drift.is_off:
         return current
-    timed = np.flatnonzero(counts.last_ms > 0)
-    for chunk, part in (counts if len(timed) == len(counts) else counts[timed]).chunks():
-        daily = daily_counts(part, today)
-        own = current_ctr(prior[timed[chunk]], daily, drift.values)
-        own.break_day[own.break_day != NO_BREAK] += today + 1 - len(daily.clicks)
-        current.put(timed[chunk], own)
+    for rows, part in counts.chunks():
+        daily, newest = daily_counts(part, today)
+        own = current_ctr(prior[rows], daily, drift.values)
+        # A break on the first day of a whole window came at some time before, which is no longer known.
+        is_dated = own.break_day > (0 if len(daily.clicks) == WINDOW_DAYS else NO_BREAK)
+        own.break_day[:] = np.where(is_dated, own.break_day + newest + 1 - len(daily.clicks), NO_BREAK)
+        with_days = np.flatnonzero(newest != NO_BUCKET)
+        current.put(rows.start + with_days, own[with_days])
     return current
 
 

@@ -24,7 +24,8 @@ def learn_drift(sample: AdCounts, book: PriorBook, today: int) -> DriftEntry:
     """Learn the drift from the latest whole days of the ads that `drift_sample` chose."""
     last_day = last_whole_day(sample, today)
     sample = until(sample, last_day)
-    drift = fit_drift(book.of_ads(sample).prior, daily_counts(sample, last_day))
+    daily, _ = daily_counts(sample, last_day)
+    drift = fit_drift(book.of_ads(sample).prior, daily)
     return STARTING_DRIFT if drift is None else DriftEntry(drift, "learned")
 
 

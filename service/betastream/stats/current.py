@@ -30,6 +30,9 @@ _BREAK_DAILY_VARIANCE = 0.04
 # One day's squared z-score counts towards restlessness up to this size, and the estimate is shrunk by this weight.
 _MAX_SQUARED_Z = 16
 _RESTLESSNESS_SHRINKAGE = 3
+# Up to this share of a day's clicks may come after midnight, when the ad may hardly be shown any more.
+_LATE_CLICKS_SHARE = 0.02
+_MAX_LOG_FADE = 100
 _TINY = 1e-12
 
 
@@ -45,6 +48,8 @@ class DailyCounts(NamedTuple):
     """The days that the older counts span."""
     first_row: Ints
     """The row of the day that follows the older counts."""
+    idle_days: Ints
+    """The days from the last row to today."""
 
     def of_ads(self, ads: Rows) -> Self:
         arrays: list[Any] = [array[..., ads] for array in self]
@@ -54,7 +59,8 @@ class DailyCounts(NamedTuple):
         """Without any counts from before each ad's `first_row`."""
         kept = np.arange(len(self.clicks))[:, None] >= first_row
         nothing = np.zeros(len(first_row))
-        return type(self)(self.clicks * kept, self.impressions * kept, nothing, nothing, nothing, first_row)
+        clicks, impressions = self.clicks * kept, self.impressions * kept
+        return type(self)(clicks, impressions, nothing, nothing, nothing, first_row, self.idle_days)
 
     @property
     def predictable(self) -> Bools:
@@ -133,7 +139,7 @@ def predictive_rate(level: Beta, variance: Floats | float, clumping: float, impr
 
 
 def steady_ctr(prior: Beta, clicks: Floats, impressions: Floats, drift: Drift = STEADY) -> Current:
-    """For counts without times. Their level is the lifetime posterior, though it may still drift from here."""
+    """For counts without days. Their level is the lifetime posterior, though it may still drift from here."""
     ads = len(clicks)
     no_break = np.full(ads, NO_BREAK), np.full(ads, np.nan)
     return Current(drift, prior.update(clicks, impressions), clicks, impressions, np.zeros(ads), *no_break)
@@ -188,7 +194,10 @@ def filtered(prior: Beta, counts: DailyCounts, drift: Drift) -> Levels:
         n = n + counts.impressions[day] / divisor
         k = np.minimum(k + counts.clicks[day] / divisor, n)
 
-    divisor = 1 + q * (prior_strength + n) * spread(k, n)
+    # This is the same as fading once for each idle day and once more, while the mean stays near where it is.
+    mean = (prior_alpha + k) / (prior_strength + n)
+    log_growth = (counts.idle_days + 1) * np.log1p(q * prior_alpha * (1 - mean))
+    divisor = 1 + np.expm1(np.minimum(log_growth, _MAX_LOG_FADE)) * (prior_alpha + k) / prior_alpha
     k, n = k / divisor, n / divisor
     return Levels(prior.update(k_before, n_before), prior.update(k, n), k, n)
 
@@ -224,6 +233,10 @@ def _strongest_break(level: Beta, counts: DailyCounts, drift: Drift) -> tuple[In
     concentration = _from_each_day_on(counts.impressions**2) / impressions**2
     later_days = np.arange(len(impressions))[::-1, None]
     variance = 1 / level.alpha + (r + _BREAK_DAILY_VARIANCE) * concentration + q * later_days / 3 + _BREAK_VARIANCE
+
+    clicks_of_day_before = np.vstack([np.zeros_like(counts.clicks[:1]), counts.clicks[:-1]])
+    late_clicks = _LATE_CLICKS_SHARE * clicks_of_day_before / (1 + c)
+    expected += np.clip(observed - expected, 0, late_clicks)
 
     ratio = observed / expected
     shrunken_ratio = (1 + observed * variance) / (1 + expected * variance)

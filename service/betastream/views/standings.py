@@ -37,8 +37,9 @@ def standings(scores: Scores) -> list[Standing]:
     scores = scores[order]
     current, counts = scores.current, scores.counts
     lower, upper = scores.current_interval
-    # Counts without times say nothing of days, so those ads are compared as they are.
-    tomorrow = widened(current.level, current.variance_ahead() * (counts.last_ms > 0))
+    # Counts without days say nothing of tomorrow, so those ads are compared as they are.
+    has_days = np.isin(np.arange(len(counts)), counts.days.ad)
+    tomorrow = widened(current.level, current.variance_ahead() * has_days)
     ranking = rank(tomorrow)
     first_ad_repeated = tomorrow[np.zeros(len(scores), dtype=np.intp)]
     p_beats_first = probability_greater(tomorrow, first_ad_repeated)

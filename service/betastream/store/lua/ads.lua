@@ -7,7 +7,9 @@ local NAMED_RECORD = RECORD .. 'c0'
 local CHANGE, CHANGE_BYTES = RECORD .. 'dd', RECORD_BYTES + 16
 -- Lua's unpack takes fewer than 8,000 values, and each ad needs two.
 local MOST_ADS_AT_ONCE = 3000
+-- Two of the ways in which history.lua takes a change.
 local NO_BUCKETS = {{}, {}}
+local IN_HOUR = remembering(function(hour) return {hour = hour} end)
 
 -- The change that adds one event's `n` impressions and `k` clicks, or takes them back if they are negative.
 local function pack_correction(time, n, k)
@@ -56,7 +58,8 @@ local function add_counts(ids, campaigns, changes, at, buckets, step)
   local updates, size, corrected, turned_away = {}, 0, {}, {}
   local added_impressions, added_clicks = 0, 0
   local hour_at, day_of = calendar_of(step.history.zone)
-  local hourly_n, hourly_k, entry_changes, entry_size = {}, {}, {}, 0
+  local hourly_n, hourly_k = {}, {}
+  local entry_changes, entry_size = {}, 0
 
   for i = 1, #ids do
     local n, k, first, last, campaign_time, n1, n2, n3, k1, k2, k3, campaign_index, events = read(CHANGE, changes, at)
@@ -78,7 +81,8 @@ local function add_counts(ids, campaigns, changes, at, buckets, step)
       added_clicks = added_clicks + k
 
       -- The ad's entry in BUCKETS only changes if this change lists its buckets, or belongs to another hour.
-      local entry_change, hour = buckets[i], hour_at[last - last % QUARTER_MS]
+      local entry_change = buckets[i]
+      local hour = hour_at[last - last % QUARTER_MS]
       if entry_change then
         local hours = entry_change[2]
         for j = 1, #hours, 3 do
@@ -93,7 +97,7 @@ local function add_counts(ids, campaigns, changes, at, buckets, step)
         local old_n, old_k, old_first, old_last, old_campaign_time, old_n1, old_n2, old_n3, old_k1, old_k2, old_k3 =
           read(RECORD, old)
         local same_hour = hour == hour_at[old_last - old_last % QUARTER_MS] and (last > 0) == (old_last > 0)
-        if not (same_hour or entry_change) then entry_change = last > 0 and hour or NO_BUCKETS end
+        if not (same_hour or entry_change) then entry_change = last > 0 and IN_HOUR[hour] or NO_BUCKETS end
         n, k = n + old_n, k + old_k
         if first == 0 or (old_first > 0 and old_first < first) then first = old_first end
 

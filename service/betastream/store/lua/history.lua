@@ -22,8 +22,10 @@ end
 -- Adds to the bucket of that age, and returns the series and its width.
 -- A count stops at 0, since a correction can take back an event from before a reset or from before the history.
 local function add_to_series(series, width, age, n, k, kept)
-  if age >= kept or (n == 0 and k == 0) then return series, width end
+  if n == 0 and k == 0 then return series, width end
   if age < 0 then age = 0 end
+  -- Counts that are too old to be kept still show that the series reaches all the way back.
+  if age >= kept then age, n, k = kept - 1, 0, 0 end
   local is_stored = 2 * width * age < #series
   if is_stored then
     local old_n, old_k = struct.unpack(PAIR[width], series, 2 * width * age + 1)
@@ -38,17 +40,11 @@ local function add_to_series(series, width, age, n, k, kept)
   return series .. string.rep('\0', before - #series) .. pair, width
 end
 
--- The series as it is `age` hours or days later. If buckets fall off its end, so do the empty ones before them.
+-- The series as it is `age` hours or days later.
 local function aged(series, width, age, kept)
   if age <= 0 or series == '' then return series end
-  local pair_bytes = 2 * width
-  local room = pair_bytes * (kept - age)
-  if #series > room then
-    local used = #(series:sub(1, math.max(room, 0)):match('^.*%Z') or '')
-    if used == 0 then return '' end
-    series = series:sub(1, pair_bytes * math.ceil(used / pair_bytes))
-  end
-  return string.rep('\0', pair_bytes * age) .. series
+  local later = string.rep('\0', 2 * width * math.min(age, kept)) .. series
+  return later:sub(1, 2 * width * kept)
 end
 
 -- Adds `buckets`, which lists a number, impressions and clicks in turn. `newest` is the number of the first bucket.
@@ -76,7 +72,7 @@ local function read_buckets(entry)
 end
 
 -- An ad's entry after a change. `old` and `new` are its record before and after; `old` is false for a new ad.
--- `change` either lists its days and hours, or is the one hour that all its counts belong to.
+-- `change` has either the one `hour` that all its counts belong to, or its days and its hours as two lists.
 local function updated_entry(entry, old, new, change, days_kept, hour_at, day_of)
   local entry_n, entry_k, days, days_width, hours, hours_width = read_buckets(entry)
   local n, k, _, last = struct.unpack(RECORD_START, new)
@@ -93,12 +89,12 @@ local function updated_entry(entry, old, new, change, days_kept, hour_at, day_of
     hours = aged(hours, hours_width, hour - old_hour, HOURS_KEPT)
   end
 
-  if change == hour then
+  if change.hour == hour then
     -- The entry's totals stay behind the record's, and that says the same.
     n, k = old_n, old_k
-  elseif type(change) == 'number' then
-    days, days_width = add_to_series(days, days_width, day - day_of[change], n - old_n, k - old_k, days_kept)
-    hours, hours_width = add_to_series(hours, hours_width, hour - change, n - old_n, k - old_k, HOURS_KEPT)
+  elseif change.hour then
+    days, days_width = add_to_series(days, days_width, day - day_of[change.hour], n - old_n, k - old_k, days_kept)
+    hours, hours_width = add_to_series(hours, hours_width, hour - change.hour, n - old_n, k - old_k, HOURS_KEPT)
   else
     days, days_width = add_buckets(days, days_width, day, change[1], days_kept)
     hours, hours_width = add_buckets(hours, hours_width, hour, change[2], HOURS_KEPT)
