@@ -89,7 +89,7 @@ join:
 
 # The history holds each ad's counts for its last days, and for its last 48 hours.
 history:
-  days: 35
+  days: 35                     # If this is not given, a store keeps the number that it was last given.
   time_zone:                   # Days begin at midnight in this zone, UTC if not given. It is fixed at creation.
 
 metrics:

@@ -132,7 +132,7 @@ def fill_store(redis, ads, daily_impressions, days):
     redis.client.flushall()
     empty = redis.client.info("memory")["used_memory"]
     random, writer, now_ms = np.random.default_rng(1), Writer(redis.url), time.time() * 1000
-    encoder = StepEncoder(writer.settings, 1, UTC_CALENDAR)
+    encoder = StepEncoder(writer.settings, 1)
     for ranks in np.array_split(np.arange(ads), max(ads // 10_000, 1)):
         counts = zipf_ads(random, ranks, ads, daily_impressions, days, now_ms)
         steps = list(encoder.ads(Fold(counts, np.ones(len(counts), int))))

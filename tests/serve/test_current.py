@@ -37,6 +37,8 @@ def forty_days(now):
     events += daily("rival", "pair", [(2400, 120_000)] * 33)
     events += daily("mended", "odd", [(300, 10_000)] * 20 + [(0, 10_000)] * 8 + [(300, 10_000)] * 2)
     events += daily("ended", "odd", [(30, 1000)] * 50, last_age=20) + daily("long gone", "odd", [(30, 1000)] * 5, 90)
+    events += daily("starved", "odd", [(500, 10_000)] * 9 + [(0, 10_000)] * 3 + [(0, 0)] * 50 + [(0, 1)])
+    events += daily("late clicks", "odd", [(2400, 120_000)] * 9 + [(15, 100)])
     return events + daily("new", "odd", [(2, 5)]) + daily("excess", "odd", [(9, 3), (1, 20)])
 
 
@@ -110,6 +112,18 @@ def test_everything_that_looks_ahead_leaves_a_dead_ad(served):
     assert "ctr_drop" in prediction["flags"] and prediction["change"]["ratio"] == 0
 
 
+def test_a_straggling_impression_does_not_bring_back_an_ads_old_ctr(served):
+    ad = served.ad("starved")
+    assert ad["current"]["alpha"] <= ad["prior"]["alpha"]
+
+
+def test_lists_and_campaigns_take_the_steady_model_too(served):
+    below = served.get("/v1/ads", flag="below_target", model="steady")["ads"]
+    assert "dead" not in [ad["ad_id"] for ad in below] and all("below_target" in ad["flags"] for ad in below)
+    campaign = served.get("/v1/campaigns/pair", model="steady")
+    assert campaign["current"]["mean"] == pytest.approx(campaign["clicks"] / campaign["impressions"], rel=1e-3)
+
+
 def test_a_prediction_allows_for_drift_over_its_days(served):
     drift, current = served.get("/v1/drift"), served.ad("rival")["current"]
     q, r, c, mean = drift["drift"], drift["daily_noise"], drift["clumping"], current["mean"]
@@ -127,7 +141,7 @@ def test_a_prediction_allows_for_drift_over_its_days(served):
 
 def test_the_feed_and_the_documented_script_give_the_current_ctr(served):
     feed = served.get("/v1/posteriors")
-    assert len(feed["ad_id"]) == 87
+    assert len(feed["ad_id"]) == 89
     for ad_id, *shapes in zip(feed["ad_id"], feed["alpha"], feed["beta"], strict=True):
         current = served.ad(ad_id)["current"]
         assert shapes == pytest.approx([current["alpha"], current["beta"]])

@@ -113,7 +113,7 @@ def shard_write(
     settings: Settings, store: Store, shard: Shard, share: ShardShare, partitions: Collection[AssignedPartition]
 ) -> ShardWrite:
     """Folds a shard's events and encodes them as steps, with the offsets that they take it to."""
-    encoder = StepEncoder(settings, len(store.shards), store.calendar)
+    encoder = StepEncoder(store.with_own_history(settings), len(store.shards))
     steps: list[bytes] = []
     for events in share.events():
         steps += encoder.ads(fold(events[~events.joinable], store.calendar))

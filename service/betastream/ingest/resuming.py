@@ -26,7 +26,7 @@ def resume(store: Store, settings: Settings, dry_run: bool) -> list[Gap]:
 
     messages = dict.fromkeys(gap.message for gap in gaps)
     journal.record(store, JournalEntry("resume", "; ".join(messages), ads=0))
-    encoder = StepEncoder(settings, len(store.shards), store.calendar)
+    encoder = StepEncoder(store.with_own_history(settings), len(store.shards))
     sizes = {name: topic.partitions for name, topic in topics.items()}
     for shard in store.shards:
         moves = {gap.partition.source: gap.offset_move(shard.number) for gap in gaps}

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from fastapi import HTTPException
 
-from betastream.counts.buckets import Buckets
+from betastream.counts.buckets import BucketLength, Buckets
 from betastream.counts.calendar import calendar_of
 from betastream.counts.record import AdCounts
 from betastream.runtime.errors import UserError
@@ -29,7 +29,7 @@ from betastream.store.reads import read_ads, read_store_hours
 from betastream.store.status import Status, misread_message, read_caught_up, read_status
 from betastream.store.store import Store
 from betastream.store.stored_priors import read_campaign_prior
-from betastream.views.history_view import HistoryView, history_view
+from betastream.views.history_view import HistoryView, history_of, history_view
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -113,12 +113,17 @@ class Service:
         settings = self.settings.model_copy(update={"ads": {ad_id: own}})
         return Scores(counts, learned.with_stated(settings, counts), settings, Moment(time.time() * 1000))
 
+    def ad_history(self, ad_id: str, by: BucketLength) -> HistoryView:
+        """As it is now. Raises a 404 if the ad is missing."""
+        ad = self.ad(ad_id)
+        return history_of(ad.counts, by, ad.prior, self._with_own_history())
+
     def store_hours(self) -> HistoryView:
         """The whole store's hours, as they are now."""
         store = self._find_store()
         hours, calendar = (read_store_hours(store), store.calendar) if store else (Buckets.none(), calendar_of())
         # Each shard keeps its own latest hours, so the oldest of them may be missing from others.
-        hours = hours.latest(24 * self.settings.history.days, hours.number.max(initial=0, keepdims=True))
+        hours = hours.latest(24 * self._with_own_history().history.days, hours.number.max(initial=0, keepdims=True))
         return history_view(hours, "hour", calendar, self._learned_for("").default.prior, self.settings.level)
 
     def from_snapshot(self, question: Callable[..., T], *arguments: Any) -> T:
@@ -153,6 +158,9 @@ class Service:
         of_store = render(pipeline_metrics.store_families(status, self.settings, shards))
         of_ads = b"" if self._survey.problem else survey.exposition
         return of_replica + of_store + of_ads
+
+    def _with_own_history(self) -> Settings:
+        return self._store.with_own_history(self.settings) if self._store else self.settings
 
     def _learned_for(self, campaign: str) -> PriorBook:
         store = self._store or self._find_store()

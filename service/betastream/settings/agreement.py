@@ -15,6 +15,7 @@ Fingerprints = dict[str, str]
 def worker_fingerprints(settings: Settings) -> Fingerprints:
     """The settings that decide how events are counted, which each worker reports to the store."""
     own: dict[str, Any] = {"topics": sorted(settings.topics), "join": settings.join}
+    own["history.days"] = settings.history.days
     for topic in settings.topics:
         # A mapping is the same whether it came from a preset or was written out.
         own[f"mappings.{topic}"] = dict(settings.mapping_for(topic)) | {"preset": None}
@@ -33,7 +34,6 @@ def _fingerprints(settings: Settings, own: dict[str, Any]) -> Fingerprints:
         "store.max_ads": settings.store.max_ads,
         "store.max_campaigns": settings.store.max_campaigns,
         "join.max_ids": settings.join.max_ids,
-        "history.days": settings.history.days,
     }
     texts = {name: json.dumps(value, sort_keys=True, default=_plain) for name, value in (shared | own).items()}
     return {name: hashlib.sha256(text.encode()).hexdigest()[:16] for name, text in texts.items()}

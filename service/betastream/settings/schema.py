@@ -131,6 +131,7 @@ class History(Section):
     """How many days of each ad are kept, and where a day begins."""
 
     days: int = Field(35, ge=2, le=400)
+    """Unless this is stated, a store keeps the number that it was last given."""
     time_zone: ZoneInfo | None = None
     """None means the store's own, or UTC where there is none yet."""
 

@@ -47,6 +47,8 @@ def validated(section: type[S], given: dict[str, Any]) -> S:
         where = ".".join(map(str, first["loc"]))
         subject = f"bad setting {where}" if where else "bad setting"
         problem = first["msg"].removeprefix("Value error, ")
+        if first["type"] == "zoneinfo_str":
+            problem += "; name one such as UTC or Europe/Berlin"
         raise UserError(f"{subject}: {problem}") from None
 
 

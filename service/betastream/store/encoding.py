@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from betastream.counts.buckets import Buckets
-from betastream.counts.calendar import Calendar
+from betastream.counts.calendar import calendar_of
 from betastream.counts.fold import Fold, JoinFold
 from betastream.counts.record import AdCounts
 from betastream.events.event_table import NO_AD, Events
@@ -60,7 +60,9 @@ class BatchProgress:
 class StepEncoder:
     """Has a method for each kind of step. Every step carries the limits and join settings that it is applied under."""
 
-    def __init__(self, settings: Settings, shards: int, calendar: Calendar) -> None:
+    def __init__(self, settings: Settings, shards: int) -> None:
+        """The settings' history must be the store's own."""
+        calendar = calendar_of(settings.history.zone)
         zone = {"changes": calendar.changes_ms.tolist(), "offsets": calendar.offsets_ms.tolist()}
         self.history = {"days": settings.history.days, "zone": zone}
         self._join = settings.join

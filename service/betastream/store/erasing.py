@@ -18,7 +18,7 @@ def erase(
     store: Store, settings: Settings, action: str, ad_ids: list[str], idle_before_ms: float | None = None
 ) -> None:
     """A reset keeps the ads and their campaigns; any other action removes them. It also works when Redis is full."""
-    encoder = StepEncoder(settings, len(store.shards), store.calendar)
+    encoder = StepEncoder(store.with_own_history(settings), len(store.shards))
     numbers = shard_numbers(ad_ids, len(store.shards))
     for shard in store.shards:
         own = [ad_ids[row] for row in np.flatnonzero(numbers == shard.number)]

@@ -145,7 +145,7 @@ class _Import:
         forgotten_ms = int(meta.get(b"forgotten", upgrade.forgotten_ms(meta.get(b"horizon"), self._join)))
         self._forgotten_ms = max(self._forgotten_ms, forgotten_ms)
         # The watermark's own fields are worked out afresh.
-        lasting = (b"topic:", b"measure:", b"history_since")
+        lasting = (b"topic:", b"measure:", b"history_since", b"history_days")
         self._meta |= {field: value for field, value in fields if field.startswith(lasting)}
 
     def _add_store_hours(self, fields: list[tuple[bytes, bytes]]) -> None:

@@ -26,6 +26,7 @@ class Store:
     shards: tuple[Shard, ...]
     time_zone: str | None
     """That of the history's days. It is None until the history has begun, which a migration does."""
+    history_days: int
 
     @classmethod
     def find(cls, client: redis.Redis, settings: Settings) -> Self | None:
@@ -55,7 +56,7 @@ class Store:
                     f"measure {name} is stored as a {stored} and cannot become a {measure.stored_as}; rename it"
                 )
         shards = tuple(Shard(prefix, number) for number in range(int(meta["shards"])))
-        return cls(client, meta["id"], shards, time_zone)
+        return cls(client, meta["id"], shards, time_zone, int(meta.get("history_days", settings.history.days)))
 
     @classmethod
     def existing(cls, client: redis.Redis, settings: Settings) -> Self:
@@ -85,7 +86,16 @@ class Store:
         for name, measure in settings.measures.items():
             for shard in store.shards:
                 client.hsetnx(shard.key("meta"), f"measure:{name}", measure.stored_as)
+        # A command that is run without the settings must not cut a longer history short.
+        if "days" in settings.history.model_fields_set:
+            for shard in store.shards:
+                client.hset(shard.key("meta"), "history_days", str(settings.history.days))
         return store.upgraded(settings)
+
+    def with_own_history(self, settings: Settings) -> Settings:
+        """The settings, with this store's time zone and number of days."""
+        zone = self.calendar.zone if self.time_zone else settings.history.zone
+        return settings.with_history(time_zone=zone, days=self.history_days)
 
     @property
     def home(self) -> Shard:

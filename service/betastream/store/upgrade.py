@@ -11,7 +11,6 @@ import msgspec
 import numpy as np
 import redis
 
-from betastream.counts.calendar import calendar_of
 from betastream.runtime.errors import UserError
 from betastream.settings import Join, Settings
 from betastream.store import scripts
@@ -186,10 +185,9 @@ def upgrade_shard(client: redis.Redis, shard: Shard, settings: Settings, shards:
     while cursor != 0:
         cursor = int(_UPGRADE.run(client, shard, "begin_history", cursor or 0))
 
-    zone = settings.history.zone
-    encoder = StepEncoder(settings, shards, calendar_of(zone))
+    encoder = StepEncoder(settings, shards)
     steps = [
         _upgraded_step(header, rest, encoder, join) for header, rest in _UPGRADE.run(client, shard, "read_queue") or ()
     ]
     horizon = client.hget(shard.key("meta"), "horizon")
-    _UPGRADE.run(client, shard, "finish", forgotten_ms(horizon, join), zone.key, *steps)
+    _UPGRADE.run(client, shard, "finish", forgotten_ms(horizon, join), settings.history.zone.key, *steps)

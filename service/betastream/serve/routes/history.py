@@ -5,7 +5,7 @@ from fastapi import APIRouter, HTTPException
 from betastream.counts.buckets import BucketLength
 from betastream.serve.routes.parameters import PathId, Served
 from betastream.serve.survey.snapshot import DriftReport, Snapshot
-from betastream.views.history_view import HistoryView, history_of
+from betastream.views.history_view import HistoryView
 
 router = APIRouter(prefix="/v1")
 
@@ -13,8 +13,7 @@ router = APIRouter(prefix="/v1")
 @router.get("/ads/{ad_id}/history")
 def ad_history(service: Served, ad_id: PathId, by: BucketLength = "day") -> HistoryView:
     """The ad's latest days or hours, read from Redis now."""
-    ad = service.ad(ad_id)
-    return history_of(ad.counts, by, ad.prior, service.settings)
+    return service.ad_history(ad_id, by)
 
 
 @router.get("/campaigns/{name}/history")

@@ -67,10 +67,10 @@ class SurveyLoop:
 
     def survey(self) -> None:
         """One pass over the store."""
-        settings = self._settings
         began = time.time()
-        self._client = self._client or connect(settings)
-        store = Store.find(self._client, settings)
+        self._client = self._client or connect(self._settings)
+        store = Store.find(self._client, self._settings)
+        settings = store.with_own_history(self._settings) if store else self._settings
         moment = Moment(began * 1000, read_caught_up(store))
         counts = read_all_ads(store, settings.measures) if store else AdCounts.none()
 

@@ -98,6 +98,13 @@ class Snapshot:
     def campaigns(self) -> Campaigns:
         return Campaigns(self.scores)
 
+    @cached_property
+    def _steady(self) -> "Snapshot":
+        return Snapshot(self.scores.under("steady"), self.accuracy)
+
+    def _under(self, model: CtrModel) -> "Snapshot":
+        return self._steady if model == "steady" else self
+
     def ad_page(self, query: ListQuery) -> AdPage:
         rows, page = self._ads(query)
         return {"ads": ad_views(self.scores[rows].under(query.model)), **page}
@@ -109,14 +116,14 @@ class Snapshot:
         return {"ad_id": ids.tolist(), "alpha": level.alpha.tolist(), "beta": level.beta.tolist(), **page}
 
     def campaign_page(self, query: ListQuery) -> CampaignPage:
-        campaigns = self.campaigns
+        campaigns = self._under(query.model).campaigns
         rows, page = self._select(-campaigns.impressions, campaigns.names, np.flatnonzero(campaigns.ads), query)
         return {"campaigns": list(map(campaigns.view, rows)), **page}
 
-    def campaign(self, name: str) -> CampaignView | None:
+    def campaign(self, name: str, model: CtrModel) -> CampaignView | None:
         """None for a campaign without ads."""
         names = self.scores.counts.campaigns
-        return self.campaigns.view(names.index(name)) if name in names else None
+        return self._under(model).campaigns.view(names.index(name)) if name in names else None
 
     def campaign_history(self, name: str, by: BucketLength) -> HistoryView | None:
         """None for a campaign without ads."""
@@ -142,7 +149,9 @@ class Snapshot:
 
     def _matching(self, query: ListQuery) -> Ints:
         counts = self.scores.counts
-        wanted = self.scores.flags[query.flag].copy() if query.flag else np.ones(len(counts), dtype=bool)
+        wanted = np.ones(len(counts), dtype=bool)
+        if query.flag:
+            wanted &= self._under(query.model).scores.flags[query.flag]
         if query.campaign is not None:
             is_named = np.array([name == query.campaign for name in counts.campaigns], dtype=bool)
             wanted &= is_named[counts.campaign]
