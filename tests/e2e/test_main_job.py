@@ -46,7 +46,7 @@ def test_open_bandit_by_api_and_metrics(kafka, topic, start, bandit):
     pmf = predictive_pmf(1 + k, 99 + n - k, 1000)
     cumulative = [mpmath.fsum(pmf[: clicks + 1]) for clicks in range(100)]
     mean = mpmath.fsum(clicks * p for clicks, p in enumerate(pmf))
-    answer = service.ad("0", "/predictive", impressions=1000, at_least=12)
+    answer = service.ad("0", "/predictive", impressions=1000, at_least=12, model="steady")
     assert answer["mean"] == pytest.approx(float(mean))
     assert answer["variance"] == pytest.approx(
         float(mpmath.fsum((clicks - mean) ** 2 * p for clicks, p in enumerate(pmf)))

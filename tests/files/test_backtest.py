@@ -62,3 +62,22 @@ def test_analyze_ranks_by_the_current_ctr(save):
     assert dead["current"]["upper"] < fine["current"]["lower"] < dead["posterior"]["lower"]
     first, _ = json.loads(command("analyze", path, "--format", "json", "--drift", "none").stdout)["ads"]
     assert first["ad_id"] == "dead" and first["current"].items() <= first["posterior"].items()
+
+
+def analyzed(path):
+    result = command("analyze", path, "--format", "json")
+    return {ad["ad_id"]: ad for ad in json.loads(result.stdout)["ads"]}, result.stderr
+
+
+@pytest.mark.parametrize("stray", ["2072-01-01,a,10,0", "2001-01-01,a,10,0", "2026-12-31,a,0,0"])
+def test_one_stray_row_hardly_moves_the_current_ctrs(save, stray):
+    rows = HEADER + "".join(f"2026-12-{day:02},a,10000,300\n2026-12-{day:02},b,10000,100\n" for day in range(1, 21))
+    (clean, _), (ads, said) = analyzed(save(rows)), analyzed(save(f"{rows}{stray}\n"))
+    for name, ad in ads.items():
+        assert ad["current"]["lower"] == pytest.approx(clean[name]["current"]["lower"], rel=0.01)
+    assert ("2072-01-01" in said) == stray.startswith("2072")
+
+
+def test_a_monthly_report_gives_lifetime_ctrs_and_says_so(save):
+    ads, said = analyzed(save(HEADER + "".join(f"2026-{month:02}-01,a,300000,9000\n" for month in range(1, 13))))
+    assert ads["a"]["current"].items() <= ads["a"]["posterior"].items() and "no history" in said

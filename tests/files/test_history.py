@@ -35,6 +35,13 @@ def loaded(redis, tmp_path, text, *flags):
         (DATES + "2026-12-01,a,10,1\n", {1: 10}, {}),
         (DATES + "2026-12-02T00:00:00+09:00,a,10,1\n2026-12-03T00:00:00+09:00,a,20,1\n", {2: 10, 3: 20}, {}),
         (DATES + "2026-12-07,a,10,1\n2026-12-14,a,20,1\n", {}, {}),
+        (DATES + "2026-12-04,a,4,1\n2026-12-07,a,9,1\n2026-12-14,a,9,1\n2026-12-21,a,9,1\n", {}, {}),
+        ("date,ad,click\n2026-12-07,a,0\n2026-12-14,a,1\n", {7: 1, 14: 1}, {}),
+        (
+            DATES + "2026-12-01,a,90,1\n2026-12-02 00:00,a,4,1\n2026-12-02 01:00,a,5,1\n",
+            {1: 90, 2: 9},
+            {(2, 0): 4, (2, 1): 5},
+        ),
         (DATES + "2026-11-01,a,10,1\n2026-12-01,a,20,1\n", {}, {}),
         ("ad,impressions,clicks\na,10,1\n", {}, {}),
         (PERIODS + "2026-12-01,2026-12-01,a,10,1\n2026-12-08,2026-12-08,a,20,1\n", {1: 10, 8: 20}, {}),
@@ -44,7 +51,8 @@ def loaded(redis, tmp_path, text, *flags):
         (PERIODS + "2026-12-01 00:00,2026-12-01 05:59,a,10,1\n2026-12-01 06:00,2026-12-01 11:59,a,5,1\n", {1: 15}, {}),
     ],
     ids=[
-        *("a log", "hours", "dates", "one date", "midnights elsewhere", "weeks", "months", "no times"),
+        *("a log", "hours", "dates", "one date", "midnights elsewhere", "weeks"),
+        *("a short first week", "events a week apart", "dates and then hours", "months", "no times"),
         *("one-day periods", "ends left out", "two-day periods", "a month and a day", "parts of a day"),
     ],
 )
@@ -66,3 +74,10 @@ def test_days_that_are_too_old_for_the_history_stay_in_the_totals(redis, tmp_pat
     store = find_store(redis.url)
     assert stored(store) == {"a": (111, 0)}
     assert {day for _, day, _ in stored_history(store)["day"]} == {date(2026, 11, 27), date(2026, 12, 31)}
+
+
+def test_a_load_without_the_settings_keeps_the_stores_longer_history(redis, tmp_path):
+    open_store(redis.url, history={"days": 400})
+    loaded(redis, tmp_path, DATES + "2026-03-01,a,10,0\n2026-03-02,a,10,0\n2026-12-30,a,10,0\n")
+    days, _ = loaded(redis, tmp_path, DATES + "2026-12-31,a,5,0\n")
+    assert days == {1: 10, 2: 10, 30: 10, 31: 5}

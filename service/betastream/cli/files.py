@@ -6,6 +6,7 @@ import codecs
 import json
 import math
 import sys
+import time
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -19,6 +20,7 @@ from betastream.runtime.errors import UserError
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+    from betastream.counts.record import AdCounts
     from betastream.files.reading import Reading
     from betastream.files.request import FileRequest
     from betastream.settings import Mapping, Settings
@@ -123,12 +125,24 @@ def _read(request: FileRequest, settings: Settings) -> Reading:
         click.echo("Left out: " + ", ".join(f"{count:,} {why}" for why, count in reading.skipped.items()), err=True)
     if reading.unmatched_clicks:
         click.echo(f"Counted, though no impression has their id: {reading.unmatched_clicks:,} clicks", err=True)
+    if reading.counts.last_ms.any() and not len(reading.counts.days):
+        click.echo("The rows cover more than a day each, so they give lifetime CTRs but no history.", err=True)
     return reading
 
 
-def _in_own_zone(settings: Settings) -> Settings:
-    """Without a store, days begin in the zone that the file's times are read in, unless the settings state another."""
-    return settings.with_history(time_zone=settings.history.time_zone or settings.mapping.time_zone)
+def _read_without_store(request: FileRequest, settings: Settings) -> AdCounts:
+    """Days begin in the zone that the file's times are read in, unless the settings state another.
+
+    Days that are still to come stay out of the history, since one mistyped year would make all the others look old.
+    """
+    zone = settings.history.time_zone or settings.mapping.time_zone
+    counts = _read(request, settings.with_history(time_zone=zone)).counts
+    is_future = counts.days.number > counts.calendar.day(time.time() * 1000) + 1
+    if not is_future.any() or is_future.all():
+        return counts
+    first = counts.calendar.start_of_day(int(counts.days.number[is_future].min())).date()
+    click.echo(f"Counted in the totals but in no day: rows with dates in the future, from {first} on", err=True)
+    return counts.with_buckets(counts.days[~is_future], counts.hours)
 
 
 @click.command()
@@ -138,13 +152,13 @@ def _in_own_zone(settings: Settings) -> Settings:
 @click.option("--limit", type=click.IntRange(1), default=50, help="Rows of the table; JSON and CSV hold every ad. [50]")
 def analyze(settings: Settings, request: FileRequest, output: str, limit: int) -> None:
     """Rank the ads in a CSV, TSV, JSON Lines or Parquet file. Needs no server."""
-    from betastream.files.row_periods import ending_in_newest_day
+    from betastream.files.row_periods import end_of_file_ms
     from betastream.scoring.fitting import fit_book
     from betastream.scoring.scores import Moment, Scores
     from betastream.views.output import write_csv, write_json, write_table
 
-    counts = ending_in_newest_day(_read(request, _in_own_zone(settings)).counts)
-    moment = Moment(counts.last_ms.max())
+    counts = _read_without_store(request, settings)
+    moment = Moment(end_of_file_ms(counts))
     scores = Scores(counts, fit_book(counts, settings, int(counts.calendar.day(moment.now_ms))), settings, moment)
     if output == "table":
         write_table(scores, limit, sys.stdout)
@@ -161,16 +175,15 @@ def analyze(settings: Settings, request: FileRequest, output: str, limit: int) -
 @click.option("--format", "output", type=click.Choice(["table", "json"]), default="table", help="[table]")
 def backtest(settings: Settings, request: FileRequest, days: int, output: str) -> None:
     """Replay a file with times, and say how well each day was predicted from the days before."""
-    from betastream.files.row_periods import ending_in_newest_day
     from betastream.scoring.backtest import band_results, replay_file
     from betastream.views.backtest_output import write_backtest
     from betastream.views.current_view import drift_view
 
-    counts = ending_in_newest_day(_read(request, _in_own_zone(settings).with_history(days=_EVERY_DAY)).counts)
+    counts = _read_without_store(request, settings.with_history(days=_EVERY_DAY))
+    if not counts.last_ms.any():
+        raise UserError(f"{request.path} has no times; --time names their column")
     if not len(counts.days):
-        raise UserError(
-            f"{request.path} has no times, or only rows for periods longer than a day; --time names the time column"
-        )
+        raise UserError(f"{request.path} has only rows for periods longer than a day; export it by day")
     with _progress() as progress:
         task = progress.add_task("Replaying days", total=None)
         predictions, book = replay_file(counts, settings, days, lambda: progress.advance(task))
@@ -198,9 +211,8 @@ def load(settings: Settings, request: FileRequest, add: bool) -> None:
 
     client = connect(settings)
     store = Store.find(client, settings)
-    # The file's days must be the store's.
-    zone = store.calendar.zone if store and store.time_zone else settings.history.zone
-    settings = settings.with_history(time_zone=zone)
+    if store:
+        settings = store.with_own_history(settings)
     reading = _read(request, settings)
     refuse_upgrade_under_old_workers(store)
     job = Load(Store.open(client, settings), settings, request, reading)

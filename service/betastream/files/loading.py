@@ -110,7 +110,7 @@ class Load:
 
     def _writes(self, offsets: list[int | None], end: int) -> list[ShardWrite]:
         """Takes each shard from its offset to the ad numbered `end`."""
-        encoder = StepEncoder(self._settings, len(self._store.shards), self._store.calendar)
+        encoder = StepEncoder(self._store.with_own_history(self._settings), len(self._store.shards))
         writes = []
         for shard, offset in zip(self._store.shards, offsets, strict=True):
             rows = np.arange(offset or 0, end)

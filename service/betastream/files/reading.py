@@ -2,6 +2,7 @@
 
 import csv
 import gc
+import time
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -76,10 +77,11 @@ class Reading:
         self._parts = [replace(counts, samples=samples)]
 
     def _without_old_buckets(self, counts: AdCounts) -> AdCounts:
-        last_hour = self.calendar.hour(counts.last_ms)
-        days = counts.days.latest(self.days_kept, self.calendar.day_of_hour(last_hour))
-        # The store's own hours go back as far as the ads' days do.
-        return counts.with_buckets(days, hours=counts.hours.latest(24 * self.days_kept, last_hour))
+        # One wrong time in the future must not push an ad's real days out.
+        last_hour = self.calendar.hour(np.minimum(counts.last_ms, time.time() * 1000))
+        days = counts.days.lumped(self.days_kept, self.calendar.day_of_hour(last_hour))
+        # The store's own hours go back as far as the ads' days do. Two days more are safe in any zone.
+        return counts.with_buckets(days, hours=counts.hours.lumped(24 * (self.days_kept + 2), last_hour))
 
     def note(self, chunk: Chunk, events: Events) -> None:
         """Tallies the rows that do not count."""

@@ -8,9 +8,9 @@ from rich.table import Table
 
 from betastream.scoring.backtest import Accuracy, BandResult
 from betastream.scoring.priorbook import DriftEntry
-from betastream.views.terminal import drift_sentence
 
 _WIDTH = 80
+_ENOUGH_PREDICTIONS = 100
 
 
 def write_backtest(results: list[BandResult], days: int, drift: DriftEntry, file: TextIO) -> None:
@@ -26,6 +26,7 @@ def write_backtest(results: list[BandResult], days: int, drift: DriftEntry, file
             band["expected_clicks"], f"{band['predictions']:,}", *_cells(band["current"]), *_cells(band["steady"])
         )
 
+    q, r, c = drift.values
     period = "next day" if days == 1 else f"next {days} days"
     console = Console(file=file, width=_WIDTH, highlight=False)
     console.print(f"Each ad's clicks in its {period}, predicted from the days before:\n")
@@ -33,8 +34,10 @@ def write_backtest(results: list[BandResult], days: int, drift: DriftEntry, file
     console.print(
         "\nRight predictions fall inside their intervals 50% and 95% of the time, and a higher log score is better. "
         "A count on an interval's edge is inside in part. The steady model takes each CTR for constant. "
-        + drift_sentence(drift)
+        f"The {drift.source} drift is {q:g}, with daily noise {r:g} and clumping {c:g}."
     )
+    if results[0]["predictions"] < _ENOUGH_PREDICTIONS:
+        console.print(f"With under {_ENOUGH_PREDICTIONS} predictions, these shares are mostly chance.")
 
 
 def _cells(accuracy: Accuracy) -> list[str]:

@@ -11,7 +11,7 @@ from betastream.scoring.scores import Scores
 from betastream.views.ad_view import AdView, ad_views
 from betastream.views.current_view import drift_view
 from betastream.views.ordering import ranked_rows
-from betastream.views.terminal import ad_table, drift_sentence
+from betastream.views.terminal import ad_table
 
 _ADS_PER_CHUNK = 5000
 _FIXED_TABLE_WIDTH = 160
@@ -32,10 +32,9 @@ def write_table(scores: Scores, limit: int, file: TextIO) -> None:
     console = Console(file=file, width=None if fit_to_terminal else _FIXED_TABLE_WIDTH)
     ads = list(_ranked(scores, limit))
     console.print(ad_table(ads, console.width))
-    if scores.counts.last_ms.any() and not scores.book.drift.is_off:
+    if len(scores.counts.days) and not scores.book.drift.is_off:
         last_day = scores.counts.calendar.start_of_day(scores.today).date()
-        console.print(f"The CTR is the current one, as of {last_day}; --drift none gives the lifetime one.")
-        console.print(drift_sentence(scores.book.drift))
+        console.print(f"The CTR is as of {last_day}, and allows for drift; --drift none gives the lifetime CTR.")
     if len(scores) > limit:
         console.print(f"The first {limit:,} of {len(scores):,} ads by lower bound; --limit shows more.")
 

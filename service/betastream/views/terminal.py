@@ -4,7 +4,6 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from betastream.scoring.priorbook import DriftEntry
 from betastream.views.ad_view import AdView
 from betastream.views.measure_view import MeasureView
 
@@ -46,12 +45,6 @@ def printable(text: str) -> str:
 
 def _escaped(character: str) -> str:
     return ascii(character).strip("'")
-
-
-def drift_sentence(entry: DriftEntry) -> str:
-    """The drift's three numbers, and where they come from."""
-    drift, daily_noise, clumping = entry.values
-    return f"The {entry.source} drift is {drift:g}, with daily noise {daily_noise:g} and clumping {clumping:g}."
 
 
 def ad_table(ads: list[AdView], width: int) -> Table:
