@@ -15,7 +15,7 @@ spec:
           args: [serve]
           resources:
             requests: {cpu: 250m, memory: 512Mi}
-            limits: {memory: 2560Mi} # for the default limit of 2 million ads
+            limits: {memory: 3Gi} # for the default limit of 2 million ads
 ---
 apiVersion: v1
 kind: Service
