@@ -33,6 +33,6 @@ def serve(
                 tick()
     except BrokenExecutor:
         if not stop.is_set():
-            raise UserError("the survey's process died; if it ran out of memory, allow it 1.5 GB a million ads") from None
+            raise UserError("the survey's process died; a million ads need 1.5 GB of memory") from None
     finally:
         service.close()

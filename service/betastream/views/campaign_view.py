@@ -1,5 +1,6 @@
 """Figures per campaign. They always cover every ad."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -49,6 +50,7 @@ class Campaigns:
     def __init__(self, scores: Scores) -> None:
         self._scores = scores
         self.names = objects(scores.counts.campaigns)
+        self._current: dict[int, CurrentView] = {}
         self.ads = self.total(np.ones(len(scores)))
         self.impressions = self.total(scores.counts.impressions)
         self.clicks = self.total(scores.counts.clicks)
@@ -57,24 +59,29 @@ class Campaigns:
         """Add up a figure of each ad by campaign. For a mask, this counts the ads where it is true."""
         return floats(np.bincount(self._scores.counts.campaign, by_ad, len(self.names)))
 
-    @cached_property
-    def as_ads(self) -> Scores:
-        """Each campaign scored as one ad that had all its counts, from the campaign's prior."""
-        scores = self._scores
-        counts = by_campaign(scores.counts, scores.settings.history.days)
-        return Scores(counts, replace(scores.book, ads={}), scores.settings, scores.moment)
+    def current(self, rows: Sequence[int]) -> list[CurrentView]:
+        """The current CTR of the campaigns in these rows, each scored as one ad that had all its counts.
 
-    @cached_property
-    def _current(self) -> list[CurrentView]:
-        return current_views(self.as_ads)
+        That unpacks the days of all their ads, so it is done only for the campaigns that are asked for, and only once.
+        """
+        if missing := sorted(set(rows) - self._current.keys()):
+            scores = self._scores
+            own_ads = scores.counts[np.isin(scores.counts.campaign, missing)]
+            counts = by_campaign(own_ads, scores.settings.history.days)
+            as_ads = Scores(counts, replace(scores.book, ads={}), scores.settings, scores.moment)
+            self._current.update(zip(missing, current_views(as_ads), strict=True))
+        return [self._current[row] for row in rows]
 
     @cached_property
     def flagged_ads(self) -> dict[Flag, Floats]:
         """For each flag, how many of each campaign's ads have it."""
         return {flag: self.total(raised) for flag, raised in self._scores.flags.items()}
 
-    def view(self, row: int) -> CampaignView:
-        """The campaign in this row of `names`, as the API shows it."""
+    def views(self, rows: Sequence[int]) -> list[CampaignView]:
+        """The campaigns in these rows of `names`, as the API shows them."""
+        return list(map(self._view, rows, self.current(rows)))
+
+    def _view(self, row: int, current: CurrentView) -> CampaignView:
         name = self.names[row]
         settings = self._scores.settings
         entry = self._scores.book.of_campaign(name)
@@ -93,7 +100,7 @@ class Campaigns:
                 "lower": lower.item(),
                 "upper": upper.item(),
             },
-            "current": self._current[row],
+            "current": current,
             "target": settings.target_for(name),
             "flagged_ads": {flag: int(ads[row]) for flag, ads in self.flagged_ads.items()},
         }

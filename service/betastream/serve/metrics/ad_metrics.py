@@ -152,10 +152,10 @@ def _campaign_families(snapshot: Snapshot, rows: Ints) -> Iterator[Metric]:
     yield campaigns.metric("betastream_campaign_impressions", "Their impressions.", total(scores.counts.impressions))
     yield campaigns.metric("betastream_campaign_clicks", "Their clicks.", total(scores.counts.clicks))
 
-    as_ads = snapshot.campaigns.as_ads[rows]
     named = _Subjects(["campaign"], [[name] for name in names[rows]])
-    lower, upper = as_ads.current_interval
-    yield named.metric("betastream_campaign_current_ctr_mean", "Mean of its current CTR.", as_ads.current.level.mean)
+    current = snapshot.campaigns.current(rows.tolist())
+    mean, lower, upper = floats([(each["mean"], each["lower"], each["upper"]) for each in current]).reshape(-1, 3).T
+    yield named.metric("betastream_campaign_current_ctr_mean", "Mean of its current CTR.", mean)
     yield named.metric("betastream_campaign_current_ctr_lower", "Its lower credible bound.", lower)
     yield named.metric("betastream_campaign_current_ctr_upper", "Its upper credible bound.", upper)
 

@@ -118,12 +118,12 @@ class Snapshot:
     def campaign_page(self, query: ListQuery) -> CampaignPage:
         campaigns = self._under(query.model).campaigns
         rows, page = self._select(-campaigns.impressions, campaigns.names, np.flatnonzero(campaigns.ads), query)
-        return {"campaigns": list(map(campaigns.view, rows)), **page}
+        return {"campaigns": campaigns.views(rows.tolist()), **page}
 
     def campaign(self, name: str, model: CtrModel) -> CampaignView | None:
         """None for a campaign without ads."""
         names = self.scores.counts.campaigns
-        return self._under(model).campaigns.view(names.index(name)) if name in names else None
+        return self._under(model).campaigns.views([names.index(name)])[0] if name in names else None
 
     def campaign_history(self, name: str, by: BucketLength) -> HistoryView | None:
         """None for a campaign without ads."""
