@@ -13,6 +13,8 @@ from betastream.stats.arrays import Ints
 
 HOUR_MS = 3_600_000
 DAY_MS = 24 * HOUR_MS
+# Every time zone's offset is a multiple of this.
+QUARTER_HOUR_MS = HOUR_MS // 4
 _UTC = ZoneInfo("UTC")
 _WEEK_SECONDS = 7 * 86_400
 _YEAR_2100_SECONDS = 4_102_444_800
@@ -50,6 +52,9 @@ class Calendar:
         midnight = datetime.combine(date(1970, 1, 1) + timedelta(days=day), time(), self.zone)
         # Where the clocks skip midnight, this gives the time that they skip to.
         return datetime.fromtimestamp(midnight.timestamp(), self.zone)
+
+    def start_of_day_ms(self, day: int) -> float:
+        return self.start_of_day(day).timestamp() * 1000
 
     def _offset_ms(self, time_ms: Ints) -> Ints:
         # Most stores are in UTC, and need no search.

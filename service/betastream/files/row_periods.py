@@ -5,13 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from betastream.counts.buckets import Buckets
-from betastream.counts.calendar import DAY_MS, HOUR_MS, Calendar
+from betastream.counts.calendar import DAY_MS, HOUR_MS, QUARTER_HOUR_MS, Calendar
 from betastream.counts.record import COLUMN, AdCounts
 from betastream.events.event_table import Events
 from betastream.stats.arrays import Bools, Floats
 
-# Every time zone's hours begin on a multiple of this.
-_QUARTER_HOUR_MS = HOUR_MS // 4
 _SHORTEST_DAY_MS = DAY_MS - HOUR_MS
 _LONGEST_DAY_MS = DAY_MS + HOUR_MS
 _HOURS_TO_MIDDLE = 11
@@ -46,7 +44,7 @@ class RowPeriods:
             self._longest_stated_ms = length_ms[dated].max(initial=self._longest_stated_ms)
         self._has_totals = self._has_totals or bool((events.impressions > 1).any())
         times_ms = events.time_ms[dated]
-        self._all_round = self._all_round and not (times_ms % _QUARTER_HOUR_MS).any()
+        self._all_round = self._all_round and not (times_ms % QUARTER_HOUR_MS).any()
         if self._all_round:
             self._starts_ms = np.union1d(self._starts_ms, times_ms)
         return dated
@@ -89,7 +87,7 @@ def ending_in_newest_day(counts: AdCounts) -> AdCounts:
     A date may begin later in the history's zone than in the file's, and no bucket may lie after its ad's last time.
     """
     days, position = np.unique(counts.days.number, return_inverse=True)
-    starts_ms = np.array([counts.calendar.start_of_day(day).timestamp() * 1000 for day in days.tolist()])
+    starts_ms = np.array([counts.calendar.start_of_day_ms(day) for day in days.tolist()])
     numbers = counts.numbers.copy()
     np.maximum.at(numbers[:, COLUMN["last_ms"]], counts.days.ad, starts_ms[position])
     return replace(counts, numbers=numbers)
@@ -100,5 +98,5 @@ def end_of_file_ms(counts: AdCounts) -> float:
     if not len(counts.days):
         return float(counts.last_ms.max())
     newest = int(counts.days.number.max())
-    start_ms, end_ms = (counts.calendar.start_of_day(day).timestamp() * 1000 for day in (newest, newest + 1))
+    start_ms, end_ms = (counts.calendar.start_of_day_ms(day) for day in (newest, newest + 1))
     return float(np.clip(counts.last_ms.max(), start_ms, end_ms - 1))

@@ -62,7 +62,7 @@ def replay_file(
             break
         if book is None or position < _REFIT_DAYS or day - fitted_on >= _REFIT_DAYS:
             past = until(counts, day - 1)
-            book = fit_book(past[past.impressions > 0].without_unused_campaigns(), settings, day)
+            book = fit_book(past[past.impressions > 0], settings, day)
             fitted_on = day
         parts.append(_predict(counts, book.with_stated(settings, counts), day, days))
         advance()

@@ -68,7 +68,7 @@ def until(counts: AdCounts, day: int) -> AdCounts:
     numbers = counts.numbers.copy()
     numbers[:, COLUMN["impressions"]] -= later_impressions
     numbers[:, COLUMN["clicks"]] -= later_clicks
-    end_ms = counts.calendar.start_of_day(day + 1).timestamp() * 1000 - 1
+    end_ms = counts.calendar.start_of_day_ms(day + 1) - 1
     numbers[:, COLUMN["last_ms"]] = np.minimum(counts.last_ms, end_ms)
     return replace(counts, numbers=np.maximum(numbers, 0), history=BucketHistory(counts.days[~is_later]))
 

@@ -4,10 +4,8 @@ import secrets
 
 import msgspec
 
+from betastream.counts.calendar import QUARTER_HOUR_MS
 from betastream.store.store import Store
-
-# Every time zone's offset is a multiple of this.
-_QUARTER_HOUR_MS = 900_000
 
 
 class JournalEntry(msgspec.Struct):
@@ -24,7 +22,7 @@ class JournalEntry(msgspec.Struct):
     @property
     def has_only_dates(self) -> bool:
         """Whether a load's rows gave days and no times. Its span then ends just before some zone's midnight."""
-        return (self.last_ms + 1) % _QUARTER_HOUR_MS == 0
+        return (self.last_ms + 1) % QUARTER_HOUR_MS == 0
 
 
 def record(store: Store, entry: JournalEntry, key: str | None = None) -> None:
