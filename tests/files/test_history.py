@@ -81,3 +81,11 @@ def test_a_load_without_the_settings_keeps_the_stores_longer_history(redis, tmp_
     loaded(redis, tmp_path, DATES + "2026-03-01,a,10,0\n2026-03-02,a,10,0\n2026-12-30,a,10,0\n")
     days, _ = loaded(redis, tmp_path, DATES + "2026-12-31,a,5,0\n")
     assert days == {1: 10, 2: 10, 30: 10, 31: 5}
+
+
+def test_a_load_that_states_the_days_changes_them(redis, tmp_path):
+    open_store(redis.url, history={"days": 10})
+    (tmp_path / "longer.yaml").write_text("history: {days: 100}")
+    rows = DATES + "2026-11-01,a,10,0\n2026-11-02,a,10,0\n2026-12-31,a,5,0\n"
+    days, _ = loaded(redis, tmp_path, rows, "--config", tmp_path / "longer.yaml")
+    assert days == {1: 10, 2: 10, 31: 5} and find_store(redis.url).history_days == 100

@@ -136,6 +136,10 @@ class History(Section):
     """None means the store's own, or UTC where there is none yet."""
 
     @property
+    def stated_days(self) -> int | None:
+        return self.days if "days" in self.model_fields_set else None
+
+    @property
     def zone(self) -> ZoneInfo:
         """The zone of a history that begins now."""
         return self.time_zone or ZoneInfo("UTC")

@@ -56,7 +56,8 @@ class Store:
                     f"measure {name} is stored as a {stored} and cannot become a {measure.stored_as}; rename it"
                 )
         shards = tuple(Shard(prefix, number) for number in range(int(meta["shards"])))
-        return cls(client, meta["id"], shards, time_zone, int(meta.get("history_days", settings.history.days)))
+        days = settings.history.stated_days or int(meta.get("history_days", settings.history.days))
+        return cls(client, meta["id"], shards, time_zone, days)
 
     @classmethod
     def existing(cls, client: redis.Redis, settings: Settings) -> Self:
@@ -87,7 +88,7 @@ class Store:
             for shard in store.shards:
                 client.hsetnx(shard.key("meta"), f"measure:{name}", measure.stored_as)
         # A command that is run without the settings must not cut a longer history short.
-        if "days" in settings.history.model_fields_set:
+        if settings.history.stated_days:
             for shard in store.shards:
                 client.hset(shard.key("meta"), "history_days", str(settings.history.days))
         return store.upgraded(settings)
