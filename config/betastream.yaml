@@ -72,6 +72,7 @@ mapping:
   impressions: impressions
   clicks: clicks
   drop: {}                     # Events with these values are skipped, as in {context.is_bot: true}.
+  segments: {}                 # Up to three dimensions, as in {placement: slot.name, device: device.type}.
 mappings: {}                   # A topic that is named here uses its own mapping in place of the one above.
 
 # A measure is a count, duration or value that is tracked beside the CTR. docs/measures.md explains the keys.
@@ -121,6 +122,8 @@ store:
   shards:                      # The ads are split into this many parts, 1 if not given. It is fixed at creation.
   max_ads: 2000000
   max_campaigns: 100000
+  max_segment_values: 50       # A dimension's further values count as __other__.
+  max_cells: 5000000           # A cell is one ad in one combination of segments. Past this many, only the ad counts.
   username:                    # Give Redis's username and password here if they are not in its URL.
   password:
   sentinel_password:

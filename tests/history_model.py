@@ -5,9 +5,14 @@ Both are {"day": ..., "hour": ..., "store": ...}. The first two map (ad, start, 
 """
 
 from collections import Counter
+from dataclasses import replace
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+from betastream.counts.combinations import segments_in
+from betastream.counts.record import AdCounts
+from betastream.stats.arrays import objects
+from betastream.store.cell_reads import read_cell_lists, with_cells
 from betastream.store.reads import read_all_ads, read_store_hours
 
 
@@ -49,8 +54,24 @@ def _rows(buckets):
         yield from ((ad, number, kind, int(n)) for kind, n in zip(("impression", "click"), counts, strict=True) if n)
 
 
-def stored_history(store, days=35):
-    counts, calendar = read_all_ads(store), store.calendar
+def stored_cells(store):
+    """Every cell as if it were an ad, with the id (ad, segment, ...)."""
+    counts = read_all_ads(store)
+    return cells_as_ads(with_cells(store, counts, read_cell_lists(store, counts.ids.tolist(), 10**9)))
+
+
+def cells_as_ads(counts):
+    if not counts.cells:
+        return AdCounts.none()
+    cells = counts.cells.counts
+    segments = [segments_in(cells.campaigns[number]) for number in cells.campaign]
+    return replace(
+        cells, ids=objects([(ad, *own) for ad, own in zip(counts.ids[counts.cells.ad], segments, strict=True)])
+    )
+
+
+def stored_history(store, days=35, counts=None):
+    counts, calendar = read_all_ads(store) if counts is None else counts, store.calendar
 
     def hour(number):
         return int(calendar.start_of_hour(number).timestamp())

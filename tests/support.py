@@ -5,6 +5,7 @@ import random
 import struct
 import time
 from collections import Counter
+from functools import partial
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from betastream.settings import Mapping, Settings
 from betastream.store.connection import connect
 from betastream.store.offsets import read_offsets
 from betastream.store.reads import read_all_ads
+from betastream.store.segment_places import admit_segments
 from betastream.store.status import read_partitions, read_status
 from betastream.store.store import Store
 from betastream.store.writes import write_shards
@@ -131,7 +133,8 @@ class Writer:
         if events:
             times = np.full(len(events), timestamp)
             batch.add(where, Records(list(map(encode, events)), np.arange(first, end), times, 0))
-        shares = route([batch] if events else [], assigned, {self.topic: self.partitions}, len(store.shards))
+        admit = partial(admit_segments, store, self.settings.store.max_segment_values)
+        shares = route([batch] if events else [], assigned, {self.topic: self.partitions}, len(store.shards), admit)
         return [shard_write(self.settings, store, shard, shares[shard.number], assigned) for shard in store.shards]
 
     def write(self, events, **options):

@@ -10,12 +10,14 @@ from tests.support import await_tally, find_store
 
 HOUR, DAY = 3_600_000, 86_400_000
 JOIN = {"window_seconds": 60, "lateness_seconds": 600}
+SEGMENTS = {"segments": {"placement": "slot"}}
 
 
 class Flow:
     """A fifth of the impressions carry an id; some of those are sent twice, clicked twice, or clicked first.
 
-    The times cross a midnight after 10,000 events. One event in a hundred without an id is up to 40 days late.
+    The times cross a midnight after 10,000 events. One event in a hundred without an id is up to 40 days late. Each
+    has a placement, which workers count by if their mapping is SEGMENTS. A click with an id names a wrong one.
     """
 
     def __init__(self, kafka, topic, per_second=4000, ads=300, seed=1):
@@ -25,6 +27,7 @@ class Flow:
         self._stop, self._thread = threading.Event(), threading.Thread(target=self._run, daemon=True)
         self._start_ms = (int(time.time() * 1000) // DAY - 30) * DAY - 10_000
         self._by_hour, self._last_ms = Counter(), Counter()
+        self._by_cell = Counter()
         self.sent = 0
 
     def __enter__(self):
@@ -55,11 +58,14 @@ class Flow:
                     kinds[:: 1 if draw() < 0.5 else -1] * (1 + (draw() < 0.2)),
                 )
             late_ms = int(draw() * 40 * DAY) if not joined and draw() < 0.01 else 0
+            slot = self._shown[ad] % 3
             for position, kind in enumerate(kinds):
+                self._by_cell[(str(ad), f"placement={slot}"), kind] += kind not in kinds[:position]
+                said = 9 if joined and kind == b"click" else slot
                 time_ms = self._start_ms + self.sent - late_ms
                 self._by_hour[ad, kind, time_ms // HOUR * HOUR] += kind not in kinds[:position]
                 self._last_ms[ad] = max(self._last_ms[ad], time_ms)
-                value = b'{"type":"%s","ad_id":%d,"ts":%d%s}' % (kind, ad, time_ms, tail)
+                value = b'{"type":"%s","ad_id":%d,"ts":%d,"slot":%d%s}' % (kind, ad, time_ms, said, tail)
                 self._producer.produce(self._topic, value, b"%d" % self.sent)
                 self.sent += 1
 
@@ -79,6 +85,11 @@ class Flow:
     def history(self):
         counted = {(str(ad), kind.decode(), hour): count for (ad, kind, hour), count in self._by_hour.items()}
         return tallied(counted, {str(ad): time_ms for ad, time_ms in self._last_ms.items()})
+
+    def cells(self):
+        return {
+            cell: (self._by_cell[cell, b"impression"], self._by_cell[cell, b"click"]) for cell, _ in list(self._by_cell)
+        }
 
     def verify(self, url, seconds=60, **settings):
         status = await_tally(url, self.finish(), seconds, **settings)

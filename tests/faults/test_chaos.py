@@ -12,12 +12,12 @@ import pytest
 from confluent_kafka.admin import NewPartitions
 from redis import RedisError
 
-from tests.faults.flow import JOIN, Flow
-from tests.history_model import stored_history
+from tests.faults.flow import JOIN, SEGMENTS, Flow
+from tests.history_model import stored_cells, stored_history
 from tests.servers.kafka import Kafka
 from tests.servers.product import COMMAND, Betastream
 from tests.servers.proxy import Proxy
-from tests.support import find_store, stored
+from tests.support import by_ad, find_store, stored
 
 pytestmark = pytest.mark.chaos
 
@@ -102,7 +102,7 @@ RARE = ["add_partition", "restart_broker", "add_partition", "restart_broker", "f
 
 
 def run(launch, redis, plan, events, program=COMMAND):
-    """Returns how many impressions and clicks were lost and doubled, and how many buckets are wrong."""
+    """Returns how many impressions and clicks were lost and doubled, and how many buckets and cells are wrong."""
     chance, kafka = random.Random(6), launch(lambda folder: Kafka(folder, jvm=["-Xmx1g"]))
     topic, plan = kafka.create_topic(4), chance.sample(plan, len(plan))
     with Proxy(redis.port) as proxy:
@@ -112,6 +112,7 @@ def run(launch, redis, plan, events, program=COMMAND):
             "redis": proxy.url,
             "store": {"shards": 3},
             "join": JOIN,
+            "mapping": SEGMENTS,
         }
         settings["kafka"] = {"session_timeout_seconds": 3}
         workers = [launch(lambda folder: Betastream("ingest", folder, program, **settings)).ready() for _ in range(2)]
@@ -139,7 +140,10 @@ def run(launch, redis, plan, events, program=COMMAND):
     wrong = sum(history[name][key] != found_history[name][key] for name, key in buckets)
     print(f"\n{len(plan)} faults over {flow.sent:,} events: {lost:,} lost, {doubled:,} doubled")
     print(f"{wrong:,} of {len(buckets):,} counts in buckets are wrong")
-    return lost, doubled, wrong
+    cells, found_cells = flow.cells(), by_ad(stored_cells(find_store(redis.url)))
+    wrong_cells = sum(cells.get(cell, (0, 0)) != found_cells.get(cell) for cell in cells | found_cells)
+    print(f"{wrong_cells:,} of {len(cells):,} cells are wrong")
+    return lost, doubled, wrong + wrong_cells
 
 
 def test_nothing_is_lost_or_doubled(launch, redis):

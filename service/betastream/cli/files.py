@@ -7,7 +7,7 @@ import json
 import math
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -44,6 +44,9 @@ _OPTIONS: list[Callable[[Command], Command]] = [
         )
         for role, more in _COLUMNS.items()
     ),
+    click.option(
+        "--segment", metavar="[NAME=]COLUMN", multiple=True, help="A column such as the placement; up to three."
+    ),
     click.option("--time-format", metavar="PATTERN", help="Such as '%d/%m/%Y', or iso, s, ms, us or ns."),
     click.option("--time-zone", metavar="ZONE", help="Of times that name none. [UTC]"),
     click.option("--before", metavar="TIME", help="Keep only rows before this ISO 8601 time."),
@@ -70,8 +73,10 @@ def _with_file(command: Command) -> Command:
 
     @wraps(command)
     def described(settings: Settings, **given: Any) -> None:
+        from betastream.files.names import segment_columns
         from betastream.files.request import FileRequest
         from betastream.settings import Mapping
+        from betastream.settings.mapping import check_dimensions
         from betastream.settings.sources import validated
 
         times = {name: value for name in ("time_format", "time_zone") if (value := given.pop(name))}
@@ -81,7 +86,14 @@ def _with_file(command: Command) -> Command:
             codecs.lookup(encoding)
         except LookupError:
             raise UserError(f"--encoding {encoding} is not known; try utf-16 or cp1252") from None
+        segments = segment_columns(given.pop("segment"), mapping)
+        mapping = mapping.model_copy(update={"segments": mapping.segments | segments})
+        try:
+            check_dimensions(mapping.segments)
+        except ValueError as error:
+            raise UserError(f"--segment: {error}") from None
         columns = {role: given.pop(role) for role in _COLUMNS}
+        columns |= {f"segment:{name}": column for name, column in segments.items()}
         request = FileRequest(
             path=given.pop("file"),
             ad=given.pop("ad"),
@@ -110,12 +122,12 @@ def _progress() -> Progress:
     return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
 
 
-def _read(request: FileRequest, settings: Settings) -> Reading:
+def _read(request: FileRequest, settings: Settings, placed: Collection[str] = ()) -> Reading:
     from betastream.files.reading import read_file
 
     with _progress() as progress:
         task = progress.add_task("Reading rows", total=None)
-        reading = read_file(request, settings, lambda rows: progress.advance(task, rows))
+        reading = read_file(request, settings, lambda rows: progress.advance(task, rows), placed)
     for line, fault in reading.faults.items():
         click.echo(f"line {line}: {fault}", err=True)
     if lines := reading.totals_lines:
@@ -207,13 +219,14 @@ def load(settings: Settings, request: FileRequest, add: bool) -> None:
     from betastream.files.loading import Load
     from betastream.store.connection import connect
     from betastream.store.members import refuse_upgrade_under_old_workers
+    from betastream.store.segment_places import placed_segments
     from betastream.store.store import Store
 
     client = connect(settings)
     store = Store.find(client, settings)
     if store:
         settings = store.with_own_history(settings)
-    reading = _read(request, settings)
+    reading = _read(request, settings, placed_segments(store) if store else ())
     refuse_upgrade_under_old_workers(store)
     job = Load(Store.open(client, settings), settings, request, reading)
     if not job.remaining().any():

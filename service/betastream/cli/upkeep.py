@@ -103,7 +103,7 @@ def remove(settings: Settings, ad: tuple[str, ...]) -> None:
 @click.option("--dry-run", is_flag=True, help="Only list them.")
 def prune(settings: Settings, idle: str, dry_run: bool) -> None:
     """Remove the ads that have had no event for a given time."""
-    from betastream.store.erasing import erase, forget_empty_campaigns, idle_ads
+    from betastream.store.erasing import erase, forget_empty_campaigns, forget_empty_segments, idle_ads
     from betastream.views.terminal import printable
 
     if not (duration := re.fullmatch(r"([1-9]\d{0,8})([smhd])", idle.lower())):
@@ -116,6 +116,8 @@ def prune(settings: Settings, idle: str, dry_run: bool) -> None:
     elif ad_ids:
         erase(_store_to_change(settings), settings, "prune", ad_ids, before_ms)
         forget_empty_campaigns(store)
+    if not dry_run:
+        forget_empty_segments(store)
     click.echo(f"{'Would remove' if dry_run else 'Removed'} {len(ad_ids):,} ads.")
 
 

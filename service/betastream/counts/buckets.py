@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 
 from betastream.counts.calendar import Calendar
-from betastream.stats.arrays import Bools, Floats, Ints, floats, ranges
+from betastream.stats.arrays import Bools, Floats, Ints, floats, rows_of_groups
 
 HOURS_KEPT = 48
 NO_BUCKET = -1_000_000
@@ -69,12 +69,8 @@ class Buckets:
 
     def of_ads(self, rows: Ints) -> Self:
         """The buckets of the ads in those rows, which are numbered afresh in that order."""
-        # With another type of integer, the search would first convert every bucket's ad.
-        wanted = rows.astype(self.ad.dtype)
-        starts = np.searchsorted(self.ad, wanted)
-        sizes = np.searchsorted(self.ad, wanted, side="right") - starts
-        renumbered = np.repeat(np.arange(len(rows), dtype=np.int32), sizes)
-        return replace(self[ranges(starts, sizes)], ad=renumbered)
+        own, ad = rows_of_groups(self.ad, rows)
+        return replace(self[own], ad=ad)
 
     def by_day(self, calendar: Calendar) -> Self:
         """Hours, added up to days."""

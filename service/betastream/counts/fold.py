@@ -8,10 +8,11 @@ import numpy as np
 
 from betastream.counts.buckets import BucketHistory, Buckets
 from betastream.counts.calendar import Calendar
+from betastream.counts.combinations import combinations_of, reference_of
 from betastream.counts.merge import add_up
-from betastream.counts.record import COLUMN, HALF_LIVES_MS, AdCounts
+from betastream.counts.record import COLUMN, HALF_LIVES_MS, AdCounts, Cells
 from betastream.events.event_table import NO_AD, Events
-from betastream.stats.arrays import Bools, Floats, Ints
+from betastream.stats.arrays import Bools, Floats, Ints, objects
 from betastream.stats.samples import pooled
 
 
@@ -32,6 +33,29 @@ class JoinFold(NamedTuple):
 
 def fold(events: Events, calendar: Calendar, dated: Bools | None = None) -> Fold:
     """For accepted events that all name their ad. The history gets those in `dated`, or else all with a time."""
+    dated = events.time_ms > 0 if dated is None else dated
+    counts, events_of_ad = _fold_records(events, calendar, dated)
+    return Fold(replace(counts, cells=_fold_cells(events, calendar, dated)), events_of_ad)
+
+
+def _fold_cells(events: Events, calendar: Calendar, dated: Bools) -> Cells | None:
+    """Each cell is folded as if it were an ad, and its combination a campaign."""
+    if len(events.segments) == 1:
+        return None
+    in_cell = np.flatnonzero(events.segment.any(axis=1))
+    if not len(in_cell):
+        return None
+    row_of_ad = np.cumsum(np.bincount(events.ad) > 0) - 1
+    events = events[in_cell]
+    combinations, combination = combinations_of(events)
+    keys, cell = np.unique(events.ad.astype(np.int64) * len(combinations) + combination, return_inverse=True)
+    own_ad, own_combination = np.divmod(keys, len(combinations))
+    ids = objects(list(map(reference_of, combinations)))[own_combination] + events.ads[own_ad]
+    as_ads = replace(events, ads=ids, ad=cell, campaigns=combinations, campaign=combination, measures={})
+    return Cells(row_of_ad[own_ad], _fold_records(as_ads, calendar, dated[in_cell]).counts)
+
+
+def _fold_records(events: Events, calendar: Calendar, dated: Bools) -> Fold:
     time_ms, campaign_ms = events.time_ms, events.time_ms
     if events.joinable.any():
         # A joined click only names the campaign of an ad that has no other.
@@ -45,7 +69,7 @@ def fold(events: Events, calendar: Calendar, dated: Bools | None = None) -> Fold
     events_of_ad = np.bincount(events.ad, minlength=len(events.ads))
     present = np.flatnonzero(events_of_ad)
     samples = {name: _measure_samples(events, name, sums.numbers)[present] for name in events.measures}
-    hours = _hours(events, calendar, time_ms > 0 if dated is None else dated).of_ads(present)
+    hours = _hours(events, calendar, dated).of_ads(present)
     counts = AdCounts(
         ids=events.ads[present],
         campaign=sums.campaign[present],
@@ -74,6 +98,8 @@ def fold_for_join(events: Events, calendar: Calendar, size: int, require_impress
         needs_ad = part.ad != NO_AD
         if require_impression:
             needs_ad &= (part.clicks == 0) | part.observes
+        # A click's cell is that of its impression, which only the store knows.
+        impressions_only = replace(impressions_only, segment=part.segment * (part.clicks == 0)[:, None])
         yield JoinFold(part, fold(impressions_only[needs_ad], calendar))
 
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from betastream.counts.buckets import BucketHistory, BucketLength, Buckets
 from betastream.counts.calendar import Calendar
-from betastream.counts.record import COLUMN, FIELDS, HALF_LIVES_MS, RECENT_CLICKS, RECENT_IMPRESSIONS, AdCounts
+from betastream.counts.combinations import REFERENCE_DIGITS
+from betastream.counts.record import COLUMN, FIELDS, HALF_LIVES_MS, RECENT_CLICKS, RECENT_IMPRESSIONS, AdCounts, Cells
 from betastream.settings import Measure
 from betastream.stats.arrays import Floats, Ints, objects
 from betastream.stats.samples import pooled
@@ -80,7 +81,18 @@ def merged(parts: Sequence[AdCounts], measures: dict[str, Measure], calendar: Ca
         samples[name] = pooled(rows, ad, len(ids), by_exposure=bool(measure.exposure))
     days = Buckets.merged([part.days for part in parts], ads[1:])
     hours = Buckets.merged([part.hours for part in parts], ads[1:])
-    return AdCounts(objects(ids), sums.campaign, campaigns, sums.numbers, samples, BucketHistory(days, hours), calendar)
+    history = BucketHistory(days, hours)
+    cells = _merged_cells([part.cells for part in parts if part.cells], ad_numbers, calendar)
+    return AdCounts(objects(ids), sums.campaign, campaigns, sums.numbers, samples, history, calendar, cells)
+
+
+def _merged_cells(parts: list[Cells], ad_numbers: dict[str, int], calendar: Calendar) -> Cells | None:
+    if not parts:
+        return None
+    counts = merged([part.counts for part in parts], {}, calendar)
+    ad = np.array([ad_numbers[cell_id[REFERENCE_DIGITS:]] for cell_id in counts.ids])
+    order = np.argsort(ad, kind="stable")
+    return Cells(ad[order], counts[order])
 
 
 def by_campaign(counts: AdCounts, days_kept: int) -> AdCounts:

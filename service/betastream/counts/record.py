@@ -1,6 +1,6 @@
 """An ad's record: the sufficient statistics that a batch folds into, and that the store keeps."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -10,7 +10,7 @@ import numpy as np
 from betastream.counts.buckets import BucketHistory, BucketLength, Buckets
 from betastream.counts.calendar import Calendar, calendar_of
 from betastream.counts.packed_history import PackedHistory
-from betastream.stats.arrays import Floats, Ints, Objects, Rows, objects, row_numbers
+from betastream.stats.arrays import Floats, Ints, Objects, Rows, objects, row_numbers, rows_of_groups
 
 HALF_LIVES_SECONDS = {"5m": 300, "1h": 3600, "1d": 86_400}
 HALF_LIVES_MS = np.array(list(HALF_LIVES_SECONDS.values())) * 1000.0
@@ -34,6 +34,21 @@ _ADS_PER_CHUNK = 2000
 
 
 @dataclass(frozen=True)
+class Cells:
+    """Ads' counts in each combination of segments, ordered by ad. Events without any segment are in no cell."""
+
+    ad: Ints
+    """The ad's row in the AdCounts that these cells belong to."""
+    counts: "AdCounts"
+    """A record for each cell, which has the cell's combination in place of a campaign."""
+
+    def of_ads(self, rows: Ints) -> Self | None:
+        """The cells of the ads in those rows, which are numbered afresh in that order. None if they have none."""
+        own, ad = rows_of_groups(self.ad, rows)
+        return type(self)(ad, self.counts[own]) if len(own) else None
+
+
+@dataclass(frozen=True)
 class AdCounts:
     """The records of any number of ads, one row for each."""
 
@@ -50,6 +65,8 @@ class AdCounts:
     """Their latest days and hours. Counts that are older, or that have no time, are only in the totals."""
     calendar: Calendar = field(default_factory=calendar_of)
     """The one that numbers the days and hours."""
+    cells: Cells | None = None
+    """None if no ad has any, or if they were not read."""
 
     @classmethod
     def of(cls, ids: list[str], campaigns: list[str], impressions: Floats | float, clicks: Floats | float) -> Self:
@@ -73,8 +90,11 @@ class AdCounts:
         used, campaign = np.unique(self.campaign[rows], return_inverse=True)
         campaigns = [self.campaigns[index] for index in used]
         samples = {name: table[rows] for name, table in self.samples.items()}
-        history = self.history.of_ads(row_numbers(rows, len(self)))
-        return type(self)(self.ids[rows], campaign, campaigns, self.numbers[rows], samples, history, self.calendar)
+        numbered = row_numbers(rows, len(self))
+        history = self.history.of_ads(numbered)
+        cells = self.cells and self.cells.of_ads(numbered)
+        numbers = self.numbers[rows]
+        return type(self)(self.ids[rows], campaign, campaigns, numbers, samples, history, self.calendar, cells)
 
     def chunks(self) -> Iterator[tuple[slice, Self]]:
         """The ads in parts, each with its rows. Work on a whole store's buckets goes part by part, to save memory."""
@@ -84,6 +104,11 @@ class AdCounts:
 
     def with_buckets(self, days: Buckets, hours: Buckets) -> Self:
         return replace(self, history=BucketHistory(days, hours))
+
+    def also_cells(self, change: Callable[["AdCounts"], "AdCounts"]) -> "AdCounts":
+        """With the same change made to the ads' records and to those of their cells."""
+        cells = self.cells and Cells(self.cells.ad, change(self.cells.counts))
+        return replace(change(self), cells=cells)
 
     def buckets(self, by: BucketLength) -> Buckets:
         if isinstance(self.history, BucketHistory):

@@ -9,7 +9,7 @@ from betastream.settings import Measure
 from betastream.stats.arrays import Bools, Floats, Ints, Objects, Rows
 
 NO_AD = -1
-_NOT_COLUMNS = ("ads", "campaigns", "measures", "observed")
+_NOT_COLUMNS = ("ads", "campaigns", "segments", "measures", "observed")
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,8 @@ class Events:
     ads: Objects
     campaigns: list[str]
     """Sorted, so that a greater index is a greater name. The first is the empty name: no campaign."""
+    segments: list[str]
+    """Names such as `placement=footer`. The first is empty, and stands for no value."""
     record: Ints
     """The position, among the records read, of the one that held this event."""
     reason: Ints
@@ -27,6 +29,8 @@ class Events:
     """An index into `ads`, or NO_AD."""
     campaign: Ints
     """An index into `campaigns`."""
+    segment: Ints
+    """A column for each dimension, with indexes into `segments`."""
     time_ms: Floats
     impressions: Floats
     clicks: Floats

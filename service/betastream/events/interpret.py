@@ -17,6 +17,7 @@ from betastream.events.ids import join_key, read_ids, read_impression_ids
 from betastream.events.observations import observations
 from betastream.events.reasons import Reason
 from betastream.events.rules import Kind, Rules, matches, read_count, read_flag, read_number
+from betastream.events.segments import read_segments
 from betastream.events.times import TimeReader
 from betastream.settings import limits
 from betastream.stats.arrays import Bools, Floats, Ints, Objects, objects
@@ -102,6 +103,8 @@ class RawEvents:
             if self.rules.join != "all":
                 _note(reason, nameless, Reason.click_without_ad)
         campaigns, campaign = self._campaigns(reason)
+        dimensions = {name: self._columns[f"segment:{name}"] for name in self.rules.mapping.segments}
+        segments, segment = read_segments(dimensions, self.size)
 
         kafka_ms = None if record_time_ms is None else record_time_ms[record]
         time_ms, own_time = self._event_times(kafka_ms, reason)
@@ -109,6 +112,8 @@ class RawEvents:
         events = Events(
             ads=ads,
             campaigns=campaigns,
+            segments=segments,
+            segment=segment,
             record=record,
             reason=reason,
             ad=ad,

@@ -19,12 +19,14 @@ from betastream.settings import Join, Measure, limits
 from betastream.stats.arrays import Bools, Ints, Objects, objects
 
 _BUCKETS = 32
+_NO_ROW = -1
 # An event as it waits on disk. `high` and `low` are the two parts of its impression id's digest.
 _ROW = [
     ("high", "u8"),
     ("low", "u4"),
     ("ad", "i4"),
     ("campaign", "i4"),
+    ("segment", "i4", limits.DIMENSIONS),
     ("time", "f8"),
     ("click", "?"),
     ("weight", "f8"),
@@ -37,6 +39,8 @@ class _FileRun(NamedTuple):
     ad: int
     first_ms: float
     last_ms: float
+    row: int
+    """That of its first event."""
 
     def gap_ms(self, other: "_FileRun") -> float:
         """The time between two runs, or 0 if they overlap. An event without a time is near every other."""
@@ -90,9 +94,10 @@ class FileJoin(ExitStack):
         self._measures = measures
         self._row = np.dtype([*_ROW, ("observed", "f8", (len(measures), 3))])
         self._buckets: dict[int, IO[bytes]] = {}
-        # Each chunk numbers its ads and campaigns afresh. Looking a name up here gives its number in the whole file.
+        # Each chunk numbers its names afresh. Looking a name up here gives its number in the whole file.
         self._ads: defaultdict[str, int] = defaultdict(count().__next__)
         self._campaigns: defaultdict[str, int] = defaultdict(count(1).__next__, {"": 0})
+        self._segments: defaultdict[str, int] = defaultdict(count(1).__next__, {"": 0})
         self.skipped: Counter[str] = Counter()
         self.unmatched_clicks = 0
 
@@ -102,6 +107,7 @@ class FileJoin(ExitStack):
         digest = digests(events.impression_id)
         ad_numbers = np.fromiter(map(self._ads.__getitem__, events.ads), np.intp)
         campaign_numbers = np.fromiter(map(self._campaigns.__getitem__, events.campaigns), np.intp)
+        segment_numbers = np.fromiter(map(self._segments.__getitem__, events.segments), np.intp)
         has_ad = events.ad != NO_AD
 
         rows = np.zeros(len(events), self._row)
@@ -110,6 +116,7 @@ class FileJoin(ExitStack):
         rows["ad"] = NO_AD
         rows["ad"][has_ad] = ad_numbers[events.ad[has_ad]]
         rows["campaign"] = campaign_numbers[events.campaign]
+        rows["segment"][:, : events.segment.shape[1]] = segment_numbers[events.segment]
         rows["time"] = events.time_ms
         rows["click"] = events.clicks > 0
         rows["weight"] = events.impressions + events.clicks
@@ -151,8 +158,9 @@ class FileJoin(ExitStack):
         self.skipped["duplicate"] += int(np.count_nonzero(~is_first))
 
         owner = self._owners(rows, id_number, is_first, without_id)
-        counted = owner != NO_AD
-        ad = np.where(counted, owner, rows["ad"])
+        counted = owner != _NO_ROW
+        ad = np.where(counted, rows["ad"][owner], rows["ad"])
+        segment = rows["segment"][owner] * counted[:, None]
         weight = np.where(counted, rows["weight"], 0)
         observed = np.where(is_first[:, None, None], rows["observed"], 0)
 
@@ -170,6 +178,8 @@ class FileJoin(ExitStack):
         events = Events(
             ads=ads,
             campaigns=campaigns,
+            segments=list(self._segments),
+            segment=segment[kept],
             record=zeros,
             reason=zeros,
             ad=ad[kept],
@@ -212,9 +222,9 @@ class FileJoin(ExitStack):
         return found
 
     def _owners(self, rows: Any, id_number: Ints, is_first: Bools, without_id: Bools) -> Ints:
-        """The ad that each row counts for, or NO_AD."""
+        """For each row, the one whose ad and segments it counts for: its impression, itself, or _NO_ROW."""
         needs_match = rows["click"] & ~without_id
-        owner = np.where(is_first & ~needs_match, rows["ad"], NO_AD)
+        owner = np.where(is_first & ~needs_match & (rows["ad"] != NO_AD), np.arange(len(rows)), _NO_ROW)
         orphans = without_id & (rows["ad"] == NO_AD)
         self.skipped["orphan"] += int(np.count_nonzero(orphans))
 
@@ -225,25 +235,20 @@ class FileJoin(ExitStack):
         by_time = relevant[np.argsort(rows["time"][firsts[relevant]], kind="stable")]
         firsts = firsts[by_time]
         lasts = lasts[by_time]
-        runs = map(_FileRun, rows["ad"][firsts].tolist(), rows["time"][firsts].tolist(), rows["time"][lasts].tolist())
+        columns = (rows["ad"][firsts], rows["time"][firsts], rows["time"][lasts], firsts)
+        runs = map(_FileRun, *(column.tolist() for column in columns))
 
         impressions_by_id: defaultdict[int, list[_FileRun]] = defaultdict(list)
-        clicks_by_id: defaultdict[int, dict[int, _FileRun]] = defaultdict(dict)
-        for row, number, is_click, run in zip(
-            firsts.tolist(), id_number[firsts].tolist(), rows["click"][firsts].tolist(), runs, strict=True
-        ):
-            if is_click:
-                clicks_by_id[number][row] = run
-            else:
-                impressions_by_id[number].append(run)
-        for number, clicks_by_row in clicks_by_id.items():
-            clicks = list(clicks_by_row.values())
-            owner[list(clicks_by_row)] = self._click_owners(clicks, impressions_by_id[number])
+        clicks_by_id: defaultdict[int, list[_FileRun]] = defaultdict(list)
+        for number, is_click, run in zip(id_number[firsts].tolist(), rows["click"][firsts].tolist(), runs, strict=True):
+            (clicks_by_id if is_click else impressions_by_id)[number].append(run)
+        for number, clicks in clicks_by_id.items():
+            owner[[click.row for click in clicks]] = self._click_owners(clicks, impressions_by_id[number])
         return owner
 
     def _click_owners(self, clicks: list[_FileRun], impressions: list[_FileRun]) -> list[int]:
-        """The ad that each of one id's clicks counts for, or NO_AD."""
-        owners = [NO_AD] * len(clicks)
+        """The same for one id's clicks."""
+        owners = [_NO_ROW] * len(clicks)
         clicked = set()
         matches = _match_clicks(clicks, impressions, self._settings.window_ms)
         for position, impression in enumerate(matches):
@@ -251,10 +256,10 @@ class FileJoin(ExitStack):
                 self.skipped["duplicate"] += 1
             elif impression:
                 clicked.add(impression)
-                owners[position] = impression.ad
+                owners[position] = impression.row
             elif clicks[position].ad == NO_AD or self._settings.require_impression:
                 self.skipped["orphan"] += 1
             else:
                 self.unmatched_clicks += 1
-                owners[position] = clicks[position].ad
+                owners[position] = clicks[position].row
         return owners

@@ -24,6 +24,7 @@ from betastream.store.journal import JournalEntry
 from betastream.store.keys import shard_numbers
 from betastream.store.offsets import read_offsets
 from betastream.store.reads import read_ads
+from betastream.store.segment_places import admit_segments
 from betastream.store.status import read_status
 from betastream.store.store import Store
 from betastream.store.writes import Conflict, Locked, OffsetMove, ShardWrite, Vanished, apply_queued_steps, write_shards
@@ -56,6 +57,7 @@ class Load:
         self._settings = settings
         self._request = request
         self._untimed_ads = reading.untimed_ads
+        self._segments = sorted(reading.segments)
         self.counts = reading.counts[np.argsort(reading.counts.ids)]
         self._source = _source_name(request, self.counts)
         self._shard = shard_numbers(self.counts.ids.tolist(), len(store.shards))
@@ -89,6 +91,7 @@ class Load:
             "load", self._request.path.name, size, first_ms=first_ms, last_ms=float(self._last_ms.max())
         )
         journal.record(self._store, entry, self._source)
+        admit_segments(self._store, self._settings.store.max_segment_values, self._segments)
         while True:
             offsets = self._offsets()
             start = min(offset or 0 for offset in offsets)
@@ -115,7 +118,7 @@ class Load:
         for shard, offset in zip(self._store.shards, offsets, strict=True):
             rows = np.arange(offset or 0, end)
             rows = rows[self._shard[rows] == shard.number]
-            counts = ending_in_newest_day(self.counts[rows])
+            counts = self.counts[rows].also_cells(ending_in_newest_day)
             steps = encoder.ads(Fold(counts, events=np.ones(len(rows), dtype=np.intp)))
             move = OffsetMove(offset, max(offset or 0, end))
             writes.append(ShardWrite(shard, {self._source: move}, list(steps)))
@@ -125,7 +128,7 @@ class Load:
         size = len(self.counts)
         found = _StoredAds(np.zeros(size, dtype=bool), np.zeros(size), np.zeros(size), np.zeros(size))
         for start in range(0, len(rows), STEP_WORK):
-            stored, _ = read_ads(self._store, self.counts.ids[rows[start : start + STEP_WORK]])
+            stored, _ = read_ads(self._store, self.counts.ids[rows[start : start + STEP_WORK]], cells=False)
             at = np.searchsorted(self.counts.ids, stored.ids)
             found.exists[at] = True
             found.events[at] = stored.impressions + stored.clicks

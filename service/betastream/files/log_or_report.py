@@ -32,7 +32,9 @@ def _looks_like_totals(roles: dict[str, str], cells: Callable[[str], list[str]])
     if "clicks" in click_column.casefold():
         return True
     # A report has one row for each combination of these columns, while a log repeats them.
-    key_names = [name for role, name in roles.items() if role.startswith("ad:") or role in ("campaign", "time", "type")]
+    key_names = [
+        name for role, name in roles.items() if role.startswith(("ad:", "segment:", "campaign", "time", "type"))
+    ]
     keys = list(zip(*map(cells, key_names), strict=False))
     return len(keys) > 1 and len(set(keys)) == len(keys)
 

@@ -70,6 +70,9 @@ def find_roles(
     A mapping is usually written for a topic. Where the file lacks a field that it names, the file's own column counts.
     """
     stated = {role: _find_field(header, field) for role, field in stated_roles(request, mapping).items()}
+    for dimension in mapping.segments:
+        role = f"segment:{dimension}"
+        stated[role] = stated[role] or (None if role in request.columns else _find(header, [dimension]))
     found = {role: name for role, name in stated.items() if name is not None}
     # A stated ad, or a column named with a flag, is never replaced by a guess, even if the file lacks it.
     stated_ads = {role for role in stated if role.startswith("ad:")}
@@ -96,6 +99,18 @@ def find_roles(
     if "clicks" in found and rows_are_impressions(found, mapping) and ("clicks" in settled or "click" not in found):
         found["click"] = found.pop("clicks")
     return found
+
+
+def segment_columns(flags: Iterable[str], mapping: Mapping) -> dict[str, str]:
+    """The column of each dimension that --segment names, as COLUMN or as NAME=COLUMN.
+
+    A name that the mapping has too is spelled as it is there.
+    """
+    columns = {}
+    for flag in flags:
+        name, _, column = flag.partition("=")
+        columns[_find(list(mapping.segments), [name]) or name.strip()] = column or name
+    return columns
 
 
 def period_end(header: list[str]) -> str | None:
@@ -150,6 +165,7 @@ def mapping_with(mapping: Mapping, roles: dict[str, str], request: FileRequest) 
         changes["click_types"] = (*mapping.click_types, "click")
     if "type" in roles and (mapping.type == _DEFAULTS["type"] or "type" in request.columns):
         changes["every_record_is"] = None
+    changes["segments"] = {name: roles[f"segment:{name}"] for name in mapping.segments if f"segment:{name}" in roles}
     if request.time_format:
         changes["time_format"] = request.time_format
     return mapping.model_copy(update=changes | {"ad": ad or mapping.ad})

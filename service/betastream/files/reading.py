@@ -5,7 +5,7 @@ import gc
 import time
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -16,6 +16,7 @@ from betastream.counts.merge import merged
 from betastream.counts.record import AdCounts
 from betastream.events.event_table import Events
 from betastream.events.reasons import Reason
+from betastream.events.segments import capped, with_room
 from betastream.files.joining import FileJoin
 from betastream.files.json_rows import document_chunks, json_lines, parquet_rows
 from betastream.files.request import Chunk, FileRequest
@@ -51,12 +52,14 @@ class Reading:
     """The first few, by line."""
     totals_lines: list[int] = field(default_factory=list)
     untimed_ads: set[str] = field(default_factory=set)
+    segments: set[str] = field(default_factory=set)
+    """Those that have a place."""
     _parts: list[AdCounts] = field(default_factory=list)
 
     @property
     def counts(self) -> AdCounts:
         if len(self._parts) != 1:
-            self._parts = [self._without_old_buckets(merged(self._parts, self.measures, self.calendar))]
+            self._parts = [merged(self._parts, self.measures, self.calendar).also_cells(self._without_old_buckets)]
         return self._parts[0]
 
     def add(self, events: Events, states_ends: bool) -> None:
@@ -65,13 +68,13 @@ class Reading:
         dated = self.periods.note(events, states_ends)
         self._parts.append(fold(events, self.calendar, dated).counts)
         # Merging takes time for every ad and bucket so far, so it waits until the new parts are large beside those.
-        merged_size, *new_sizes = (len(part) + len(part.hours) // 4 for part in self._parts)
+        merged_size, *new_sizes = map(_size, self._parts)
         if sum(new_sizes) > merged_size // 2 + 250_000:
             self._parts = [self.counts]
 
     def finish(self) -> None:
         """Called once all events are in."""
-        counts = self.periods.fitted(self._without_old_buckets(self.counts))
+        counts = self.counts.also_cells(self._without_old_buckets).also_cells(self.periods.fitted)
         # A file that says nothing of conversions must not add its clicks to their exposure.
         samples = {name: table for name, table in counts.samples.items() if table[:, 1].any()}
         self._parts = [replace(counts, samples=samples)]
@@ -102,6 +105,10 @@ class Reading:
                 self.skipped[reason.name] += int((events.reason == reason).sum())
 
 
+def _size(counts: AdCounts) -> int:
+    return len(counts) + len(counts.hours) // 4 + (_size(counts.cells.counts) if counts.cells else 0)
+
+
 def _chunks(request: FileRequest, settings: Settings) -> Iterator[Chunk]:
     if request.extension in (".xlsx", ".xls", ".ods", ".numbers", ".zip"):
         raise UserError(f"{request.path} is a workbook or an archive; save its table as CSV")
@@ -112,9 +119,14 @@ def _chunks(request: FileRequest, settings: Settings) -> Iterator[Chunk]:
     return Sheet(request, settings).chunks()
 
 
-def _read(request: FileRequest, settings: Settings, advance: Callable[[int], None]) -> Reading:
+def _read(request: FileRequest, settings: Settings, advance: Callable[[int], None], placed: Collection[str]) -> Reading:
     row_periods = RowPeriods(calendar_of(settings.mapping.time_zone))
     reading = Reading(settings.measures, calendar_of(settings.history.zone), settings.history.days, row_periods)
+    reading.segments.update(placed)
+
+    def admit(wanted: list[str]) -> set[str]:
+        reading.segments.update(with_room(wanted, reading.segments, settings.store.max_segment_values))
+        return reading.segments
 
     def add_within_range(events: Events, periods: bool = False) -> None:
         if request.after_ms or request.before_ms < float("inf"):
@@ -136,7 +148,7 @@ def _read(request: FileRequest, settings: Settings, advance: Callable[[int], Non
             if reading.faults and not request.skip_bad:
                 listed = "\n".join(f"  line {line}: {fault}" for line, fault in reading.faults.items())
                 raise UserError(f"{request.path} has bad rows; mend them, or leave them out with --skip-bad\n{listed}")
-            events = events[events.reason == 0]
+            events = capped(events[events.reason == 0], admit)
             add_within_range(events[~events.joinable], chunk.periods)
             if events.joinable.any():
                 join.add(events[events.joinable])
@@ -149,12 +161,20 @@ def _read(request: FileRequest, settings: Settings, advance: Callable[[int], Non
     return reading
 
 
-def read_file(request: FileRequest, settings: Settings, advance: Callable[[int], None] = lambda rows: None) -> Reading:
-    """Reads the whole file, and calls `advance` with each further number of rows. Raises UserError with the cause."""
+def read_file(
+    request: FileRequest,
+    settings: Settings,
+    advance: Callable[[int], None] = lambda rows: None,
+    placed: Collection[str] = (),
+) -> Reading:
+    """Reads the whole file, and calls `advance` with each further number of rows. Raises UserError with the cause.
+
+    `placed` are the segments that already have a place in the store that the file is for.
+    """
     # Rows make no cycles, and the collector would visit each of them many times.
     gc.disable()
     try:
-        reading = _read(request, settings, advance)
+        reading = _read(request, settings, advance, placed)
     except UnicodeError:
         raise UserError(
             f"{request.path} is not {request.encoding.removesuffix('-sig')} text; name its encoding with --encoding: "

@@ -21,6 +21,8 @@ from betastream.runtime.errors import UserError
 from betastream.settings import Settings
 
 _CHUNK_CELLS = 100_000
+# Besides the ids, these say which row of a report an event belongs to.
+_ROW_ROLES = ("drop:", "segment:")
 
 _NumberedRow = tuple[int, list[str]]
 """The line of the file that a row starts on, and the row's cells."""
@@ -71,6 +73,8 @@ class Sheet:
         roles = self._header.roles
         if is_id(role):
             return Ids(cells)
+        if role.startswith("segment:"):
+            return lambda cell: "" if cell in BLANKS else cell
         if role in self._count_roles:
             # Where another column can say what the row is, a blank count states nothing. Elsewhere it is 0.
             blank_is_missing = "type" in roles or ("click" in roles and "impressions" in roles)
@@ -160,7 +164,7 @@ class Sheet:
         raw.add(kept, columns)
         if until:
             # A second event, which counts nothing, marks the end of each row's period.
-            named = {role: cells for role, cells in columns.items() if is_id(role) or role.startswith("drop:")}
+            named = {role: cells for role, cells in columns.items() if is_id(role) or role.startswith(_ROW_ROLES)}
             ends = [end or start for start, end in zip(columns["time"], until, strict=True)]
             raw.add(kept, {**named, "time": ends, "impressions": ["0"] * len(kept)})
         totals_lines = sorted(lines[row] for row in totals)

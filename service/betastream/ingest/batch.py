@@ -18,6 +18,7 @@ from betastream.settings import limits
 
 _MOST_EVENTS = 450_000
 _MOST_JOINED_EVENTS = 100_000
+_MOST_SEGMENTED_EVENTS = 150_000
 _MOST_BYTES = 44 << 20
 _MOST_DISTINCT_BYTES = 10 << 20
 _LEAST_BYTES_OF_AN_ID = 90
@@ -56,6 +57,9 @@ class TopicBatch:
         """At 1, a batch takes as much memory, or as much of Redis's time, as it may."""
         raw = self._raw
         most_events = _MOST_JOINED_EVENTS if raw.joins else _MOST_EVENTS / (1 + len(raw.rules.measures))
+        if raw.rules.mapping.segments:
+            # Nearly every event may have a cell of its own.
+            most_events = min(most_events, _MOST_SEGMENTED_EVENTS)
         # Each distinct id is copied several times on its way to Redis, and is no longer than its event.
         distinct_bytes = raw.distinct_values * max(self._bytes / raw.size, _LEAST_BYTES_OF_AN_ID)
         return max(raw.size / most_events, self._bytes / _MOST_BYTES, distinct_bytes / _MOST_DISTINCT_BYTES)

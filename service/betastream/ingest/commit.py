@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection
 from concurrent.futures import Executor, Future, wait
+from functools import partial
 
 from betastream.counts.fold import fold, fold_for_join
 from betastream.ingest.assignment import AssignedPartition
@@ -16,6 +17,7 @@ from betastream.settings import Settings
 from betastream.store.encoding import STEP_WORK, StepEncoder
 from betastream.store.keys import Shard
 from betastream.store.offsets import read_offsets
+from betastream.store.segment_places import admit_segments
 from betastream.store.status import read_partitions
 from betastream.store.store import Store
 from betastream.store.writes import Conflict, ShardWrite, write_shards
@@ -54,7 +56,8 @@ class Committer:
         sizes = {name: topics[name].partitions if name in topics else 0 for name in settings.topics}
 
         # 1. Give each shard the events of its ads, without those that it counted before a crash.
-        shares = route(batches, partitions, sizes, len(store.shards))
+        admit = partial(admit_segments, store, settings.store.max_segment_values)
+        shares = route(batches, partitions, sizes, len(store.shards), admit)
 
         # 2. Fold them into one change for each ad, and put that with the offsets that the shard must be at.
         #    A shard with nothing to add gets a write too, which proves that its offsets still stand.

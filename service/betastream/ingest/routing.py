@@ -8,6 +8,7 @@ import numpy as np
 
 from betastream.events.event_table import NO_AD, Events
 from betastream.events.reasons import Reason
+from betastream.events.segments import Admit, capped
 from betastream.ingest.assignment import AssignedPartition
 from betastream.ingest.batch import RecordSlice, TopicBatch
 from betastream.ingest.kafka.records import Partition
@@ -45,24 +46,31 @@ class ShardShare:
 
 
 def route(
-    batches: list[TopicBatch], partitions: Collection[AssignedPartition], topics: dict[str, int], shards: int
+    batches: list[TopicBatch],
+    partitions: Collection[AssignedPartition],
+    topics: dict[str, int],
+    shards: int,
+    admit: Admit,
 ) -> list[ShardShare]:
     """Each shard's share: the events of its ads that lie past its stored offsets. Also advances the watermarks.
 
     `topics` gives each topic's number of partitions. `batches` is emptied, which frees the records' memory.
+    `admit` gives out the places for segments' values.
     """
     by_partition = {own.reader.partition: own for own in partitions}
     shares = [ShardShare(BatchProgress(topics)) for _ in range(shards)]
     while batches:
-        _route_topic(batches.pop(0), by_partition, shares)
+        _route_topic(batches.pop(0), by_partition, shares, admit)
     reports = {own.source: own.report() for own in partitions}
     for share in shares:
         share.progress.partitions = reports
     return shares
 
 
-def _route_topic(batch: TopicBatch, partitions: dict[Partition, AssignedPartition], shares: list[ShardShare]) -> None:
-    events = batch.events()
+def _route_topic(
+    batch: TopicBatch, partitions: dict[Partition, AssignedPartition], shares: list[ShardShare], admit: Admit
+) -> None:
+    events = capped(batch.events(), admit)
     slices = list(batch.slices(events))
     accepted = events.reason == 0
     _advance_watermarks(events, accepted, slices, partitions)

@@ -33,6 +33,8 @@ def _fingerprints(settings: Settings, own: dict[str, Any]) -> Fingerprints:
         "measures": settings.measures,
         "store.max_ads": settings.store.max_ads,
         "store.max_campaigns": settings.store.max_campaigns,
+        "store.max_cells": settings.store.max_cells,
+        "store.max_segment_values": settings.store.max_segment_values,
         "join.max_ids": settings.join.max_ids,
     }
     texts = {name: json.dumps(value, sort_keys=True, default=_plain) for name, value in (shared | own).items()}

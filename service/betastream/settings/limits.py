@@ -8,6 +8,9 @@ COUNT_PER_EVENT = 10**12
 # An impression id is a placeholder once it has this many impressions of one ad, or more than this many events.
 COPIES_PER_ID = 50
 EVENTS_PER_ID = 500
+DIMENSIONS = 3
+DIMENSION_CHARACTERS = 40
+CELLS_PER_AD = 2_000
 # A measure's value or exposure may be this large, and an exposure as small as its inverse.
 MEASURE_SIZE = 1e15
 # A time may be this far ahead of the clock that it is checked against.

@@ -5,6 +5,7 @@ such as `properties.ad_id`, or as several paths with bars between them.
 """
 
 import re
+from collections.abc import Collection
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -13,6 +14,7 @@ from zoneinfo import ZoneInfo
 import yaml
 from pydantic import AfterValidator, model_validator
 
+from betastream.settings import limits
 from betastream.settings.section import OneOrMore, Section
 
 _STEPS = re.compile(r"[^.\[\]]+(\[\])?(\.[^.\[\]]+(\[\])?)*")
@@ -30,6 +32,17 @@ def _check_field(field: str) -> str:
 
 
 FieldPath = Annotated[str, AfterValidator(_check_field)]
+
+
+def check_dimensions(names: Collection[str]) -> None:
+    """Raises ValueError unless these can be the dimensions of one store's segments."""
+    if len(names) > limits.DIMENSIONS:
+        raise ValueError(f"segments may have {limits.DIMENSIONS} dimensions at most, not {', '.join(sorted(names))}")
+    for name in names:
+        if not (0 < len(name) <= limits.DIMENSION_CHARACTERS and name.isprintable()) or "=" in name:
+            raise ValueError(
+                f"{name!r} cannot name a dimension: that takes 1 to {limits.DIMENSION_CHARACTERS} characters, and no ="
+            )
 
 
 def _preset(name: str) -> dict[str, Any]:
@@ -61,6 +74,7 @@ class Mapping(Section):
     impressions: FieldPath = "impressions"
     clicks: FieldPath = "clicks"
     drop: dict[FieldPath, OneOrMore] = {}  # noqa: RUF012 - pydantic copies defaults
+    segments: dict[str, FieldPath] = {}  # noqa: RUF012
 
     @model_validator(mode="before")
     @classmethod
@@ -80,6 +94,7 @@ class Mapping(Section):
             _check_field(field)
         if self.time_format not in ("auto", "iso", "s", "ms", "us", "ns") and "%" not in self.time_format:
             raise ValueError("time_format must be auto, iso, s, ms, us, ns or a pattern such as %d/%m/%Y %H:%M")
+        check_dimensions(self.segments)
         self.require_one_array(list(self.fields().values()))
         return self
 
@@ -94,11 +109,13 @@ class Mapping(Section):
     def fields(self) -> dict[str, str]:
         """The field that each role reads.
 
-        Most roles are named after their setting. The parts of the ad's id are "ad:0", "ad:1" and so on, and each rule
-        in `drop` is "drop:" and its field. `measure_fields` gives the measures' roles.
+        Most roles are named after their setting. The parts of the ad's id are "ad:0", "ad:1" and so on, each rule in
+        `drop` is "drop:" and its field, and each dimension of `segments` is "segment:" and its name. `measure_fields`
+        gives the measures' roles.
         """
         plain_roles = ("campaign", "time", "impression_id", "type", "click", "impressions", "clicks")
         ad_parts = {f"ad:{index}": field for index, field in enumerate(self.ad)}
         plain = {role: getattr(self, role) for role in plain_roles}
         drop_rules = {f"drop:{field}": field for field in self.drop}
-        return ad_parts | plain | drop_rules
+        dimensions = {f"segment:{name}": field for name, field in self.segments.items()}
+        return ad_parts | plain | drop_rules | dimensions

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, Field, FilePath, PlainValidator, SecretStr, model_validator
 
 from betastream.runtime.endpoint import Endpoint
-from betastream.settings.mapping import Mapping
+from betastream.settings.mapping import Mapping, check_dimensions
 from betastream.settings.measure import Measure, measure_fields
 from betastream.settings.section import CommaList, Rate, Section
 from betastream.stats.drift import Drift, parse_drift
@@ -89,6 +89,8 @@ class StoreSettings(Section):
     shards: int | None = Field(None, ge=1, le=256)
     max_ads: int = Field(2_000_000, ge=1)
     max_campaigns: int = Field(100_000, ge=1)
+    max_segment_values: int = Field(50, ge=1, le=1000)
+    max_cells: int = Field(5_000_000, ge=1)
     username: str | None = None
     password: SecretStr | None = None
     sentinel_password: SecretStr | None = None
@@ -98,6 +100,9 @@ class StoreSettings(Section):
 
     def ads_per_shard(self, shards: int) -> int:
         return math.ceil(self.max_ads / shards)
+
+    def cells_per_shard(self, shards: int) -> int:
+        return math.ceil(self.max_cells / shards)
 
 
 class Join(Section):
@@ -231,6 +236,7 @@ class Settings(Section):
             Mapping.require_one_array(
                 [*self.mapping_for(topic).fields().values(), *measure_fields(self.measures).values()]
             )
+        check_dimensions({name for topic in self.topics for name in self.mapping_for(topic).segments})
         return self
 
     @property

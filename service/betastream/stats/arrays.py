@@ -47,3 +47,16 @@ def row_numbers(rows: Rows, size: int) -> Ints:
     if isinstance(rows, slice):
         return np.arange(*rows.indices(size))
     return np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.intp, copy=False)
+
+
+def rows_of_groups(group: Ints, wanted: Ints) -> tuple[Ints, Ints]:
+    """The rows whose entry in the sorted `group` is among `wanted`, and for each the position of that in `wanted`.
+
+    >>> [each.tolist() for each in rows_of_groups(np.array([0, 0, 2, 5]), np.array([5, 1, 0]))]
+    [[3, 0, 1], [0, 2, 2]]
+    """
+    # With another type of integer, the search would first convert every entry of `group`.
+    wanted = wanted.astype(group.dtype)
+    starts = np.searchsorted(group, wanted)
+    sizes = np.searchsorted(group, wanted, side="right") - starts
+    return ranges(starts, sizes), np.repeat(np.arange(len(wanted), dtype=np.int32), sizes)

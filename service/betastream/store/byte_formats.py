@@ -1,14 +1,15 @@
 """How ads' records and partitions' states are packed. The scripts get their formats from here."""
 
 import struct
-from itertools import count
+from itertools import compress, count
 from operator import itemgetter
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from betastream.counts.buckets import HOURS_KEPT, BucketHistory
 from betastream.counts.calendar import HOUR_MS, Calendar
+from betastream.counts.combinations import REFERENCE_DIGITS
 from betastream.counts.packed_history import ENTRY_HEADER, NO_ENTRY, PackedHistory
 from betastream.counts.record import FIELDS, HALF_LIVES_MS, AdCounts
 from betastream.stats.arrays import objects
@@ -47,6 +48,7 @@ LUA_CONSTANTS: dict[str, float | str] = {
     "PARTITION": _PARTITION,
     "ENTRY_HEADER": ENTRY_HEADER.format,
     "STORE_HOUR": STORE_HOUR.format,
+    "REFERENCE_DIGITS": REFERENCE_DIGITS,
     "HOUR_MS": HOUR_MS,
     "HOURS_KEPT": HOURS_KEPT,
     **{f"HALF_LIFE_{number}": half_life for number, half_life in enumerate(HALF_LIVES_MS.tolist(), 1)},
@@ -83,6 +85,13 @@ class CountsBuilder:
         self._numbers += b"".join(numbers)
         self._campaign += np.fromiter(map(self._campaign_numbers.__getitem__, names), np.int32, len(names)).tobytes()
         self._entries += [entry or NO_ENTRY for entry in entries]
+
+    def add_found(self, ids: list[str], records: list[Any], entries: list[bytes | None]) -> None:
+        """As `add`, but leaves out the ids whose record is None."""
+        if None in records:
+            ids, entries = list(compress(ids, records)), list(compress(entries, records))
+            records = list(filter(None, records))
+        self.add(ids, records, entries)
 
     def build(self, calendar: Calendar, has_history: bool) -> AdCounts:
         return AdCounts(

@@ -4,7 +4,7 @@ A step is its kind and a header, both in MessagePack, and then packed numbers. N
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, TypedDict
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from betastream.counts.buckets import Buckets
 from betastream.counts.calendar import calendar_of
+from betastream.counts.combinations import combinations_of, reference_of
 from betastream.counts.fold import Fold, JoinFold
 from betastream.counts.record import AdCounts
 from betastream.events.event_table import NO_AD, Events
@@ -70,6 +71,8 @@ class StepEncoder:
         self.limits = {
             "ads": settings.store.ads_per_shard(shards),
             "campaigns": settings.store.max_campaigns,
+            "cells": settings.store.cells_per_shard(shards),
+            "cells_per_ad": limits.CELLS_PER_AD,
             "rejects": limits.REJECTS_KEPT,
             "copies": limits.COPIES_PER_ID,
             "sightings": limits.EVENTS_PER_ID,
@@ -83,19 +86,24 @@ class StepEncoder:
         }
 
     def ads(self, fold: Fold) -> Iterator[bytes]:
-        """As many steps as the ads need. Each has their ids in its header, and then a change for each."""
-        counts = fold.counts
-        listed = _needs_listing(counts)
-        buckets = np.bincount(np.concatenate([counts.days.ad, counts.hours.ad]), minlength=len(counts))
-        work = 1 + listed * (1 + buckets // _BUCKETS_PER_WORK)
-        step_of_ad = (np.cumsum(work) - 1) // STEP_WORK
-        _, starts = np.unique(step_of_ad, return_index=True)
-        for start, end in pairwise([*starts.tolist(), len(counts)]):
-            part = Fold(counts[start:end], fold.events[start:end])
-            yield self._with_changes("ads", int(work[start:end].sum()), part, observed={})
+        """As many steps as the ads need, and then those of their cells.
+
+        Each has the ids in its header, and then a change for each.
+        """
+        counts, cells = replace(fold.counts, cells=None), fold.counts.cells
+        for rows, work in _step_parts(counts):
+            yield self._with_changes("ads", work, Fold(counts[rows], fold.events[rows]), observed={})
+        if cells:
+            for rows, work in _step_parts(cells.counts):
+                part = cells.counts[rows]
+                header = self.header("cells", work, history=self.history, cells=_cells_header(part, part.campaigns))
+                yield header + _cell_changes(part)
 
     def join(self, part: JoinFold) -> bytes:
-        """The changes as in `ads`, a reference for each of those ads, and then each event's digest and sighting."""
+        """The changes as in `ads`, a reference for each of those ads, and then each event's digest and sighting.
+
+        The changes of the impressions' cells come last.
+        """
         id_digests = digests(part.events.impression_id)
         order, lone_impressions = self._lone_impressions_first(part.events, id_digests)
         events = part.events[order]
@@ -103,12 +111,18 @@ class StepEncoder:
         # The batch's other campaigns can be more than a script can take.
         fold = Fold(part.fold.counts.without_unused_campaigns(), part.fold.events)
 
-        changes = self._with_changes(
-            "join", len(events), fold, events.observed, events=len(events), lone_impressions=lone_impressions
-        )
+        combinations, combination = combinations_of(events)
+        cells = fold.counts.cells.counts if fold.counts.cells else AdCounts.none()
+        content: dict[str, Any] = {"events": len(events), "lone_impressions": lone_impressions}
+        if any(combinations):
+            content["cells"] = _cells_header(cells, combinations)
+
+        changes = self._with_changes("join", len(events) + len(cells), fold, events.observed, **content)
         folded_references = b"".join(references[ad_id] for ad_id in fold.counts.ids)
-        rows = np.hstack([id_digests[order], self._sightings(events, list(references.values()))])
-        return b"".join([changes, folded_references, rows.tobytes()])
+        combination_references = np.array([int(reference_of(name), 16) for name in combinations])
+        sightings = self._sightings(events, list(references.values()), combination_references[combination])
+        rows = np.hstack([id_digests[order], sightings])
+        return b"".join([changes, folded_references, rows.tobytes(), _cell_changes(cells)])
 
     def erase(self, ad_ids: list[str], keep: bool, idle_before_ms: float | None) -> bytes:
         """The ids in the header, and then their references. lua/erase.lua explains the options."""
@@ -156,8 +170,7 @@ class StepEncoder:
             buckets=_listed_buckets(counts),
             **content,
         )
-        changes = np.column_stack([counts.numbers, counts.campaign, fold.events])
-        return header + changes.astype("<f8", copy=False).tobytes()
+        return header + _changes(counts, counts.campaign, fold.events)
 
     def _lone_impressions_first(self, events: Events, id_digests: Ints) -> tuple[Ints, list[tuple[float, int]]]:
         """An order that starts with the impressions whose id no other event has, grouped by time slot.
@@ -175,7 +188,7 @@ class StepEncoder:
         groups = list(zip(times[starts].tolist(), sizes.tolist(), strict=True))
         return np.concatenate([lone, np.flatnonzero(~is_lone)]), groups
 
-    def _sightings(self, events: Events, references: list[bytes]) -> Ints:
+    def _sightings(self, events: Events, references: list[bytes], combination: Ints) -> Ints:
         is_click, is_nameless = events.clicks > 0, events.ad == NO_AD
         table = np.frombuffer(b"".join([*references, NO_AD_REFERENCE]), np.uint8).reshape(-1, AD_BYTES)
         own_references = table[np.where(is_nameless, len(references), events.ad)]
@@ -187,7 +200,32 @@ class StepEncoder:
             flags[is_click] |= SightingFlag.NEEDS_IMPRESSION
         outcome = np.where(is_click, Outcome.NEW, Outcome.COUNTED)
         weight = events.impressions + events.clicks
-        return pack_sightings(own_references, events.time_ms, flags, outcome, self._join.window_seconds, weight)
+        window = self._join.window_seconds
+        return pack_sightings(own_references, events.time_ms, flags, outcome, window, weight, combination)
+
+
+def _step_parts(counts: AdCounts) -> Iterator[tuple[slice, int]]:
+    """Cuts the records into steps. Yields the rows and the work of each."""
+    buckets = np.bincount(np.concatenate([counts.days.ad, counts.hours.ad]), minlength=len(counts))
+    work = 1 + _needs_listing(counts) * (1 + buckets // _BUCKETS_PER_WORK)
+    step_of_record = (np.cumsum(work) - 1) // STEP_WORK
+    _, starts = np.unique(step_of_record, return_index=True)
+    for start, end in pairwise([*starts.tolist(), len(counts)]):
+        yield slice(start, end), int(work[start:end].sum())
+
+
+def _changes(counts: AdCounts, campaign: Ints, events: Ints) -> bytes:
+    return np.column_stack([counts.numbers, campaign, events]).astype("<f8", copy=False).tobytes()
+
+
+def _cell_changes(cells: AdCounts) -> bytes:
+    """A cell's record has no campaign, and its events only tell that the change is no correction."""
+    return _changes(cells, campaign=np.zeros(len(cells), np.intp), events=np.ones(len(cells), np.intp))
+
+
+def _cells_header(cells: AdCounts, combinations: list[str]) -> dict[str, Any]:
+    names = {reference_of(name): name for name in combinations if name}
+    return {"ids": cells.ids.tolist(), "buckets": _listed_buckets(cells), "combinations": names}
 
 
 def _numbered_rows(table: Floats) -> Any:

@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from betastream.counts.combinations import REFERENCE_DIGITS, segments_in
 from betastream.settings import Settings
 from betastream.store import journal, scripts
 from betastream.store.encoding import STEP_WORK, StepEncoder
 from betastream.store.journal import JournalEntry
 from betastream.store.keys import shard_numbers
 from betastream.store.reads import read_all_ads
+from betastream.store.segment_places import free_places, placed_segments
 from betastream.store.store import Store
 from betastream.store.writes import ShardWrite, write_shards
 
@@ -41,3 +43,15 @@ def forget_empty_campaigns(store: Store) -> None:
     for shard in store.shards:
         for name in set(store.client.sscan_iter(shard.key("campaigns"), count=2000)) - used:
             store.client.srem(shard.key("campaigns"), name)
+
+
+def forget_empty_segments(store: Store) -> None:
+    """Frees their places under store.max_segment_values."""
+    unused = placed_segments(store)
+    for shard in store.shards:
+        references: set[bytes] = set()
+        for page in store.scan(shard, "ad_cells"):
+            references.update(np.frombuffer(b"".join(page.values()), f"S{REFERENCE_DIGITS}").tolist())
+        names = store.read_bytes(shard, "combinations")
+        unused.difference_update(*(segments_in(names[reference].decode()) for reference in references))
+    free_places(store, unused)

@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 
 # Every other total is a sum.
 _EXTREMES = {b"first_event": min, b"last_event": max}
+_BUCKETS_OF = {"ads": "buckets", "cells": "cell_buckets"}
 
 
 def import_store(client: redis.Redis, settings: Settings, path: Path) -> Store:
@@ -92,7 +93,7 @@ class _Import:
         }
 
     def add(self, page: ArchivePage) -> None:
-        if not page.fields or (page.key in ("buckets", "store_hours") and not self._keeps_history):
+        if not page.fields or (page.key in (*_BUCKETS_OF.values(), "store_hours") and not self._keeps_history):
             return
         if page.key in self._special:
             self._special[page.key](page.fields)
@@ -129,12 +130,9 @@ class _Import:
             self._write(shard, page.key, fields)
             if page.key == "ads":
                 self._add_campaigns(shard, set(map(campaign_of, fields.values())) - {b""})
-            if page.key == "ads" and not self._keeps_history:
-                self._write(
-                    shard,
-                    "buckets",
-                    {ad_id: entry_without_buckets(*totals_of(record)) for ad_id, record in fields.items()},
-                )
+            if page.key in _BUCKETS_OF and not self._keeps_history:
+                entries = {field: entry_without_buckets(*totals_of(record)) for field, record in fields.items()}
+                self._write(shard, _BUCKETS_OF[page.key], entries)
 
     def _add_campaigns(self, shard: Shard, names: set[bytes]) -> None:
         if names:

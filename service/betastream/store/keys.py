@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from betastream.counts.combinations import REFERENCE_DIGITS
 from betastream.stats.arrays import Ints
 
 FORMAT = 2
@@ -39,11 +40,15 @@ class AdField(Enum):
     MEASURE_AND_ID = auto()
     REFERENCE = auto()
     """The field is the ad's reference, and the value is its id."""
+    CELL = auto()
+    """The field is a cell's id, which ends with that of its ad."""
 
     def ad_id(self, field: bytes, value: bytes) -> bytes:
         """The ad that one field of such a hash belongs to."""
         if self is AdField.MEASURE_AND_ID:
             return field.partition(b":")[2]
+        if self is AdField.CELL:
+            return field[REFERENCE_DIGITS:]
         return value if self is AdField.REFERENCE else field
 
 
@@ -63,6 +68,11 @@ KEYS = {
     "pending": Key(Scope.TRANSIENT),
     "ads": Key(Scope.OWN, AdField.ID, survives_reset=True),
     "buckets": Key(Scope.OWN, AdField.ID),
+    "cells": Key(Scope.OWN, AdField.CELL),
+    "cell_buckets": Key(Scope.OWN, AdField.CELL),
+    "ad_cells": Key(Scope.OWN, AdField.ID),
+    "combinations": Key(Scope.OWN),
+    "segments": Key(Scope.HOME),
     "store_hours": Key(Scope.OWN),
     "campaigns": Key(Scope.TRANSIENT),
     "totals": Key(Scope.OWN),
@@ -75,6 +85,7 @@ KEYS = {
     "open_ids_due": Key(Scope.TRANSIENT),
     "join_ads": Key(Scope.OWN, AdField.REFERENCE, survives_reset=True),
     "history": Key(Scope.HOME),
+    "incidents": Key(Scope.TRANSIENT),
     "workers": Key(Scope.TRANSIENT),
     "replicas": Key(Scope.TRANSIENT),
     "hold": Key(Scope.TRANSIENT),

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from betastream.scoring.priorbook import PriorBook, PriorEntry
 from betastream.stats.arrays import Floats
 from betastream.store import scripts
 from betastream.store.byte_formats import STORE_HOUR, CountsBuilder, campaign_of
+from betastream.store.cell_reads import with_cells
 from betastream.store.keys import Shard, shard_numbers
 from betastream.store.store import Store
 from betastream.store.stored_priors import read_typical, unpack_drift, unpack_entry
@@ -22,8 +24,10 @@ _NO_SAMPLE = bytes(8 * _SAMPLE_NUMBERS)
 _PAGE_ADS = 2000
 
 
-def read_ads(store: Store, ad_ids: Iterable[str], measures: Collection[str] = ()) -> tuple[AdCounts, PriorBook]:
-    """Those of up to a few thousand ads that exist, with the learned priors that apply to them."""
+def read_ads(
+    store: Store, ad_ids: Iterable[str], measures: Collection[str] = (), cells: bool = True
+) -> tuple[AdCounts, PriorBook]:
+    """Those of up to a few thousand ads that exist, with their cells, and the learned priors that apply."""
     wanted = list(dict.fromkeys(ad_ids))
     ids_by_shard: dict[int, list[str]] = {}
     for ad_id, number in zip(wanted, shard_numbers(wanted, len(store.shards)).tolist(), strict=True):
@@ -32,11 +36,13 @@ def read_ads(store: Store, ad_ids: Iterable[str], measures: Collection[str] = ()
     builder = CountsBuilder()
     ad_priors: dict[str, PriorEntry] = {}
     campaign_priors: dict[str, PriorEntry] = {}
+    cell_lists: list[bytes] = []
     default_prior = drift = None
     for number, ids in sorted(ids_by_shard.items()):
         reply = scripts.READ.run(store.client, store.shards[number], *ids)
-        records, entries, of_ads, of_campaigns, (default_prior, drift) = reply
-        _add_rows(builder, ids, records, entries, [row for row, record in enumerate(records) if record])
+        records, entries, of_ads, of_campaigns, (default_prior, drift), lists = reply
+        builder.add_found(ids, records, entries)
+        cell_lists += [listed or b"" for listed in compress(lists, records)]
         for ad_id, record, of_ad, of_campaign in zip(ids, records, of_ads, of_campaigns, strict=True):
             if of_ad:
                 ad_priors[ad_id] = unpack_entry(of_ad)
@@ -45,20 +51,22 @@ def read_ads(store: Store, ad_ids: Iterable[str], measures: Collection[str] = ()
 
     typical = read_typical(store, measures)
     book = PriorBook(unpack_entry(default_prior), campaign_priors, ad_priors, typical, unpack_drift(drift))
-    return _built(store, builder, measures), book
+    counts = _built(store, builder, measures)
+    return with_cells(store, counts, cell_lists) if cells else counts, book
 
 
 def read_all_ads(store: Store, measures: Collection[str] = ()) -> AdCounts:
-    """Every ad once. Each is read atomically, but not all at the same moment."""
+    """Every ad once, without its cells. Each is read atomically, but not all at the same moment."""
     builder = CountsBuilder()
     seen: set[str] = set()
     for shard in store.shards:
         for page, entries in _pages(store, shard):
             ids, records = list(map(bytes.decode, page[::2])), page[1::2]
             # A scan may repeat an ad.
-            rows = {ad_id: row for row, ad_id in enumerate(ids) if ad_id not in seen}
-            seen.update(rows)
-            _add_rows(builder, ids, records, entries, list(rows.values()))
+            if not seen.isdisjoint(ids):
+                records = [None if ad_id in seen else record for ad_id, record in zip(ids, records, strict=True)]
+            seen.update(ids)
+            builder.add_found(ids, records, entries)
     return _built(store, builder, measures)
 
 
@@ -73,7 +81,7 @@ def read_store_hours(store: Store) -> Buckets:
     return Buckets.summed(np.zeros(len(rows), np.intp), hour.astype(np.intp), impressions, clicks)
 
 
-def _pages(store: Store, shard: Shard) -> Iterator[tuple[list[bytes], list[bytes | None]]]:
+def _pages(store: Store, shard: Shard) -> Iterator[tuple[list[Any], list[bytes | None]]]:
     """Ids and records in turn, and the ads' entries in `buckets`. Redis makes the next page while one is unpacked."""
     with ThreadPoolExecutor(1) as thread:
         cursor = None
@@ -83,12 +91,6 @@ def _pages(store: Store, shard: Shard) -> Iterator[tuple[list[bytes], list[bytes
             if cursor != b"0":
                 reading = thread.submit(scripts.SCAN.run, store.client, shard, cursor)
             yield page, entries
-
-
-def _add_rows(builder: CountsBuilder, ids: list[str], records: list[Any], entries: list[Any], rows: list[int]) -> None:
-    if len(rows) < len(ids):
-        ids, records, entries = ([column[row] for row in rows] for column in (ids, records, entries))
-    builder.add(ids, records, entries)
 
 
 def _built(store: Store, builder: CountsBuilder, measures: Collection[str]) -> AdCounts:

@@ -57,7 +57,7 @@ class Script:
 
 APPLY = Script(
     (
-        *("tally", "calendar", "history", "ads", "measures"),
+        *("tally", "calendar", "history", "ads", "cells", "measures"),
         *("sightings", "verdicts", "expiry", "join"),
         *("erase", "watermark", "progress", "apply"),
     )
@@ -68,5 +68,7 @@ IMPORT_IDS = Script(("tally", "sightings", "expiry", "restore", "import"))
 REPORT = Script(("report",), "allow-oom")
 CREATE = Script(("create",))
 READ = Script(("read",), "no-writes")
+READ_CELLS = Script(("read_cells",), "no-writes")
+ADMIT = Script(("admit",))
 SCAN = Script(("scan",), "no-writes")
 NOW = Script(("now",), "no-writes")

@@ -5,13 +5,22 @@ from enum import IntEnum, IntFlag
 import numpy as np
 from numpy.typing import ArrayLike
 
+from betastream.counts.combinations import REFERENCE_BYTES
 from betastream.stats.arrays import Ints
 
 AD_BYTES = 8
 NO_AD_REFERENCE = bytes(AD_BYTES)
 # After the ad's reference come these unsigned little-endian numbers, each with its size in bytes.
 # Up to 30 bytes in all, Redis needs no more memory for an id with one event.
-_NUMBERS = {"time_ms": 6, "flags": 1, "outcome": 1, "window_seconds": 3, "weight": 5, "events": 3}
+_NUMBERS = {
+    "time_ms": 6,
+    "flags": 1,
+    "outcome": 1,
+    "window_seconds": 3,
+    "weight": 5,
+    "events": 2,
+    "combination": REFERENCE_BYTES,
+}
 SIGHTING_BYTES = AD_BYTES + sum(_NUMBERS.values())
 
 
@@ -58,10 +67,16 @@ def pack_sightings(
     outcome: ArrayLike,
     window_seconds: ArrayLike,
     weight: ArrayLike,
+    combination: ArrayLike = 0,
 ) -> Ints:
-    """A row of bytes for each row of `references`. `weight` is the impressions or clicks that the event stands for."""
+    """A row of bytes for each row of `references`. `weight` is the impressions or clicks that the event stands for.
+
+    `combination` is the reference of the event's segments as a number. A click that counts for an impression gets
+    that impression's.
+    """
     columns = [references]
-    for values, size in zip((time_ms, flags, outcome, window_seconds, weight, 1), _NUMBERS.values(), strict=True):
+    given = (time_ms, flags, outcome, window_seconds, weight, 1, combination)
+    for values, size in zip(given, _NUMBERS.values(), strict=True):
         numbers = np.empty((len(references), 1), "<u8")
         numbers[:, 0] = values
         columns.append(numbers.view(np.uint8)[:, :size])

@@ -1,4 +1,4 @@
--- Adds changes to the ads' records. counts/merge.py does the same in Python.
+-- Adds changes to the records of ads, or of cells. counts/merge.py does the same in Python.
 -- Needs tally.lua, calendar.lua and history.lua, and from counts/record.py the format RECORD, whose FIELDS give the
 -- order of the numbers below.
 
@@ -44,18 +44,17 @@ end
 
 -- `changes` holds one change for each of `ids`, from byte `at`. Only corrections may repeat an id.
 -- A change belongs to the hour of its last event, unless `buckets` has its days and hours under its position.
--- Returns the set of ids that there was no room for.
+-- `kind` has the keys of the `records` and their `buckets`, the set of `refused_campaigns`, and `admit`, which says
+-- whether a new record may be made. Returns the impressions and clicks that were added, in all and by hour.
 --
 -- This loop is most of Redis's work, so it keeps each number in a local: n is impressions and k is clicks, and
 -- n1 to n3 and k1 to k3 are their recent counts at each half-life.
-local function add_counts(ids, campaigns, changes, at, buckets, step)
+local function add_changes(kind, ids, campaigns, changes, at, buckets, step)
   local read, write, sub, max = struct.unpack, struct.pack, string.sub, math.max
-  local limits = step.limits
-  local refused_campaigns = admit_campaigns(campaigns, limits)
-  local room = limits.ads - redis.call('HLEN', ADS)
-  local records = redis.call('HMGET', ADS, unpack(ids))
+  local refused_campaigns = kind.refused_campaigns
+  local records = redis.call('HMGET', kind.records, unpack(ids))
   -- `updates` holds ids and records in turn, and `corrected` says where a corrected ad's record stands in it.
-  local updates, size, corrected, turned_away = {}, 0, {}, {}
+  local updates, size, corrected = {}, 0, {}
   local added_impressions, added_clicks = 0, 0
   local hour_at, day_of = calendar_of(step.history.zone)
   local hourly_n, hourly_k = {}, {}
@@ -69,12 +68,9 @@ local function add_counts(ids, campaigns, changes, at, buckets, step)
     local place = is_correction and corrected[id]
     local old = place and updates[place] or records[i]
 
-    if not old and room <= 0 then
-      refuse('too_many_ads', events, id, limits)
-      turned_away[id] = true
-    else
+    if old or kind.admit(id, events) then
       if refused_campaigns[campaign] then
-        refuse('too_many_campaigns', events, campaign, limits)
+        refuse('too_many_campaigns', events, campaign, step.limits)
         campaign, campaign_time = '', 0
       end
       added_impressions = added_impressions + n
@@ -119,8 +115,6 @@ local function add_counts(ids, campaigns, changes, at, buckets, step)
             campaign, campaign_time = old_campaign, old_campaign_time
           end
         end
-      else
-        room = room - 1
       end
 
       -- A correction can take from an ad that was reset meanwhile.
@@ -146,10 +140,27 @@ local function add_counts(ids, campaigns, changes, at, buckets, step)
     end
   end
 
-  if size > 0 then redis.call('HSET', ADS, unpack(updates)) end
-  update_entries(entry_changes, step.history.days, hour_at, day_of)
+  if size > 0 then redis.call('HSET', kind.records, unpack(updates)) end
+  update_entries(kind.buckets, entry_changes, step.history.days, hour_at, day_of)
+  return added_impressions, added_clicks, hourly_n, hourly_k
+end
+
+-- Adds changes to ads, and to the shard's totals and hours. Returns the set of ids that there was no room for.
+local function add_counts(ids, campaigns, changes, at, buckets, step)
+  local room, turned_away = step.limits.ads - redis.call('HLEN', ADS), {}
+  local function admit(id, events)
+    room = room - 1
+    if room >= 0 then return true end
+    refuse('too_many_ads', events, id, step.limits)
+    turned_away[id] = true
+    return false
+  end
+  local ads = {records = ADS, buckets = BUCKETS, admit = admit}
+  ads.refused_campaigns = admit_campaigns(campaigns, step.limits)
+
+  local impressions, clicks, hourly_n, hourly_k = add_changes(ads, ids, campaigns, changes, at, buckets, step)
   add_store_hours(hourly_n, hourly_k, step.history.days)
-  tally('impressions', added_impressions)
-  tally('clicks', added_clicks)
+  tally('impressions', impressions)
+  tally('clicks', clicks)
   return turned_away
 end

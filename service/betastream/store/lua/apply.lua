@@ -4,13 +4,14 @@
 -- the offsets move and the batch's steps (ARGV[2...]) join the shard's queue, together; otherwise nothing is written.
 -- Then queued steps are applied until enough work is done for one call, so a large batch never blocks readers for long.
 -- Returns the number of steps still queued, or the name of what was not as expected. store/writes.py calls it.
--- Needs tally.lua, and for the kinds of step ads.lua, measures.lua, join.lua, erase.lua and progress.lua.
+-- Needs tally.lua, and for the kinds of step ads.lua, cells.lua, measures.lua, join.lua, erase.lua and progress.lua.
 
 -- Each takes the step's header, the whole step, and the position of the bytes that follow the header.
 local STEP_KINDS = {
   ads = function(step, packed, at)
     add_samples(step, add_counts(step.ids, step.campaigns, packed, at, step.buckets, step))
   end,
+  cells = add_folded_cells,
   join = join_events,
   erase = erase_ads,
   progress = record_progress,

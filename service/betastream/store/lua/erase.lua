@@ -10,7 +10,9 @@ end
 local function fields_by_kind(id, reference, measures)
   local of_measures = {}
   for i, name in ipairs(measures) do of_measures[i] = name .. ':' .. id end
-  return {ID = {id}, MEASURE_AND_ID = of_measures, REFERENCE = {reference}}
+  local cells, listed = {}, redis.call('HGET', AD_CELLS, id) or ''
+  for at = 1, #listed, REFERENCE_DIGITS do cells[#cells + 1] = listed:sub(at, at + REFERENCE_DIGITS - 1) .. id end
+  return {ID = {id}, MEASURE_AND_ID = of_measures, REFERENCE = {reference}, CELL = cells}
 end
 
 -- The ads' references follow the header. With `keep`, an ad stays with its campaign and no counts.

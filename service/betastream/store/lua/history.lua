@@ -1,4 +1,4 @@
--- The ads' daily and hourly counts, and the shard's hourly ones. docs/storage.md describes them.
+-- The daily and hourly counts of ads and cells, and the shard's hourly ones. docs/storage.md describes them.
 -- Needs calendar.lua, and from counts/packed_history.py the format ENTRY_HEADER.
 --
 -- An ad's entry in BUCKETS says what its totals were when the entry was written. Whatever its record has gained since
@@ -103,18 +103,18 @@ local function updated_entry(entry, old, new, change, days_kept, hour_at, day_of
 end
 
 -- `changes` lists an ad's id and the `old`, `new` and `change` of updated_entry in turn. An id may be repeated.
-local function update_entries(changes, days_kept, hour_at, day_of)
+local function update_entries(key, changes, days_kept, hour_at, day_of)
   if #changes == 0 then return end
   local ids, fields, updated = {}, {}, {}
   for i = 1, #changes / 4 do ids[i] = changes[4 * i - 3] end
-  local entries = redis.call('HMGET', BUCKETS, unpack(ids))
+  local entries = redis.call('HMGET', key, unpack(ids))
   for i, id in ipairs(ids) do
     local old, new, change = changes[4 * i - 2], changes[4 * i - 1], changes[4 * i]
     updated[id] = updated_entry(updated[id] or entries[i], old, new, change, days_kept, hour_at, day_of)
     fields[2 * i - 1] = id
     fields[2 * i] = updated[id]
   end
-  redis.call('HSET', BUCKETS, unpack(fields))
+  redis.call('HSET', key, unpack(fields))
 end
 
 local function drop_old_store_hours(kept)

@@ -3,7 +3,7 @@
 -- Nearly every impression is new, so the worker has folded them all into the step's counts, and an impression whose id
 -- is unknown only needs storing. Every other event is judged with all that is known of its id, and the counts are
 -- corrected wherever a verdict differs from the stored one.
--- Needs tally.lua, ads.lua, measures.lua, sightings.lua, verdicts.lua and expiry.lua.
+-- Needs tally.lua, ads.lua, cells.lua, measures.lua, sightings.lua, verdicts.lua and expiry.lua.
 
 local ROW, ROW_BYTES = 'c' .. DIGEST_BYTES .. 'c' .. SIGHTING_BYTES, DIGEST_BYTES + SIGHTING_BYTES
 local COUNTS = {[COUNTED] = true, [UNMATCHED] = true, [UNCHECKED] = true}
@@ -98,9 +98,9 @@ end
 
 local function correct(job, sighting, sign)
   local id = ad_id(job, sighting.ad)
-  if id then
-    table.insert(sign > 0 and job.additions or job.removals, {id, sighting.click, sighting.time, sign * sighting.weight})
-  end
+  if not id then return end
+  local correction = {id, sighting.click, sighting.time, sign * sighting.weight, sighting.combination}
+  table.insert(sign > 0 and job.additions or job.removals, correction)
 end
 
 local function tally_outcome(sighting, sign)
@@ -109,15 +109,17 @@ local function tally_outcome(sighting, sign)
 end
 
 -- Gives a sighting its verdict, undoing the one that it had.
-local function pronounce(job, sighting, outcome, ad)
+local function pronounce(job, sighting, outcome, ad, combination)
+  combination = combination or sighting.combination
   local did_count = COUNTS[sighting.outcome]
   if sighting.click and COUNTS[outcome] and not did_count and not ad_id(job, ad) then outcome = ORPHAN end
-  if sighting.outcome == outcome and sighting.ad == ad then return end
-  local counts_change = did_count ~= COUNTS[outcome] or sighting.ad ~= ad
+  local moves = sighting.ad ~= ad or sighting.combination ~= combination
+  if sighting.outcome == outcome and not moves then return end
+  local counts_change = did_count ~= COUNTS[outcome] or moves
 
   tally_outcome(sighting, -1)
   if counts_change and did_count then correct(job, sighting, -1) end
-  sighting.outcome, sighting.ad = outcome, ad
+  sighting.outcome, sighting.ad, sighting.combination = outcome, ad, combination
   tally_outcome(sighting, 1)
   if counts_change and COUNTS[outcome] then correct(job, sighting, 1) end
 end
@@ -179,19 +181,24 @@ local function judge_arrivals(job)
   list_groups(opened)
 end
 
--- Each correction is an ad's id, whether it is about clicks, a time, and the amount to add.
+-- Each correction is an ad's id, whether it is about clicks, a time, the amount to add, and a combination.
 local function apply_corrections(corrections, step)
   for first = 1, #corrections, MOST_ADS_AT_ONCE do
-    local ids, changes = {}, {}
+    local ids, changes, cell_ids, cell_changes = {}, {}, {}, {}
     for i = first, math.min(first + MOST_ADS_AT_ONCE - 1, #corrections) do
-      local id, click, time, amount = unpack(corrections[i])
+      local id, click, time, amount, combination = unpack(corrections[i])
       ids[#ids + 1] = id
-      changes[#changes + 1] = pack_correction(time, click and 0 or amount, click and amount or 0)
+      changes[#ids] = pack_correction(time, click and 0 or amount, click and amount or 0)
+      if combination > 0 then
+        cell_ids[#cell_ids + 1] = cell_id(combination, id)
+        cell_changes[#cell_ids] = changes[#ids]
+      end
       for _, measure in ipairs(step.measures) do
         if measure.per == (click and 'click' or 'impression') then add_sample(measure, id, amount, 0, 0, 0) end
       end
     end
     add_counts(ids, {''}, table.concat(changes), 1, {}, step)
+    add_cells(cell_ids, table.concat(cell_changes), 1, {}, step)
   end
 end
 
@@ -219,7 +226,8 @@ local function join_events(step, packed, at)
     late_before = forgotten > 0 and forgotten + step.join.window or 0,
     digests = {}, arrivals = {}, additions = {}, removals = {}, feeds_nothing = {},
   }
-  job.pronounce = function(sighting, outcome, ad) pronounce(job, sighting, outcome, ad) end
+  job.pronounce = function(...) pronounce(job, ...) end
+  if step.cells then add_folded_cells(step, packed, row_at(job, step.events + 1)) end
 
   local row = 1
   for _, group in ipairs(step.lone_impressions) do

@@ -1,5 +1,5 @@
 -- For the ads in ARGV: their records, their entries in BUCKETS, the learned priors of each ad and of its campaign,
--- and the default prior with the drift. Needs no other file.
+-- the default prior with the drift, and their lists of cells. Needs no other file.
 local records = redis.call('HMGET', ADS, unpack(ARGV))
 local own, campaigns = {}, {}
 for i, id in ipairs(ARGV) do
@@ -12,4 +12,5 @@ return {
   redis.call('HMGET', LEARNED, unpack(own)),
   redis.call('HMGET', LEARNED, unpack(campaigns)),
   redis.call('HMGET', LEARNED, 'default', 'drift'),
+  redis.call('HMGET', AD_CELLS, unpack(ARGV)),
 }

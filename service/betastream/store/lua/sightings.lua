@@ -7,9 +7,10 @@ local DIGEST_BYTES = 12
 local PLACEHOLDER, PLACEHOLDER_BYTES = '<I6', 6
 
 local function read_sighting(packed, at)
-  local ad, time, flags, outcome, window_seconds, weight, events = struct.unpack(SIGHTING, packed, at)
+  local ad, time, flags, outcome, window_seconds, weight, events, combination = struct.unpack(SIGHTING, packed, at)
   return {
     ad = ad, time = time, outcome = outcome, window = window_seconds * 1000, weight = weight, events = events,
+    combination = combination,
     click = bit.band(flags, CLICK) > 0,
     nameless = bit.band(flags, NAMELESS) > 0,
     needs_impression = bit.band(flags, NEEDS_IMPRESSION) > 0,
@@ -24,7 +25,9 @@ local function pack_sighting(each)
     + (each.needs_impression and NEEDS_IMPRESSION or 0)
     + (each.late and LATE or 0)
     + (each.copy and COPY or 0)
-  return struct.pack(SIGHTING, each.ad, each.time, flags, each.outcome, each.window / 1000, each.weight, each.events)
+  return struct.pack(
+    SIGHTING, each.ad, each.time, flags, each.outcome, each.window / 1000, each.weight, each.events, each.combination
+  )
 end
 
 local function read_entry(entry)

@@ -6,6 +6,7 @@ local function goes_first(one, other)
   if one.nameless ~= other.nameless then return one.nameless end
   if one.copy ~= other.copy then return other.copy end
   if one.weight ~= other.weight then return one.weight > other.weight end
+  if one.combination ~= other.combination then return one.combination > other.combination end
   return (one.row or 0) < (other.row or 0)
 end
 
@@ -84,18 +85,18 @@ local function match_clicks(runs)
   end
 end
 
--- The outcome of a run's first event, and the ad that it counts for.
+-- The outcome of a run's first event, the ad that it counts for and, for a click, its impression's combination.
 local function first_verdict(run)
   local first, impression = run[1], run.impression
   local counted = first.late and UNCHECKED or COUNTED
   if not run.click then return counted, run.ad end
-  if impression and impression.earned == run then return counted, impression.ad end
+  if impression and impression.earned == run then return counted, impression.ad, impression[1].combination end
   if impression then return DUPLICATE, run.ad end
   if first.nameless or first.needs_impression then return ORPHAN, run.ad end
   return first.late and UNCHECKED or UNMATCHED, run.ad
 end
 
--- Calls `pronounce(sighting, outcome, ad)` for every event of the runs.
+-- Calls `pronounce(sighting, outcome, ad, combination)` for every event of the runs.
 local function judge(runs, pronounce)
   match_clicks(runs)
   for _, run in ipairs(runs) do
