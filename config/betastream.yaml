@@ -53,6 +53,7 @@ flags:
   below_target_odds: 20
   grace_seconds: 21600         # An ad may be shown on low evidence for this long before it raises an alert.
   served_seconds: 3600         # An ad that has had no event for this long raises no alert.
+  paging_share: 0.02           # An incident is critical if it costs at least this share of the store's clicks.
 
 # The mapping says where each field is found in a record. docs/events.md explains the keys.
 mapping:

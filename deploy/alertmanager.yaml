@@ -1,16 +1,41 @@
-# One notification for each kind of alert, however many campaigns it covers.
+templates: [alertmanager.tmpl]
+
 route:
   receiver: team
-  group_by: [alertname]
+  # One notification for each kind of alert, however many campaigns it covers.
+  group_by: [alertname, job]
   group_wait: 1m
   repeat_interval: 12h
+  routes:
+    # One notification for each incident, so that a new cause is never hidden behind an old one.
+    - matchers: ['alertname =~ "Betastream(CtrDrop|CtrSpike|DeliveryDrop)"']
+      group_by: [alertname, job, scope, name]
+      group_wait: 10s
+      routes:
+        - matchers: [severity = critical]
+          receiver: pager
+    # One digest, at most once a day.
+    - matchers: [alertname = BetastreamLowEvidence]
+      group_wait: 10m
+      group_interval: 24h
+      repeat_interval: 72h
+    - matchers: [severity = critical]
+      receiver: pager
 
+# Add slack_configs, email_configs, webhook_configs or the like to both. Until then, alerts show only in the web
+# interface. The templates replace Alertmanager's defaults, so a receiver needs no more than its address:
+#
+#   slack_configs: [{api_url_file: /run/secrets/slack, channel: "#ads", send_resolved: true}]
 receivers:
-  - name: team # Add slack_configs, pagerduty_configs or the like. Until then, alerts show only in the web interface.
+  - name: team
+  - name: pager
 
 inhibit_rules:
+  - source_matchers: ['alertname = BetastreamCtrDrop', 'scope = store']
+    target_matchers: ['alertname = BetastreamClicksStopped']
+    equal: [job]
   - source_matchers: ['alertname = BetastreamClicksStopped']
-    target_matchers: ['alertname =~ "Betastream(CtrDrop|BelowTarget|PriorConflict)"']
+    target_matchers: ['alertname =~ "Betastream(BelowTarget|PriorConflict)"']
     equal: [job]
   - source_matchers: ['alertname =~ "Betastream(NoWorker|LostEvents)"']
     target_matchers: ['alertname = BetastreamLag']

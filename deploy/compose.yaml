@@ -90,7 +90,10 @@ services:
     image: prom/alertmanager:v0.28.1
     restart: unless-stopped
     ports: ["127.0.0.1:9093:9093"]
-    volumes: [./alertmanager.yaml:/etc/alertmanager/alertmanager.yml:ro, alertmanager:/alertmanager]
+    volumes:
+      - ./alertmanager.yaml:/etc/alertmanager/alertmanager.yml:ro
+      - ./alertmanager.tmpl:/etc/alertmanager/alertmanager.tmpl:ro
+      - alertmanager:/alertmanager
     healthcheck:
       test: [CMD, wget, -q, --spider, "http://127.0.0.1:9093/-/ready"]
       interval: 10s
@@ -103,6 +106,8 @@ services:
       GF_SECURITY_ADMIN_PASSWORD__FILE: /run/secrets/grafana_password
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/betastream/dashboards/overview.json
       GF_ANALYTICS_REPORTING_ENABLED: "false"
+      # Without this, a quotation mark in an ad's id breaks the dashboards' queries.
+      GF_FEATURE_TOGGLES_ENABLE: prometheusSpecialCharsInLabelValues
     volumes:
       - ./grafana/provisioning:/etc/grafana/provisioning:ro
       - ./grafana/dashboards:/etc/betastream/dashboards:ro

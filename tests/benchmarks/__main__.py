@@ -9,6 +9,7 @@ BENCHMARKS = {
     "latency": "serving.latency",
     "survey": "serving.survey",
     "history": "serving.history_memory",
+    "cells": "serving.cells",
     "soak": "serving.soak",
     "shapes": "inputs.shapes",
     "join": "inputs.join_in_redis",
@@ -19,6 +20,8 @@ BENCHMARKS = {
     "public-data": "estimates.public_data",
     "backtests": "estimates.backtests",
     "watching": "estimates.watching",
+    "incidents": "estimates.incidents",
+    "quiet": "estimates.quiet_weeks",
     "statistics": "estimates.speed",
 }
 

@@ -1,6 +1,7 @@
 """How well and how fast the statistics do."""
 
 import time
+from collections import Counter, defaultdict
 
 import numpy as np
 from scipy import stats
@@ -13,10 +14,11 @@ from betastream.stats.learning import learn_priors
 from betastream.stats.predictive import Predictive
 from tests.servers.process import ROOT
 from tests.simulations import public_data as public
+from tests.simulations import troubles
 from tests.simulations.campaigns import MISFITS, ROWS, bot_harm, simulate
 from tests.simulations.drifting import every_day_of, redrawn, width_ratio
 from tests.simulations.stores import every_store
-from tests.simulations.watching import TROUBLES, false_alarms, minutes_to_notice
+from tests.simulations.watching import TROUBLES, false_alarms, minutes_to_notice, new_flags_on_busy_days
 
 
 def coverage(campaigns=1000):
@@ -99,9 +101,51 @@ def speed():
 
 
 def watching(ads=2000):
-    print(f"{ads} steady ads, checked each minute for 7 days: ever flagged at 0.01, 1 and 100 impressions/s")
-    for trouble in TROUBLES:
-        shares = (f"{false_alarms(ads, rate, trouble, 7):7.2%}" for rate in (0.01, 1, 100))
-        print(f"{trouble:<15}", *shares, flush=True)
-    for rate in (1, 100):
-        print(f"a halving at {rate}/s is flagged after a median of {minutes_to_notice(ads, rate):.0f} minutes")
+    print(f"{ads} steady ads, checked every 7 minutes: ever flagged at 0.01, 1 and 100 impressions/s")
+    for first_day, days in ((0, 2), (2, 5)):
+        for trouble in TROUBLES:
+            shares = (f"{false_alarms(ads, rate, trouble, first_day, days, every=7):7.2%}" for rate in (0.01, 1, 100))
+            print(f"days {first_day + 1} to {first_day + days}, {trouble:<12}", *shares, flush=True)
+    for rate, every in ((1, 5), (100, 1)):
+        print(f"a halving at {rate}/s is flagged after a median of {minutes_to_notice(ads, rate, every):.0f} minutes")
+    keywords = every_day_of(ROOT.parent / "shared/data/adwords-keywords-daily.csv.gz")
+    for least_clicks in (3, 10, 30):
+        busy, begun, standing = new_flags_on_busy_days(keywords, least_clicks)
+        print(f"keywords, {busy:,} days with {least_clicks}+ clicks: {begun:.1%} begin, {standing:.1%} stand")
+
+
+def incidents(runs=20):
+    """Each trouble with the minutes between two looks, and the most minutes that it is given."""
+    plan = {
+        troubles.dead_placement: (1, 60),
+        troubles.mobile_halves: (1, 60),
+        troubles.store_halves: (1, 60),
+        troubles.dead_top_ad: (1, 60),
+        troubles.undelivered_top_ad: (1, 60),
+        troubles.small_campaign_halves: (15, 720),
+        troubles.two_at_once: (2, 60),
+    }
+    outcomes, raised = defaultdict(list), defaultdict(int)
+    for seed, network in enumerate(troubles.networks(runs)):
+        network.judge()
+        for trouble, (every, most) in plan.items():
+            outcomes[trouble].append(troubles.outcome(network.fork(seed), trouble, most, every))
+        for trouble in (troubles.moved_ad, troubles.surge):
+            trouble(fork := network.fork(seed))
+            found = troubles.opened(fork, 10, every=2) + troubles.opened(fork, 240, every=40)
+            raised[trouble] += len(troubles.touched(fork, found))
+    for trouble, found in outcomes.items():
+        minutes, is_right, onset_error = np.array(found).T
+        print(
+            f"{trouble.__name__:<24}median {np.median(minutes):4.0f} minutes, blamed rightly {is_right.mean():4.0%}, "
+            f"onset out by a median of {np.median(onset_error):.0f} minutes"
+        )
+    for trouble, count in raised.items():
+        print(f"{trouble.__name__:<24}{count} incidents in {runs} runs of 4 hours")
+
+
+def quiet_weeks(weeks=2):
+    for week, network in enumerate(troubles.networks(weeks)):
+        network.judge()
+        found = Counter((each.severity, each.kind) for each in troubles.opened(network, 7 * 1440, every=10))
+        print(f"week {week + 1} with nothing wrong, judged every 10 minutes:", dict(found), flush=True)

@@ -4,14 +4,19 @@ import asyncio
 import gc
 import multiprocessing
 import time
+from dataclasses import replace
+from datetime import datetime
 
 import numpy as np
 import psutil
 
 from betastream.counts.buckets import Buckets
 from betastream.counts.calendar import DAY_MS, HOUR_MS
+from betastream.counts.combinations import reference_of
 from betastream.counts.fold import Fold
-from betastream.counts.record import COLUMN, AdCounts
+from betastream.counts.merge import merged
+from betastream.counts.record import COLUMN, HALF_LIVES_MS, RECENT_CLICKS, RECENT_IMPRESSIONS, AdCounts, Cells
+from betastream.stats.arrays import objects
 from betastream.store.encoding import StepEncoder
 from betastream.store.writes import ShardWrite, write_shards
 from tests.benchmarks.stage import peak_mb, plain_event, stage, with_children, zipf
@@ -124,17 +129,30 @@ def zipf_ads(random, ranks, ads, daily_impressions, days, now_ms):
     counts = AdCounts.of([f"ad-{r}" for r in ranks], [f"c-{r // 100}" for r in ranks], shown.sum(1), clicks.sum(1))
     counts.numbers[:, COLUMN["first_ms"]] = now_ms - days * DAY_MS
     counts.numbers[:, COLUMN["last_ms"]] = now_ms - ages[(shown > 0).argmax(axis=1)] * HOUR_MS
+    for half_life_ms, *columns in zip(HALF_LIVES_MS, RECENT_IMPRESSIONS, RECENT_CLICKS, strict=True):
+        weights = 0.5 ** (ages * HOUR_MS / half_life_ms) * min(half_life_ms / HOUR_MS / np.log(2), 1)
+        counts.numbers[:, columns] = np.column_stack([shown @ weights, clicks @ weights])
     return counts.with_buckets(hours.by_day(UTC_CALENDAR), hours)
 
 
-def fill_store(redis, ads, daily_impressions, days):
+def with_24_cells(random, ranks, ads, daily_impressions, days, now_ms):
+    """The same ads, each spread evenly over 12 placements and 2 devices."""
+    names = sorted(f'["device={device}","placement=p{number}"]' for device in "ab" for number in range(12))
+    cells = zipf_ads(random, ranks.repeat(24), ads, daily_impressions / 24, days, now_ms)
+    ad, combination = np.divmod(np.arange(len(cells)), 24)
+    counts = merged([cells], {}, UTC_CALENDAR)
+    ids = objects(list(map(reference_of, names)))[combination] + cells.ids
+    return replace(counts, cells=Cells(ad, replace(cells, ids=ids, campaign=combination, campaigns=names)))
+
+
+def fill_store(redis, ads, daily_impressions, days, make=zipf_ads):
     """Returns the bytes of Redis that each ad takes."""
     redis.client.flushall()
     empty = redis.client.info("memory")["used_memory"]
     random, writer, now_ms = np.random.default_rng(1), Writer(redis.url), time.time() * 1000
     encoder = StepEncoder(writer.settings, 1)
-    for ranks in np.array_split(np.arange(ads), max(ads // 10_000, 1)):
-        counts = zipf_ads(random, ranks, ads, daily_impressions, days, now_ms)
+    for ranks in np.array_split(np.arange(ads), max(ads // 2500, 1)):
+        counts = make(random, ranks, ads, daily_impressions, days, now_ms)
         steps = list(encoder.ads(Fold(counts, np.ones(len(counts), int))))
         write_shards(writer.store, [ShardWrite(writer.store.home, steps=steps)])
     return (redis.client.info("memory")["used_memory"] - empty) / ads
@@ -146,6 +164,24 @@ def history_memory(ads=50_000):
             for what, daily_impressions in (("10 a day", 10 * ads), ("in every hour", 10**9), ("very busy", 10**11)):
                 each = fill_store(bench.redis, ads, daily_impressions, days)
                 print(f"{ads:,} Zipf ads, {what}, after {days} days: {each:.0f} bytes of Redis an ad", flush=True)
+
+
+def cells(ads=100_000, seconds=120):
+    """300 impressions a second over 35 days. No event comes meanwhile, so the store is judged as of its last."""
+    with stage() as bench:
+        alone = fill_store(bench.redis, ads, daily_impressions=26e6, days=35)
+        each = fill_store(bench.redis, ads, daily_impressions=26e6, days=35, make=with_24_cells)
+        print(f"{ads:,} ads with 24 cells each: {(each - alone) / 24:.0f} bytes of Redis a cell", flush=True)
+        with Betastream("serve", bench.folder(), redis=bench.redis.url) as service:
+            service.ready(120)
+            judged, end = set(), time.monotonic() + seconds
+            while time.monotonic() < end:
+                judged.add(datetime.fromisoformat(service.get("/v1/incidents")["as_of"]).timestamp())
+                time.sleep(0.5)
+            gaps = np.diff(sorted(judged))
+            print(f"incidents judged every {np.median(gaps):.1f} s, and at the longest after {gaps.max():.1f} s")
+            report("queries meanwhile", asyncio.run(requests(service.port, 100, 15)))
+            print(f"memory {max(map(peak_mb, with_children(service))):.0f} MB")
 
 
 def survey():

@@ -31,8 +31,26 @@ def test_every_alert_passes_its_unit_test_and_has_a_runbook():
             assert f"\n## {rule['alert']}\n" in (ROOT / "docs/runbook.md").read_text()
 
 
+def test_an_e_mail_says_what_broke_and_keeps_an_id_as_text(tmp_path):
+    annotations = {"description": "ad <b>: no clicks since 07:45 UTC", "page_url": "http://127.0.0.1:8000/#ad=%3Cb%3E"}
+    alert = {"status": "firing", "labels": {"scope": "ad"}, "annotations": annotations}
+    (tmp_path / "data.json").write_text(json.dumps({"status": "firing", "alerts": [alert]}))
+
+    def rendered(name, kind):
+        given = {"glob": DEPLOY / "alertmanager.tmpl", "data": tmp_path / "data.json", "type": kind}
+        flags = [f"--template.{flag}={value}" for flag, value in given.items()]
+        return run("amtool", "template", "render", *flags, f'--template.text={{{{ template "{name}" . }}}}')
+
+    assert rendered("email.default.subject", "text") == "[betastream] ad <b>: no clicks since 07:45 UTC"
+    html = rendered("email.default.html", "html")
+    assert "ad &lt;b&gt;: no clicks" in html and f'href="{annotations["page_url"]}"' in html
+
+
 def test_dashboards_fit_grafanas_schema(data):
     schema = json.loads((data / "grafana-dashboard.schema.json").read_text())
+    # The schema takes only objects here, though Grafana's own overrides have a field's name or a number.
+    schema["definitions"]["DynamicConfigValue"]["properties"]["value"] = {"type": ["object", "string", "number"]}
+    schema["definitions"]["MatcherConfig"]["properties"]["options"] = {"type": ["object", "string"]}
     for path in (DEPLOY / "grafana/dashboards").iterdir():
         dashboard = json.loads(path.read_text())
         jsonschema.validate(dashboard, schema)
@@ -40,6 +58,12 @@ def test_dashboards_fit_grafanas_schema(data):
             assert panel["title"] and panel["description"]
             # A unit on a table would also round ids that look like numbers; its column titles name the units.
             assert ("unit" in panel["fieldConfig"]["defaults"]) == (panel["type"] != "table")
+            assert "fillBelowTo" not in json.dumps(panel["fieldConfig"]["defaults"])
+            assert all(
+                "${__url_time_range}" in link["url"] for link in panel["fieldConfig"]["defaults"].get("links", [])
+            )
+            series = {target["legendFormat"] for target in panel["targets"]}
+            assert {override["matcher"]["options"] for override in panel["fieldConfig"]["overrides"]} <= series
 
 
 def test_compose_is_pinned_checked_and_on_loopback():

@@ -3,8 +3,10 @@ import re
 import subprocess
 import time
 
+from tests.servers.alertmanager import Alertmanager
 from tests.servers.process import ROOT, program, until
 from tests.servers.prometheus import RULES, Prometheus
+from tests.traffic import SEGMENTS, rows
 
 
 def test_from_events_to_one_alert_that_resolves(kafka, topic, start, launch):
@@ -21,11 +23,50 @@ def test_from_events_to_one_alert_that_resolves(kafka, topic, start, launch):
     until(lambda: not prometheus.firing("BetastreamLowEvidence"))
 
 
+def test_from_events_to_a_message_for_each_cause(kafka, topic, start, launch):
+    ads, began_ms = ["a", "b", "c", "d", "<!channel> & co"], time.time() * 1000
+    kafka.send(topic, list(rows(ads, dead={"side": 40}, end_ms=began_ms)))
+    rare = [
+        {"ad_id": name, "campaign": name, "impressions": shown, "clicks": 0} for name, shown in (("x", 4), ("y", 9))
+    ]
+    kafka.send(topic, [*rare, *(each | {"ts": int(began_ms) - 86_400_000} for each in rare)])
+    alertmanager, service = launch(Alertmanager), start(mapping=SEGMENTS)
+    launch(lambda folder: Prometheus(folder, service, alertmanager=alertmanager))
+
+    def pages():
+        messages = (each["attachments"][0] for each in alertmanager.messages("/pager/slack"))
+        return [each for each in messages if each["title"] == "A CTR has dropped."]
+
+    (first,) = until(pages, 90)
+    pattern = r"placement=side: no clicks since (\d\d:\d\d) UTC, about ([\d,]+) lost\n"
+    clock, lost = re.match(pattern, first["text"]).groups()
+    assert clock in {time.strftime("%H:%M", time.gmtime(began_ms / 1000 - 60 * minutes)) for minutes in range(35, 46)}
+    assert 1700 <= int(lost.replace(",", "")) <= 2300
+
+    kafka.send(topic, [row | {"clicks": 0} for row in rows(ads[-1:], hours=2) if row["ts"] > began_ms - 600_000] * 20)
+    second = until(lambda: pages()[1])
+    assert second["text"].startswith("ad &lt;!channel&gt; &amp; co: ")
+    assert second["title_link"] == "http://127.0.0.1:8000/#ad=%3C%21channel%3E+%26+co"
+    hooks = alertmanager.messages
+    (hooked,) = until(lambda: [each for each in hooks("/pager/webhook") if each["groupLabels"].get("name") == ads[-1]])
+    assert hooked["commonAnnotations"]["page_url"] == second["title_link"]
+
+    texts = (each["attachments"][0]["text"] for each in alertmanager.messages("/team/slack"))
+    digest = next(text for text in texts if "spent the most" in text)
+    assert digest.splitlines()[:3] == [
+        "Campaigns with such ads: 2. These have spent the most on them:",
+        '"y": 18 impressions',
+        '"x": 8 impressions',
+    ]
+
+
 def test_the_demo_feeds_every_panel_and_matches_the_reference(start, launch):
     demo = start("demo")
     prometheus = launch(lambda folder: Prometheus(folder, demo))
     demo.ready()
-    until(lambda: all("ctr_drop" in demo.ad(ad)["flags"] for ad in ("tired-teaser", "broken-link")), 60)
+    wanted = [("ctr_drop", "broken-link"), ("ctr_drop", "placement=side")]
+    until(lambda: sorted((each["kind"], each["name"]) for each in demo.get("/v1/incidents")["incidents"]) == wanted, 60)
+    assert (demo.ad("tired-teaser")["flags"][0], demo.ad("broken-link")["flags"][0]) == ("fatigue", "ctr_drop")
     until(lambda: prometheus.firing("BetastreamCtrDrop") and prometheus.firing("BetastreamLowEvidence"))
 
     variables = {"job": "betastream", "campaign": ".*", "ad": "busy-banner", "half_life": "1h", "measure": "cost"}
@@ -41,8 +82,8 @@ def test_the_demo_feeds_every_panel_and_matches_the_reference(start, launch):
     scrape = demo.http.get("/metrics").text
     subprocess.run([program("promtool"), "check", "metrics"], input=scrape, text=True, check=True)
     exported = set(re.findall(r"^# TYPE betastream_(\w+)", scrape, re.MULTILINE))
-    rows = [
+    names = [
         line.split("|")[1] for line in (ROOT / "docs/metrics.md").read_text().splitlines() if line.startswith("| `")
     ]
-    assert set(re.findall(r"`betastream_(\w+)`", "".join(rows))) == exported
+    assert set(re.findall(r"`betastream_(\w+)`", "".join(names))) == exported
     assert set(re.findall(r"betastream_(\w+)", "".join(path.read_text() for path in RULES.iterdir()))) <= exported

@@ -9,7 +9,7 @@ RULES = ROOT / "deploy/prometheus/rules"
 class Prometheus(Process):
     """With the shipped rules, evaluated every second and with each `for` cut to two seconds."""
 
-    def __init__(self, folder, *services):
+    def __init__(self, folder, *services, alertmanager=None):
         port = free_port()
         flags = ["--config.file=prometheus.yaml", f"--web.listen-address=127.0.0.1:{port}", "--storage.tsdb.path=data"]
         super().__init__([program("prometheus"), *flags], folder)
@@ -22,6 +22,10 @@ class Prometheus(Process):
             "rule_files": ["rules.yaml"],
             "scrape_configs": [{"job_name": "betastream", "static_configs": targets}],
         }
+        if alertmanager:
+            config["alerting"] = {
+                "alertmanagers": [{"static_configs": [{"targets": [f"127.0.0.1:{alertmanager.port}"]}]}]
+            }
         (self.folder / "rules.yaml").write_text(yaml.safe_dump({"groups": groups}))
         (self.folder / "prometheus.yaml").write_text(yaml.safe_dump(config))
         self._http = httpx.Client(base_url=f"http://127.0.0.1:{port}/api/v1", trust_env=False)

@@ -1,64 +1,93 @@
-"""Ads watched minute by minute, with the product's own decay and flags."""
+"""Ads that are each judged by themselves, with the product's own flags."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from betastream.counts.record import HALF_LIVES_MS
-from betastream.stats.change import change
-from betastream.store.byte_formats import PartitionState
-from betastream.store.status import Status
+from betastream.scoring.ad_changes import AdChanges
+from betastream.scoring.daily import until
+from betastream.scoring.fitting import fit_book, with_patterns
+from betastream.scoring.parts import learn_patterns
+from betastream.scoring.periods import periods_until
+from betastream.scoring.scores import Moment, Scores
+from betastream.settings import Settings
+from betastream.stats.drift import STEADY
+from tests.simulations.records import SimulatedRecords
 
 DAY = 1440
-TROUBLES = ("none", "daily cycle", "surge", "clicks unread")
+TROUBLES = ("none", "daily cycle", "own cycle", "surge")
 
 
 @dataclass
-class Watch:
-    """`rate` is in impressions a second. Each trouble but the cycle strikes once a day, for an hour or two."""
+class SteadyAds:
+    """They have a CTR of 2% and `rate` impressions a second, and their clicks come a minute late.
+
+    A cycle is ±30%. With `own cycle`, the ads peak at all hours of the day. A surge is tenfold, for two hours a day.
+    """
 
     ads: int
     rate: float
     trouble: str = "none"
     halves_at: float = np.inf
 
-    def flags(self, minutes):
-        """For each minute, which ads show a drop and which a spike."""
-        random, decay = np.random.default_rng(1), 0.5 ** (60_000 / HALF_LIVES_MS)
-        recent, lifetime = np.zeros((2, self.ads, 3)), np.zeros((2, self.ads))
-        waiting, waiting_recent, last_at_end = np.zeros(self.ads), np.zeros((self.ads, 3)), 0
-        for minute in range(minutes):
-            hour = minute % DAY / 60
-            cycle = 1 + 0.1 * np.sin(2 * np.pi * minute / DAY) * (self.trouble == "daily cycle")
-            surge = 10 if self.trouble == "surge" and 12 <= hour < 14 else 1
+    def flags(self, first_minute, last_minute, every):
+        """The flags, every so many minutes. The store's hours are those of as many ads that never halve."""
+        random, records, of_store = np.random.default_rng(1), SimulatedRecords(self.ads), SimulatedRecords(1)
+        rows, due = np.arange(self.ads), np.zeros(self.ads)
+        peak = random.random(self.ads) * (self.trouble == "own cycle")
+        for minute in range(last_minute):
+            cycle = 1 + 0.3 * np.sin(2 * np.pi * (minute / DAY + peak)) * ("cycle" in self.trouble)
+            surge = 10 if self.trouble == "surge" and 12 <= minute % DAY / 60 < 14 else 1
             shown = random.poisson(self.rate * 60 * surge, self.ads)
-            clicks = random.binomial(shown, 0.02 * cycle / (2 if minute >= self.halves_at else 1))
-            if self.trouble == "surge":
-                clicks, waiting = waiting, clicks
-            recent = recent * decay + np.stack([clicks, shown])[:, :, None] * decay**0.5
-            lifetime = lifetime + np.stack([clicks, shown])
-            seen_recent, seen = recent[0], lifetime[0]
-            if self.trouble == "clicks unread" and 12 <= hour < 13:
-                waiting, waiting_recent = waiting + clicks, waiting_recent * decay + clicks[:, None] * decay**0.5
-                seen_recent, seen = np.maximum(seen_recent - waiting_recent, 0), seen - waiting
-            else:
-                last_at_end = minute
-                if self.trouble == "clicks unread":
-                    waiting, waiting_recent = 0 * waiting, 0 * waiting_recent
-            status = Status(minute * 60_000, partitions={"clicks:0": PartitionState(0, 0, 0, last_at_end * 60_000, 0)})
-            found = change(seen_recent, recent[1], seen, lifetime[1])
-            yield found.drop & status.caught_up, found.spike & status.caught_up
+            records.add(due, shown, minutes=1)
+            of_store.add([due.sum() * (2 if minute > self.halves_at else 1)], [shown.sum()], minutes=1)
+            due = random.binomial(shown, 0.02 * cycle / (2 if minute >= self.halves_at else 1))
+            if minute >= first_minute and (minute + 1 - first_minute) % every == 0:
+                counts = records.counts(rows, rows.astype(str), 0 * rows, [""])
+                periods = periods_until(counts.calendar, records.now_ms - 1)
+                patterns, _ = learn_patterns(counts, of_store.store_hours(), periods, STEADY)
+                yield AdChanges(periods, patterns).flags(counts)
 
 
-def false_alarms(ads, rate, trouble, days):
+def false_alarms(ads, rate, trouble, first_day, days, every):
     """The share of steady ads that ever raise a change flag."""
     ever = np.zeros(ads, dtype=bool)
-    for drop, spike in Watch(ads, rate, trouble).flags(days * DAY):
-        ever |= drop | spike
+    for flags in SteadyAds(ads, rate, trouble).flags(first_day * DAY, (first_day + days) * DAY, every):
+        ever |= flags.drop | flags.spike
     return ever.mean()
 
 
-def minutes_to_notice(ads, rate):
-    """The median, for a 2% CTR that halves after a day."""
-    drops = np.array([drop for drop, _ in Watch(ads, rate, halves_at=DAY).flags(DAY + 480)])[DAY:]
-    return np.median(np.where(drops.any(0), drops.argmax(0) + 1, np.inf))
+def minutes_to_notice(ads, rate, every):
+    """The median, for a CTR that halves after a day."""
+    drops = np.array([each.drop for each in SteadyAds(ads, rate, halves_at=DAY).flags(DAY, DAY + 60 * every, every)])
+    return np.median(np.where(drops.any(0), (drops.argmax(0) + 1) * every, np.inf))
+
+
+def scored_on(counts, day, book=None):
+    """As `analyze` would score a file that ends with that day, or with the priors and the drift of `book`."""
+    counts = until(counts, day)
+    moment = Moment(counts.calendar.start_of_day_ms(day))
+    book = with_patterns(book or fit_book(counts, Settings(), day), counts, moment.now_ms)
+    return Scores(counts, book, Settings(), moment)
+
+
+def new_flags_on_busy_days(counts, least_clicks):
+    """Replays a file. Returns the busy ad-days, and the shares of them on which a drop or a spike begins or stands.
+
+    An ad is busy on a day if it is shown, and had `least_clicks` a day in the week before.
+    """
+    first, last = counts.days.number.min(), counts.days.number.max()
+    clicks, shown = counts.days.tables(last - first + 1, np.full(len(counts), last))
+    busy = begun = standing = 0
+    before, book = np.zeros((2, len(counts)), bool), None
+    for day in range(6, last - first + 1):
+        # The drift is learned afresh once a week.
+        scores = scored_on(counts, int(first + day), book if day % 7 < 6 else None)
+        flags, book = scores.flags, scores.book
+        now = np.array([flags["ctr_drop"], flags["ctr_spike"]])
+        is_busy = (day > 6) & (shown[day] > 0) & (clicks[max(day - 7, 0) : day].mean(axis=0) >= least_clicks)
+        busy += is_busy.sum()
+        begun += ((now & ~before).any(axis=0) & is_busy).sum()
+        standing += (now.any(axis=0) & is_busy).sum()
+        before = now
+    return busy, begun / busy, standing / busy

@@ -1,27 +1,16 @@
 import mpmath
 import numpy as np
 import pytest
+from scipy import stats
 
-from betastream.stats.change import change, log_odds_below
-from tests.simulations.watching import TROUBLES, false_alarms, minutes_to_notice
-
-
-@pytest.mark.parametrize("trouble", TROUBLES)
-@pytest.mark.parametrize("rate", [0.01, 1, 100])
-def test_steady_ads_stay_quiet(rate, trouble):
-    assert false_alarms(300, rate, trouble, days=2) <= 0.01
+from betastream.stats.change import against_past, log_odds_below
 
 
-@pytest.mark.parametrize(("rate", "minutes"), [(1, 120), (100, 12)])
-def test_a_halving_is_noticed(rate, minutes):
-    assert minutes_to_notice(1000, rate) <= minutes
-
-
-def test_a_spike_and_no_data():
+def test_recent_counts_against_the_past_and_no_data():
     clicks, shown = np.array([[90.0, 300, 5000], [0, 0, 0]]), np.array([[1000.0, 12_000, 250_000], [0, 0, 0]])
-    found = change(clicks, shown, clicks[:, 2] * 2, shown[:, 2] * 2)
-    assert (found.spike.tolist(), found.drop.tolist()) == ([True, False], [False, False])
-    assert found.ratio[0, 0] == pytest.approx(0.09 / (4910 / 249_000)) and np.isnan(found.ratio[1]).all()
+    ratio, log_odds = against_past(clicks, shown, clicks[:, 2] * 2, shown[:, 2] * 2)
+    assert ratio[0, 0] == pytest.approx(0.09 / (4910 / 249_000)) and np.isnan(ratio[1]).all()
+    assert log_odds[0, 0] == pytest.approx(np.diff(stats.binom.logpmf(90, 5000, [1 / 250, 90 / 5000])).item())
 
 
 def test_the_odds_of_being_below_target_and_their_bound():

@@ -10,7 +10,7 @@ from betastream.scoring.scores import Moment, Scores
 from betastream.settings import Settings
 from betastream.stats.beta import Beta
 from betastream.stats.calibration import outcomes
-from betastream.stats.current import NO_BREAK, DailyCounts, current_ctr
+from betastream.stats.current import DailyCounts, current_ctr
 from betastream.stats.drift import STEADY, USUAL_DRIFT, Drift
 from betastream.stats.predictive import Predictive
 from betastream.views.standings import standings
@@ -77,7 +77,7 @@ def test_an_ad_whose_clicks_stopped_three_days_ago_is_neither_best_nor_favoured(
     level = scores.current.level
     assert level.mean[0] < 0.03 / 5
     assert level.quantile(0.999)[0] < level.mean[1:].max()
-    assert scores.current.break_day[0] == TODAY - 2
+    assert scores.current.break_ratio[0] == 0
     assert next(ad["p_best"] for ad in standings(scores[:12]) if ad["ad_id"] == "ad-0") < 0.01
     if drift == STEADY and ads > 2:
         assert scores.book.drift.values.drift <= 0.0003
@@ -109,14 +109,14 @@ def test_idle_days_fade_as_empty_days_do():
 def test_clicks_that_come_after_midnight_are_no_break(late_clicks, shown):
     clicks, impressions = np.array([[2400]] * 30 + [[late_clicks]]), np.array([[120_000]] * 30 + [[shown]])
     current = scored(clicks, impressions).current
-    assert current.break_day[0] == NO_BREAK and current.level.mean[0] == pytest.approx(0.02, rel=0.05)
+    assert np.isnan(current.break_ratio[0]) and current.level.mean[0] == pytest.approx(0.02, rel=0.05)
 
 
-@pytest.mark.parametrize(("days_ago", "break_day"), [(20, TODAY - 19), (29, NO_BREAK), (60, NO_BREAK)])
-def test_a_break_is_only_dated_while_its_day_is_known(days_ago, break_day):
+@pytest.mark.parametrize("days_ago", [20, 29, 60])
+def test_an_old_break_leaves_the_new_level(days_ago):
     clicks = np.array([[5000]] * 90 + [[1000]] * days_ago)
     current = scored(clicks, np.full(clicks.shape, 100_000)).current
-    assert current.break_day[0] == break_day and current.level.mean[0] == pytest.approx(0.01, rel=0.05)
+    assert current.level.mean[0] == pytest.approx(0.01, rel=0.05)
 
 
 def test_a_year_of_counts_from_before_the_history_still_tells_ads_apart():
@@ -133,7 +133,6 @@ def test_an_ad_that_works_again_is_soon_trusted_again():
     clicks[-10:-1, 0] = 0
     current = scored(clicks, impressions).current
     assert current.level.mean[0] == pytest.approx(0.03, rel=0.1)
-    assert current.break_day[0] == TODAY
 
 
 def test_ads_that_are_alike_still_follow_a_decline_that_they_share():

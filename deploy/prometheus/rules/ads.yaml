@@ -12,6 +12,12 @@ groups:
             {{ $value }} in campaign {{ printf "%q" $labels.campaign }}. Among those exported:
             {{- range printf "topk(10, max by (ad_id) (betastream_ad_alerting{job=%q,flag='low_evidence',campaign=%q}))"
             $labels.job $labels.campaign | query | sortByLabel "ad_id" }} {{ printf "%q" .Labels.ad_id }}{{ end }}
+          # Alertmanager cannot sort by a number, so each of these alerts carries the whole list in its order.
+          digest: |-
+            {{ range printf "sort_desc(topk(20, max by (campaign) (betastream_campaign_low_evidence_impressions{job=%q}) > 0))"
+            $labels.job | query }}{{ printf "%q" .Labels.campaign }}: {{ printf "%.0f" .Value }} impressions
+            {{ end }}
+          page_url: '{{ or $externalLabels.betastream_url "http://127.0.0.1:8000" }}/'
           runbook_url: docs/runbook.md#betastreamlowevidence
 
       - alert: BetastreamLowEvidenceTraffic
@@ -47,30 +53,6 @@ groups:
             {{- range printf "topk(10, max by (ad_id) (betastream_ad_alerting{job=%q,flag='prior_conflict',campaign=%q}))"
             $labels.job $labels.campaign | query | sortByLabel "ad_id" }} {{ printf "%q" .Labels.ad_id }}{{ end }}
           runbook_url: docs/runbook.md#betastreampriorconflict
-
-      - alert: BetastreamCtrDrop
-        expr: max by (job, campaign) (betastream_campaign_alerting_ads{flag="ctr_drop"}) > 0
-        for: 2m
-        labels: {severity: warning}
-        annotations:
-          summary: Ads' CTR has dropped.
-          description: >-
-            {{ $value }} in campaign {{ printf "%q" $labels.campaign }}. Among those exported:
-            {{- range printf "topk(10, max by (ad_id) (betastream_ad_alerting{job=%q,flag='ctr_drop',campaign=%q}))"
-            $labels.job $labels.campaign | query | sortByLabel "ad_id" }} {{ printf "%q" .Labels.ad_id }}{{ end }}
-          runbook_url: docs/runbook.md#betastreamctrdrop
-
-      - alert: BetastreamCtrSpike
-        expr: max by (job, campaign) (betastream_campaign_alerting_ads{flag="ctr_spike"}) > 0
-        for: 2m
-        labels: {severity: warning}
-        annotations:
-          summary: Ads' CTR has spiked.
-          description: >-
-            {{ $value }} in campaign {{ printf "%q" $labels.campaign }}. Among those exported:
-            {{- range printf "topk(10, max by (ad_id) (betastream_ad_alerting{job=%q,flag='ctr_spike',campaign=%q}))"
-            $labels.job $labels.campaign | query | sortByLabel "ad_id" }} {{ printf "%q" .Labels.ad_id }}{{ end }}
-          runbook_url: docs/runbook.md#betastreamctrspike
 
       - alert: BetastreamBelowTarget
         expr: max by (job, campaign) (betastream_campaign_alerting_ads{flag="below_target"}) > 0

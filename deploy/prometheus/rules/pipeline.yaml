@@ -77,13 +77,13 @@ groups:
           runbook_url: docs/runbook.md#betastreamstalesurvey
 
       - alert: BetastreamStoreNearlyFull
-        expr: max by (job) (betastream_store_fullness_ratio) > 0.9
+        expr: max by (job) (betastream_store_fullness_ratio) > 0.9 or max by (job) (betastream_cell_fullness_ratio) > 0.9
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: The store is near its limit of ads.
+          summary: The store is near its limit of ads or of cells.
           description: >-
-            It holds {{ $value | humanizePercentage }} of store.max_ads.
+            It holds {{ $value | humanizePercentage }} of store.max_ads or of store.max_cells.
           runbook_url: docs/runbook.md#betastreamstorenearlyfull
 
       - alert: BetastreamRedisDown
@@ -95,8 +95,11 @@ groups:
           description: Nothing is counted or served, and no alert about ads can fire.
           runbook_url: docs/runbook.md#betastreamredisdown
 
+      # Each store is a job. One that has been gone for a day is taken to be retired, unless it was the last.
       - alert: BetastreamAbsent
-        expr: absent(betastream_build_info)
+        expr: |
+          group by (job) (last_over_time(betastream_build_info[1d])) unless group by (job) (betastream_build_info)
+          or absent_over_time(betastream_build_info[1d])
         for: 2m
         labels: {severity: critical}
         annotations:

@@ -12,6 +12,12 @@ tests:
         values: 2x6 0x5
       - series: 'betastream_ad_alerting{job="b",instance="1",campaign="c",flag="low_evidence",ad_id="a"}'
         values: 1x6
+      - series: 'betastream_campaign_low_evidence_impressions{job="b",instance="1",campaign="c"}'
+        values: 900x6
+      - series: 'betastream_campaign_low_evidence_impressions{job="b",instance="1",campaign="d"}'
+        values: 1200x6
+      - series: 'betastream_campaign_low_evidence_impressions{job="b",instance="1",campaign="e"}'
+        values: 0x6
     alert_rule_test:
       - {alertname: BetastreamLowEvidence, eval_time: 4m}
       - alertname: BetastreamLowEvidence
@@ -21,6 +27,8 @@ tests:
             exp_annotations:
               summary: Ads have been shown for a long time on too little evidence.
               description: '2 in campaign "c". Among those exported: "a"'
+              digest: "\"d\": 1200 impressions\n\"c\": 900 impressions\n"
+              page_url: http://127.0.0.1:8000/
               runbook_url: docs/runbook.md#betastreamlowevidence
       - {alertname: BetastreamLowEvidence, eval_time: 7m}
 
@@ -89,52 +97,6 @@ tests:
               description: '2 in campaign "c". Among those exported: "a"'
               runbook_url: docs/runbook.md#betastreampriorconflict
       - {alertname: BetastreamPriorConflict, eval_time: 62m}
-
-  - name: BetastreamCtrDrop
-    interval: 1m
-    input_series:
-      - series: 'betastream_campaign_alerting_ads{job="b",instance="1",campaign="c",flag="ctr_drop"}'
-        values: 2x3 0x5
-      - series: 'betastream_campaign_alerting_ads{job="b",instance="2",campaign="c",flag="ctr_drop"}'
-        values: 2x3 0x5
-      - series: 'betastream_campaign_alerting_ads{job="b",instance="3",campaign="c",flag="ctr_drop"}'
-        values: 2x3 0x5
-      - series: 'betastream_ad_alerting{job="b",instance="1",campaign="c",flag="ctr_drop",ad_id="a"}'
-        values: 1x3
-    alert_rule_test:
-      - {alertname: BetastreamCtrDrop, eval_time: 1m}
-      - alertname: BetastreamCtrDrop
-        eval_time: 2m
-        exp_alerts:
-          - exp_labels: {job: b, campaign: c, severity: warning}
-            exp_annotations:
-              summary: Ads' CTR has dropped.
-              description: '2 in campaign "c". Among those exported: "a"'
-              runbook_url: docs/runbook.md#betastreamctrdrop
-      - {alertname: BetastreamCtrDrop, eval_time: 4m}
-
-  - name: BetastreamCtrSpike
-    interval: 1m
-    input_series:
-      - series: 'betastream_campaign_alerting_ads{job="b",instance="1",campaign="c",flag="ctr_spike"}'
-        values: 2x3 0x5
-      - series: 'betastream_campaign_alerting_ads{job="b",instance="2",campaign="c",flag="ctr_spike"}'
-        values: 2x3 0x5
-      - series: 'betastream_campaign_alerting_ads{job="b",instance="3",campaign="c",flag="ctr_spike"}'
-        values: 2x3 0x5
-      - series: 'betastream_ad_alerting{job="b",instance="1",campaign="c",flag="ctr_spike",ad_id="a"}'
-        values: 1x3
-    alert_rule_test:
-      - {alertname: BetastreamCtrSpike, eval_time: 1m}
-      - alertname: BetastreamCtrSpike
-        eval_time: 2m
-        exp_alerts:
-          - exp_labels: {job: b, campaign: c, severity: warning}
-            exp_annotations:
-              summary: Ads' CTR has spiked.
-              description: '2 in campaign "c". Among those exported: "a"'
-              runbook_url: docs/runbook.md#betastreamctrspike
-      - {alertname: BetastreamCtrSpike, eval_time: 4m}
 
   - name: BetastreamBelowTarget
     interval: 1m

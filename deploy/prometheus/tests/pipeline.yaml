@@ -162,8 +162,8 @@ tests:
         exp_alerts:
           - exp_labels: {job: b, severity: warning}
             exp_annotations:
-              summary: The store is near its limit of ads.
-              description: "It holds 95% of store.max_ads."
+              summary: The store is near its limit of ads or of cells.
+              description: "It holds 95% of store.max_ads or of store.max_cells."
               runbook_url: docs/runbook.md#betastreamstorenearlyfull
 
   - name: BetastreamRedisDown
@@ -189,13 +189,24 @@ tests:
     input_series:
       - series: 'betastream_build_info{job="b",instance="1"}'
         values: 1x4 stale
+      - series: 'betastream_build_info{job="alive",instance="2"}'
+        values: 1x4 stale
+      - series: 'betastream_build_info{job="alive",instance="3"}'
+        values: 1x9
     alert_rule_test:
       - {alertname: BetastreamAbsent, eval_time: 6m}
       - alertname: BetastreamAbsent
         eval_time: 7m
         exp_alerts:
-          - exp_labels: {severity: critical}
-            exp_annotations:
+          - exp_labels: {job: b, severity: critical}
+            exp_annotations: &absent
               summary: Prometheus cannot scrape betastream.
               description: "No alert about ads can fire."
               runbook_url: docs/runbook.md#betastreamabsent
+
+  - name: BetastreamAbsent when it was never scraped
+    interval: 1m
+    alert_rule_test:
+      - alertname: BetastreamAbsent
+        eval_time: 2m
+        exp_alerts: [{exp_labels: {severity: critical}, exp_annotations: *absent}]

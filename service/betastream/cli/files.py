@@ -165,13 +165,14 @@ def _read_without_store(request: FileRequest, settings: Settings) -> AdCounts:
 def analyze(settings: Settings, request: FileRequest, output: str, limit: int) -> None:
     """Rank the ads in a CSV, TSV, JSON Lines or Parquet file. Needs no server."""
     from betastream.files.row_periods import end_of_file_ms
-    from betastream.scoring.fitting import fit_book
+    from betastream.scoring.fitting import fit_book, with_patterns
     from betastream.scoring.scores import Moment, Scores
     from betastream.views.output import write_csv, write_json, write_table
 
     counts = _read_without_store(request, settings)
     moment = Moment(end_of_file_ms(counts))
-    scores = Scores(counts, fit_book(counts, settings, int(counts.calendar.day(moment.now_ms))), settings, moment)
+    book = fit_book(counts, settings, int(counts.calendar.day(moment.now_ms)))
+    scores = Scores(counts, with_patterns(book, counts, moment.now_ms), settings, moment)
     if output == "table":
         write_table(scores, limit, sys.stdout)
     elif output == "json":

@@ -44,6 +44,9 @@ class Calendar:
     def day(self, time_ms: ArrayLike) -> Ints:
         return self.day_of_hour(self.hour(time_ms))
 
+    def local(self, time_ms: float) -> datetime:
+        return datetime.fromtimestamp(time_ms / 1000, self.zone)
+
     def start_of_hour(self, hour: int) -> datetime:
         within = datetime.fromtimestamp(hour * 3600, self.zone)
         return within.replace(minute=0, second=0)

@@ -1,17 +1,18 @@
 """How records add up. This is the one place in Python; store/lua/ads.lua does the same inside Redis."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from betastream.counts.buckets import BucketHistory, BucketLength, Buckets
+from betastream.counts.buckets import HOURS_KEPT, BucketHistory, BucketLength, Buckets
 from betastream.counts.calendar import Calendar
-from betastream.counts.combinations import REFERENCE_DIGITS
+from betastream.counts.combinations import REFERENCE_DIGITS, segments_in
 from betastream.counts.record import COLUMN, FIELDS, HALF_LIVES_MS, RECENT_CLICKS, RECENT_IMPRESSIONS, AdCounts, Cells
 from betastream.settings import Measure
-from betastream.stats.arrays import Floats, Ints, objects
+from betastream.stats.arrays import Floats, Ints, objects, rows_of_groups
 from betastream.stats.samples import pooled
 
 
@@ -95,31 +96,46 @@ def _merged_cells(parts: list[Cells], ad_numbers: dict[str, int], calendar: Cale
     return Cells(ad[order], counts[order])
 
 
-def by_campaign(counts: AdCounts, days_kept: int) -> AdCounts:
-    """A record with days for each campaign, as if it were one ad with the campaign's name."""
+def by_campaign(counts: AdCounts, days_kept: int, hours_kept: int = 0) -> AdCounts:
+    """A record for each campaign, as if it were one ad with the campaign's name. Cells are added up by combination."""
     campaigns = len(counts.campaigns)
     sums = add_up(counts.campaign, counts.campaign, list(counts.numbers.T), campaigns)
-    last_day = counts.calendar.day(sums.numbers[:, COLUMN["last_ms"]])
-    days = _days_by_campaign(counts, last_day, days_kept)
-    own = np.arange(campaigns)
-    return AdCounts(
-        objects(counts.campaigns), own, counts.campaigns, sums.numbers, {}, BucketHistory(days), counts.calendar
-    )
+    last_hour = counts.calendar.hour(sums.numbers[:, COLUMN["last_ms"]])
+    days = _buckets_by_campaign(counts, "day", counts.calendar.day_of_hour(last_hour), days_kept)
+    hours = _buckets_by_campaign(counts, "hour", last_hour, hours_kept) if hours_kept else Buckets.none()
+    names, history = objects(counts.campaigns), BucketHistory(days, hours)
+    return AdCounts(names, np.arange(campaigns), counts.campaigns, sums.numbers, {}, history, counts.calendar)
 
 
-def _days_by_campaign(counts: AdCounts, last_day: Ints, days_kept: int) -> Buckets:
-    """Each campaign's days, back from its `last_day`. Before those, only ads that ended early still have theirs."""
-    impressions, clicks = np.zeros((2, len(last_day) * days_kept))
+def _buckets_by_campaign(counts: AdCounts, by: BucketLength, newest: Ints, kept: int) -> Buckets:
+    """Each campaign's buckets, back from its `newest`. Before those, only ads that ended early still have theirs."""
+    impressions, clicks = np.zeros((2, len(newest) * kept))
     for rows, part in counts.chunks():
-        days = part.buckets("day")
-        campaign = counts.campaign[rows][days.ad].astype(np.intp)
-        age = last_day[campaign] - days.number
-        kept = (age >= 0) & (age < days_kept)
-        cell = (campaign * days_kept + age)[kept]
-        np.add.at(impressions, cell, days.impressions[kept])
-        np.add.at(clicks, cell, days.clicks[kept])
-    campaign, age = np.divmod(np.arange(len(clicks)), days_kept)
-    return Buckets.summed(campaign, last_day[campaign] - age, impressions, clicks)
+        buckets = part.buckets(by)
+        campaign = counts.campaign[rows][buckets.ad].astype(np.intp)
+        age = newest[campaign] - buckets.number
+        is_kept = (age >= 0) & (age < kept)
+        entry = (campaign * kept + age)[is_kept]
+        np.add.at(impressions, entry, buckets.impressions[is_kept])
+        np.add.at(clicks, entry, buckets.clicks[is_kept])
+    campaign, age = np.divmod(np.arange(len(clicks)), kept)
+    return Buckets.summed(campaign, newest[campaign] - age, impressions, clicks)
+
+
+def in_segments(cells: AdCounts) -> tuple[Ints, Ints, list[str]]:
+    """Every pair of a cell's row and one of its segments, as two arrays, and the sorted names of the segments."""
+    pairs = [(number, name) for number, each in enumerate(cells.campaigns) for name in segments_in(each)]
+    combination = np.array([number for number, _ in pairs], np.intp)
+    names, segment = np.unique(objects([name for _, name in pairs]), return_inverse=True)
+    pair, cell = rows_of_groups(combination, cells.campaign)
+    return cell, segment[pair], names.tolist()
+
+
+def by_segment(cells: AdCounts, days_kept: int) -> AdCounts:
+    """A record for each segment, from those of cells."""
+    combinations = by_campaign(cells, days_kept, HOURS_KEPT)
+    row, segment, names = in_segments(combinations)
+    return by_campaign(replace(combinations[row], campaign=segment, campaigns=names), days_kept, HOURS_KEPT)
 
 
 def all_together(counts: AdCounts, by: BucketLength) -> Buckets:

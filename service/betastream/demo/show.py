@@ -61,6 +61,7 @@ def _print_addresses(console: Console, base: str) -> None:
     console.print("betastream is running on simulated ads. Ctrl-C stops it.\n")
     for label, path in [
         ("Web page", "/"),
+        ("Incidents", "/v1/incidents"),
         ("One ad", "/v1/ads/lucky-2-of-5"),
         ("Prediction", "/v1/ads/busy-banner/predictive?impressions=50000"),
         ("Metrics", "/metrics"),

@@ -10,7 +10,7 @@ from betastream.counts.record import COLUMN, AdCounts
 from betastream.scoring.priorbook import DriftEntry
 from betastream.stats.arrays import Ints
 from betastream.stats.beta import Beta
-from betastream.stats.current import NO_BREAK, WINDOW_DAYS, Current, DailyCounts, current_ctr, steady_ctr
+from betastream.stats.current import WINDOW_DAYS, Current, DailyCounts, current_ctr, steady_ctr
 
 _SAMPLE_ADS = 2000
 # Counts that are in no day, such as those from before the history began, are taken to span at most this many days.
@@ -46,16 +46,13 @@ def daily_counts(counts: AdCounts, today: int) -> tuple[DailyCounts, Ints]:
 
 
 def current_of(counts: AdCounts, prior: Beta, drift: DriftEntry, today: int) -> Current:
-    """Each ad's CTR as of `today`. Its `break_day` counts days as the calendar does."""
+    """Each ad's CTR as of `today`."""
     current = steady_ctr(prior, counts.clicks.copy(), counts.impressions.copy(), drift.values)
     if drift.is_off:
         return current
     for rows, part in counts.chunks():
         daily, newest = daily_counts(part, today)
         own = current_ctr(prior[rows], daily, drift.values)
-        # A break on the first day of a whole window came at some time before, which is no longer known.
-        is_dated = own.break_day > (0 if len(daily.clicks) == WINDOW_DAYS else NO_BREAK)
-        own.break_day[:] = np.where(is_dated, own.break_day + newest + 1 - len(daily.clicks), NO_BREAK)
         with_days = np.flatnonzero(newest != NO_BUCKET)
         current.put(rows.start + with_days, own[with_days])
     return current

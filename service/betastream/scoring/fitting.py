@@ -4,10 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from betastream.counts.merge import all_together
 from betastream.counts.record import AdCounts
 from betastream.scoring.daily import daily_counts, drift_sample, last_whole_day, until
 from betastream.scoring.measure_scores import learn_typical
+from betastream.scoring.parts import learn_patterns
+from betastream.scoring.periods import periods_until
 from betastream.scoring.priorbook import OUTLIER, STARTING_DRIFT, DriftEntry, PriorBook, PriorEntry
+from betastream.scoring.watch_list import MOST_WATCHED_ADS, MOST_WATCHED_CELLS, recent_traffic
 from betastream.settings import Settings
 from betastream.stats.drift_fitting import fit_drift
 from betastream.stats.learning import learn_priors
@@ -65,3 +69,14 @@ def with_every_stated(book: PriorBook, settings: Settings, counts: AdCounts) -> 
     campaign_names = ["", *settings.campaigns]
     everything_stated = AdCounts(stated_ads.ids, stated_ads.campaign, campaign_names, stated_ads.numbers)
     return book.with_stated(settings, everything_stated)
+
+
+def with_patterns(book: PriorBook, counts: AdCounts, now_ms: float) -> PriorBook:
+    """For counts that are all at hand, with all their cells and all their hours, as those of a file are."""
+    busiest = np.argsort(-recent_traffic(counts, now_ms), kind="stable")[:MOST_WATCHED_ADS]
+    if counts.cells:
+        cells_so_far = np.bincount(counts.cells.ad, minlength=len(counts))[busiest].cumsum()
+        busiest = busiest[cells_so_far <= max(MOST_WATCHED_CELLS, cells_so_far[0])]
+    periods = periods_until(counts.calendar, now_ms)
+    patterns, _ = learn_patterns(counts[busiest], all_together(counts, "hour"), periods, book.drift.values)
+    return replace(book, patterns=patterns)

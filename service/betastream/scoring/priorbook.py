@@ -1,12 +1,13 @@
 """Which prior applies to which ad."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from betastream.counts.record import AdCounts
+from betastream.scoring.parts import Patterns
 from betastream.settings import Settings
 from betastream.stats.arrays import Floats, Ints, Objects, among, objects
 from betastream.stats.beta import Beta
@@ -72,6 +73,8 @@ class PriorBook:
     """Only outliers and ads with a stated prior have an entry of their own."""
     measures: dict[str, Typical] = field(default_factory=dict)
     drift: DriftEntry = STARTING_DRIFT
+    patterns: Patterns = field(default_factory=Patterns)
+    """Each replica learns these for itself."""
 
     def of_campaign(self, name: str) -> PriorEntry:
         """The campaign's entry, or the default if it has none."""
@@ -113,7 +116,7 @@ class PriorBook:
             if stated:
                 ads[ad_id] = _overridden(self.default, stated)
         drift = self.drift if settings.drift is None else DriftEntry(settings.drift, CONFIGURED)
-        return type(self)(default, campaigns, ads, self.measures, drift)
+        return replace(self, default=default, campaigns=campaigns, ads=ads, drift=drift)
 
 
 def _stated_for_campaign(settings: Settings, name: str) -> Prior | None:

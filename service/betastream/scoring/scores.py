@@ -7,19 +7,29 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 
 from betastream.counts.record import AdCounts
+from betastream.scoring.ad_changes import AdChanges, Change
 from betastream.scoring.daily import current_of
 from betastream.scoring.measure_scores import MeasureScores
+from betastream.scoring.mix import at_usual_mix
+from betastream.scoring.periods import periods_until
 from betastream.scoring.priorbook import CONFIGURED, OUTLIER, DriftEntry, PriorBook, rows_among
 from betastream.settings import Settings
 from betastream.stats import change, flags
 from betastream.stats.arrays import Bools, Floats, Rows
 from betastream.stats.beta import Beta
-from betastream.stats.current import Current
+from betastream.stats.current import Current, widened
 from betastream.stats.drift import STEADY
 from betastream.stats.thresholds import Thresholds
 
 Flag = Literal[
-    "low_evidence", "prior_sensitive", "prior_conflict", "excess_clicks", "ctr_drop", "ctr_spike", "below_target"
+    "low_evidence",
+    "prior_sensitive",
+    "prior_conflict",
+    "excess_clicks",
+    "ctr_drop",
+    "ctr_spike",
+    "fatigue",
+    "below_target",
 ]
 FLAGS: tuple[Flag, ...] = get_args(Flag)
 CtrModel = Literal["current", "steady"]
@@ -141,10 +151,23 @@ class Scores:
         return prior_as_column.update(clicks, impressions)
 
     @cached_property
-    def change(self) -> change.Change:
-        """The figures behind `ctr_drop` and `ctr_spike`."""
-        recent_clicks, recent_impressions = self.recent_counts
-        return change.change(recent_clicks, recent_impressions, self.counts.clicks, self.counts.impressions)
+    def changes(self) -> dict[int, Change]:
+        """By row, the onset and size of each `ctr_drop` and `ctr_spike`. Ask it only of a few thousand ads."""
+        rows = np.flatnonzero(self.flags["ctr_drop"] | self.flags["ctr_spike"])
+        return dict(zip(rows.tolist(), self._judge.changes(self.counts[rows]), strict=True)) if len(rows) else {}
+
+    @property
+    def _judge(self) -> AdChanges:
+        return AdChanges(periods_until(self.counts.calendar, self.moment.now_ms), self.book.patterns)
+
+    @cached_property
+    def at_usual_mix(self) -> Current:
+        """The current CTR as it would be if the ad were shown at the store's usual mix of segments."""
+        if not self.counts.cells:
+            return self.current
+        counts, variance = at_usual_mix(self.counts, self.book.patterns.mix)
+        current = current_of(counts, self.prior, self.book.drift, self.today)
+        return replace(current, level=widened(current.level, variance))
 
     @cached_property
     def log_odds_below_target(self) -> Floats:
@@ -169,6 +192,7 @@ class Scores:
         clicks = self.counts.clicks
         impressions = self.counts.impressions
         caught_up = self.moment.caught_up
+        changed = self._judge.flags(self.counts)
         log_odds_limit = np.log(self.settings.flags.below_target_odds)
         return {
             "low_evidence": self.evidence.low,
@@ -176,9 +200,10 @@ class Scores:
             "prior_conflict": flags.conflicts(self.prior, clicks, impressions, self.thresholds)
             | (self.source == OUTLIER),
             "excess_clicks": clicks > impressions,
-            # These three are withheld while a partition is behind, since its clicks would only seem to be missing.
-            "ctr_drop": self.change.drop & caught_up,
-            "ctr_spike": self.change.spike & caught_up,
+            # These are withheld while a partition is behind, since its clicks would only seem to be missing.
+            "ctr_drop": changed.drop & caught_up,
+            "ctr_spike": changed.spike & caught_up,
+            "fatigue": changed.fatigue & caught_up,
             "below_target": (self.log_odds_below_target > log_odds_limit) & caught_up,
         }
 

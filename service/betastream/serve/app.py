@@ -11,7 +11,19 @@ from typing_extensions import TypedDict
 
 from betastream import __version__
 from betastream.runtime.errors import UserError
-from betastream.serve.routes import ads, campaigns, decisions, history, measures, operations, page, predictions, summary
+from betastream.serve.routes import (
+    ads,
+    campaigns,
+    decisions,
+    history,
+    incident_routes,
+    measures,
+    operations,
+    page,
+    predictions,
+    segment_routes,
+    summary,
+)
 from betastream.serve.routes.parameters import refuse_unknown_parameters
 from betastream.serve.service import Service
 from betastream.store.connection import REDIS_ERRORS
@@ -56,7 +68,7 @@ def create_app(service: Service) -> FastAPI:
         responses={status: {"model": Error} for status in (401, 404, 422, 503)},
     )
     app.state.service = service
-    for module in (ads, predictions, decisions, measures, campaigns, history, summary):
+    for module in (ads, predictions, decisions, measures, campaigns, history, segment_routes, incident_routes, summary):
         app.include_router(module.router, dependencies=[Depends(refuse_unknown_parameters)])
     # Load balancers, scrapers and links add parameters of their own.
     for module in (operations, page):

@@ -5,20 +5,23 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from fastapi import HTTPException
 
 from betastream.counts.buckets import BucketLength, Buckets
-from betastream.counts.calendar import calendar_of
+from betastream.counts.calendar import Calendar, calendar_of
 from betastream.counts.record import AdCounts
 from betastream.runtime.errors import UserError
 from betastream.runtime.processes import member_name
+from betastream.scoring.open_incidents import Judgement
 from betastream.scoring.priorbook import STARTING_PRIOR, PriorBook
 from betastream.scoring.scores import Moment, Scores
 from betastream.serve.lookups import Lookups
 from betastream.serve.metrics import pipeline_metrics
 from betastream.serve.metrics.exposition import render
+from betastream.serve.metrics.incident_metrics import incident_families
 from betastream.serve.survey.process import SurveyProcess
 from betastream.settings import Settings
 from betastream.settings.agreement import replica_fingerprints
@@ -28,6 +31,7 @@ from betastream.store.members import MemberReport, report_member, sign_off
 from betastream.store.reads import read_ads, read_store_hours
 from betastream.store.status import Status, misread_message, read_caught_up, read_status
 from betastream.store.store import Store
+from betastream.store.stored_incidents import read_judgement
 from betastream.store.stored_priors import read_campaign_prior
 from betastream.views.history_view import HistoryView, history_of, history_view
 
@@ -60,14 +64,14 @@ class Service:
         self._reported_at = -math.inf
         self._disagreements: dict[str, list[list[str]]] = {}
         self._survey = SurveyProcess(settings, self._name)
-        self._caught_up = read_caught_up(self._store)
+        self.caught_up = read_caught_up(self._store)
 
     def refresh(self) -> None:
         """The server calls this several times a second. Raises BrokenExecutor if the survey's process has died."""
         self._survey.refresh()
         with suppress(*REDIS_ERRORS, UserError):
             store = self._find_store()
-            self._caught_up = read_caught_up(store)
+            self.caught_up = read_caught_up(store)
             if store and time.monotonic() - self._reported_at > _REPORT_SECONDS:
                 self._reported_at = time.monotonic()
                 report_member(store, "replicas", self._name, self._report)
@@ -89,8 +93,8 @@ class Service:
         if store := self._store or self._find_store():
             counts, learned = read_ads(store, ad_ids, self.settings.measures)
         learned = self._survey.status.own_priors or learned
-        book = learned.with_stated(self.settings, counts)
-        return Scores(counts, book, self.settings, Moment(time.time() * 1000, self._caught_up))
+        book = replace(learned.with_stated(self.settings, counts), patterns=self._survey.status.patterns)
+        return Scores(counts, book, self.settings, Moment(time.time() * 1000, self.caught_up))
 
     def all_of(self, ad_ids: list[str]) -> Scores:
         """As `ads`, but raises a 404 if one is missing."""
@@ -121,10 +125,21 @@ class Service:
     def store_hours(self) -> HistoryView:
         """The whole store's hours, as they are now."""
         store = self._find_store()
-        hours, calendar = (read_store_hours(store), store.calendar) if store else (Buckets.none(), calendar_of())
+        hours = read_store_hours(store) if store else Buckets.none()
         # Each shard keeps its own latest hours, so the oldest of them may be missing from others.
         hours = hours.latest(24 * self._with_own_history().history.days, hours.number.max(initial=0, keepdims=True))
-        return history_view(hours, "hour", calendar, self._learned_for("").default.prior, self.settings.level)
+        return history_view(hours, "hour", self.calendar, self._learned_for("").default.prior, self.settings.level)
+
+    @property
+    def calendar(self) -> Calendar:
+        return self._store.calendar if self._store else calendar_of()
+
+    def judgement(self) -> Judgement:
+        """The incidents as the store has them now. Raises a 503 if this replica's survey is not current."""
+        store = self._find_store()
+        if problem := self._survey.problem:
+            raise HTTPException(503, problem)
+        return self._survey.status.own_judgement or (read_judgement(store) if store else Judgement())
 
     def from_snapshot(self, question: Callable[..., T], *arguments: Any) -> T:
         """Calls a method of the latest Snapshot, such as Snapshot.ad_page. Raises a 503 if that is not current."""
@@ -150,6 +165,8 @@ class Service:
         survey = self._survey.status
         try:
             status = self.status()
+            # A survey that fails for a moment must not end an incident's alert.
+            judgement = survey.own_judgement or (read_judgement(self._store) if self._store else Judgement())
         except (*REDIS_ERRORS, UserError):
             self.redis_errors += 1
             return render(pipeline_metrics.replica_families(survey, redis_up=False, redis_errors=self.redis_errors))
@@ -157,7 +174,7 @@ class Service:
         of_replica = render(pipeline_metrics.replica_families(survey, redis_up=True, redis_errors=self.redis_errors))
         of_store = render(pipeline_metrics.store_families(status, self.settings, shards))
         of_ads = b"" if self._survey.problem else survey.exposition
-        return of_replica + of_store + of_ads
+        return of_replica + of_store + render(incident_families(judgement, self.calendar)) + of_ads
 
     def _with_own_history(self) -> Settings:
         return self._store.with_own_history(self.settings) if self._store else self.settings

@@ -170,6 +170,7 @@ class Flags(Section):
     below_target_odds: float = Field(20, gt=1)
     grace_seconds: float = Field(21_600, ge=0)
     served_seconds: float = Field(3600, gt=0)
+    paging_share: float = Field(0.02, ge=0, le=1)
 
     @property
     def thresholds(self) -> Thresholds:

@@ -16,7 +16,7 @@ from betastream.stats.drift import STEADY, Drift
 
 # Counts from before this many days enter as one sum.
 WINDOW_DAYS = 28
-NO_BREAK = -1
+_NO_BREAK = -1
 
 # A prior describes lifetime averages, and today's CTR is about this many days of drift away from its own average.
 _PRIOR_AGE_DAYS = 10
@@ -91,10 +91,8 @@ class Current:
     """With `clicks`, the working counts: what is left of the ad's counts in `level`."""
     restlessness: Floats
     """By what share the ad's CTR varies more than the drift says."""
-    break_day: Ints
-    """The day on which its CTR broke with its past, or NO_BREAK. `current_ctr` gives the day's row."""
     break_ratio: Floats
-    """The CTR since then over the level before; NaN without a break."""
+    """Where its CTR broke with its past, the CTR since then over the level before. Otherwise NaN."""
 
     def __getitem__(self, ads: Rows) -> Self:
         alpha, beta, *figures = (array[ads] for array in self._arrays())
@@ -107,7 +105,7 @@ class Current:
 
     def _arrays(self) -> list[Any]:
         level = [self.level.alpha, self.level.beta]
-        return [*level, self.clicks, self.impressions, self.restlessness, self.break_day, self.break_ratio]
+        return [*level, self.clicks, self.impressions, self.restlessness, self.break_ratio]
 
     def variance_ahead(self, days: float = 1) -> Floats:
         """The variance around the level of the mean logit CTR over the next `days`, which are at least 1."""
@@ -141,8 +139,7 @@ def predictive_rate(level: Beta, variance: Floats | float, clumping: float, impr
 def steady_ctr(prior: Beta, clicks: Floats, impressions: Floats, drift: Drift = STEADY) -> Current:
     """For counts without days. Their level is the lifetime posterior, though it may still drift from here."""
     ads = len(clicks)
-    no_break = np.full(ads, NO_BREAK), np.full(ads, np.nan)
-    return Current(drift, prior.update(clicks, impressions), clicks, impressions, np.zeros(ads), *no_break)
+    return Current(drift, prior.update(clicks, impressions), clicks, impressions, np.zeros(ads), np.full(ads, np.nan))
 
 
 def current_ctr(prior: Beta, counts: DailyCounts, drift: Drift) -> Current:
@@ -150,17 +147,15 @@ def current_ctr(prior: Beta, counts: DailyCounts, drift: Drift) -> Current:
     levels = filtered(prior, counts, drift)
     restlessness = _restlessness(levels.before_day, counts, drift)
     break_day, break_ratio = _strongest_break(levels.before_day, counts, drift)
-    current = Current(drift, levels.last, levels.clicks, levels.impressions, restlessness, break_day, break_ratio)
+    current = Current(drift, levels.last, levels.clicks, levels.impressions, restlessness, break_ratio)
 
-    broken = np.flatnonzero(break_day != NO_BREAK)
+    broken = np.flatnonzero(break_day != _NO_BREAK)
     if not len(broken):
         return current
     # The prior came from the past too, so it keeps only one click's worth.
     afresh = current_ctr(capped(prior[broken], 1), counts.of_ads(broken).since(break_day[broken]), drift)
     # Of two breaks, the later one is reported.
-    broke_once = afresh.break_day == NO_BREAK
-    afresh.break_day[broke_once] = break_day[broken[broke_once]]
-    afresh.break_ratio[broke_once] = break_ratio[broken[broke_once]]
+    np.copyto(afresh.break_ratio, break_ratio[broken], where=np.isnan(afresh.break_ratio))
     current.put(broken, afresh)
     return current
 
@@ -245,7 +240,7 @@ def _strongest_break(level: Beta, counts: DailyCounts, drift: Drift) -> tuple[In
 
     row, ads = log_ratio.argmax(axis=0), np.arange(log_ratio.shape[1])
     is_break = log_ratio[row, ads] > _BREAK_LOG_RATIO
-    return np.where(is_break, row, NO_BREAK), np.where(is_break, ratio[row, ads], np.nan)
+    return np.where(is_break, row, _NO_BREAK), np.where(is_break, ratio[row, ads], np.nan)
 
 
 def _from_each_day_on(table: Floats) -> Floats:

@@ -19,11 +19,6 @@ _PAGE_ADS = 1000
 _PAGE_CELLS = 500
 
 
-def count_cells(store: Store) -> list[int]:
-    """The number of cells in each shard."""
-    return [store.client.hlen(shard.key("cells")) for shard in store.shards]
-
-
 def read_cell_lists(store: Store, ad_ids: list[str], most_cells: int) -> list[bytes]:
     """The entries in `ad_cells` of as many of these ads, from the first on, as have at most `most_cells` together.
 

@@ -24,6 +24,8 @@ class Status:
     now_ms: float = 0
     ads: int = 0
     fullest_shard_ads: int = 0
+    cells: int = 0
+    fullest_shard_cells: int = 0
     totals: Counter[str] = field(default_factory=Counter)
     first_event_ms: float = 0
     last_event_ms: float = 0
@@ -67,6 +69,7 @@ def read_status(store: Store) -> Status:
     workers = live_members(store, "workers", now_ms)
     partitions = _partitions_being_read(store, workers)
     ads = [store.client.hlen(shard.key("ads")) for shard in store.shards]
+    cells = [store.client.hlen(shard.key("cells")) for shard in store.shards]
     open_ids = [store.client.hlen(shard.key("open_ids")) for shard in store.shards]
 
     totals: Counter[str] = Counter()
@@ -83,6 +86,8 @@ def read_status(store: Store) -> Status:
         now_ms=now_ms,
         ads=sum(ads),
         fullest_shard_ads=max(ads),
+        cells=sum(cells),
+        fullest_shard_cells=max(cells),
         totals=totals,
         first_event_ms=min(filter(None, first_events), default=0),
         last_event_ms=max(last_events),

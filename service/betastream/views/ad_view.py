@@ -8,8 +8,10 @@ from typing_extensions import TypedDict
 from betastream.counts.record import HALF_LIVES_SECONDS
 from betastream.events.times import iso
 from betastream.scoring.scores import Flag, Scores
-from betastream.views.current_view import ChangeView, CurrentView, change_view, current_views
+from betastream.stats.change import against_past
+from betastream.views.current_view import ChangeView, CurrentView, change_view, current_views, usual_mix_views
 from betastream.views.measure_view import MeasureView, measure_views
+from betastream.views.segment_view import AdSegmentView, ad_segment_views
 
 
 class PriorView(TypedDict):
@@ -72,7 +74,7 @@ class RecentView(TypedDict):
     """The estimate from counts that lose half their weight with each half-life, and so need not be whole.
 
     `ratio` is the recent CTR over the earlier one, or null if either is unknown. `log_odds` is the log likelihood
-    ratio behind the flags `ctr_drop` and `ctr_spike`.
+    ratio of that against no change, if clicks were binomial. Neither allows for drift, segments or the time of day.
     """
 
     impressions: float
@@ -88,7 +90,8 @@ class AdView(TypedDict):
     """One ad: its lifetime counts, the estimate of its CTR, and its flags. Rates are fractions, not percentages.
 
     `first_event` and `last_event` are ISO 8601 times, or null if unknown. `target` is null if the ad has none.
-    `change` is null unless the ad's CTR has broken with its past.
+    `change` is null unless the ad has the flag `ctr_drop` or `ctr_spike`. `at_usual_mix` is what its current CTR would
+    be if it were shown in the store's usual mix of segments, and is null for an ad without `segments`.
     `recent` has an entry for each of the half-lives `5m`, `1h` and `1d`, and `measures` has one for each measure.
     """
 
@@ -102,6 +105,8 @@ class AdView(TypedDict):
     posterior: PosteriorView
     current: CurrentView
     change: ChangeView | None
+    at_usual_mix: CurrentView | None
+    segments: list[AdSegmentView]
     flags: list[Flag]
     evidence: EvidenceView
     target: TargetView | None
@@ -126,7 +131,8 @@ def _recent_views(scores: Scores) -> list[dict[str, RecentView]]:
     """For each ad, its recent figures by half-life."""
     clicks, impressions = scores.recent_counts
     lower, upper = scores.recent.interval(scores.settings.level)
-    arrays = [clicks, impressions, scores.recent.mean, lower, upper, scores.change.ratio, scores.change.log_odds]
+    ratio, log_odds = against_past(clicks, impressions, scores.counts.clicks, scores.counts.impressions)
+    arrays = [clicks, impressions, scores.recent.mean, lower, upper, ratio, log_odds]
     # The nested lists are indexed by ad, by half-life and by figure.
     ads = np.stack(arrays, axis=2).tolist()
     return [
@@ -148,7 +154,9 @@ def ad_views(scores: Scores) -> list[AdView]:
     mode = posterior.mode
     sd = posterior.sd
     p_above = scores.current.level.above(scores.target)
-    current = current_views(scores)
+    current = current_views(scores.current.level, scores.settings.level)
+    at_usual_mix = usual_mix_views(scores)
+    segments = ad_segment_views(scores)
     recent = _recent_views(scores)
     measures = {name: measure_views(each, scores.settings.level) for name, each in scores.measures.items()}
 
@@ -188,6 +196,8 @@ def ad_views(scores: Scores) -> list[AdView]:
             },
             "current": current[row],
             "change": change_view(scores, row),
+            "at_usual_mix": at_usual_mix[row],
+            "segments": segments[row],
             "flags": scores.flags_of(row),
             "evidence": {
                 "reference_rate": evidence.reference_rate.item(row),

@@ -69,7 +69,7 @@ class Campaigns:
             own_ads = scores.counts[np.isin(scores.counts.campaign, missing)]
             counts = by_campaign(own_ads, scores.settings.history.days)
             as_ads = Scores(counts, replace(scores.book, ads={}), scores.settings, scores.moment)
-            self._current.update(zip(missing, current_views(as_ads), strict=True))
+            self._current.update(zip(missing, current_views(as_ads.current.level, scores.settings.level), strict=True))
         return [self._current[row] for row in rows]
 
     @cached_property

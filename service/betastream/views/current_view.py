@@ -4,7 +4,7 @@ from typing_extensions import TypedDict
 
 from betastream.scoring.priorbook import DriftEntry
 from betastream.scoring.scores import Scores
-from betastream.stats.current import NO_BREAK
+from betastream.stats.beta import Beta
 
 
 class CurrentView(TypedDict):
@@ -18,7 +18,7 @@ class CurrentView(TypedDict):
 
 
 class ChangeView(TypedDict):
-    """The CTR broke with its past on the day that starts at `since`. `ratio` is the CTR since then over that before."""
+    """The drop or spike that an ad is flagged for began at `since`. `ratio` is the CTR since then over that before."""
 
     since: str
     ratio: float
@@ -37,25 +37,30 @@ class DriftView(TypedDict):
     source: str
 
 
-def current_views(scores: Scores) -> list[CurrentView]:
-    """One for each ad in `scores`."""
-    level = scores.current.level
-    columns = (array.tolist() for array in (level.alpha, level.beta, level.mean, *scores.current_interval))
+def current_views(level: Beta, probability: float) -> list[CurrentView]:
+    """One for each of the distributions, with an interval of that probability."""
+    columns = (array.tolist() for array in (level.alpha, level.beta, level.mean, *level.interval(probability)))
     return [
         {"alpha": alpha, "beta": beta, "mean": mean, "lower": lower, "upper": upper}
         for alpha, beta, mean, lower, upper in zip(*columns, strict=True)
     ]
 
 
+def usual_mix_views(scores: Scores) -> list[CurrentView | None]:
+    """Each ad's current CTR at the store's usual mix of segments; None for an ad that has no cells."""
+    if not scores.counts.cells:
+        return [None] * len(scores)
+    with_cells = set(scores.counts.cells.ad.tolist())
+    views = current_views(scores.at_usual_mix.level, scores.settings.level)
+    return [view if row in with_cells else None for row, view in enumerate(views)]
+
+
 def change_view(scores: Scores, row: int) -> ChangeView | None:
-    """None if the CTR of the ad in that row has not broken."""
-    day = scores.current.break_day.item(row)
-    if day == NO_BREAK:
+    """None unless the ad in that row has the flag `ctr_drop` or `ctr_spike`."""
+    if row not in scores.changes:
         return None
-    return {
-        "since": scores.counts.calendar.start_of_day(day).isoformat(),
-        "ratio": scores.current.break_ratio.item(row),
-    }
+    since_ms, ratio = scores.changes[row]
+    return {"since": scores.counts.calendar.local(since_ms).isoformat(), "ratio": ratio}
 
 
 def drift_view(entry: DriftEntry) -> DriftView:

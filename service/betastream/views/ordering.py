@@ -36,8 +36,8 @@ def sort_key(scores: Scores, sort: Sort) -> Floats:
 
 
 def ranked_rows(scores: Scores, limit: int) -> Ints:
-    """The first `limit` ads by the lower bound of their current CTR, highest first."""
-    lower, _ = scores.current_interval
+    """The first `limit` ads by the lower bound of their current CTR at the usual mix of segments, highest first."""
+    lower, _ = scores.at_usual_mix.level.interval(scores.settings.level)
     return first_rows(-lower, scores.counts.ids, np.arange(len(scores)), limit)
 
 

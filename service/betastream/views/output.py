@@ -7,11 +7,13 @@ from typing import Any, TextIO
 
 from rich.console import Console
 
+from betastream.counts.merge import by_segment
 from betastream.scoring.scores import Scores
 from betastream.views.ad_view import AdView, ad_views
 from betastream.views.current_view import drift_view
 from betastream.views.ordering import ranked_rows
-from betastream.views.terminal import ad_table
+from betastream.views.segment_view import SegmentView, segment_views
+from betastream.views.terminal import ad_table, segment_table
 
 _ADS_PER_CHUNK = 5000
 _FIXED_TABLE_WIDTH = 160
@@ -37,11 +39,20 @@ def write_table(scores: Scores, limit: int, file: TextIO) -> None:
         console.print(f"The CTR is as of {last_day}, and allows for drift; --drift none gives the lifetime CTR.")
     if len(scores) > limit:
         console.print(f"The first {limit:,} of {len(scores):,} ads by lower bound; --limit shows more.")
+    if scores.counts.cells:
+        console.print("The ads are ranked by their CTR at the file's usual mix of segments.\n")
+        console.print(segment_table(_segments(scores)))
+
+
+def _segments(scores: Scores) -> list[SegmentView]:
+    cells = scores.counts.cells
+    return segment_views(by_segment(cells.counts, scores.settings.history.days), scores) if cells else []
 
 
 def write_json(scores: Scores, file: TextIO) -> None:
     """Write one JSON document with the API's ad object for every ad, one a line, ranked by lower bound."""
-    file.write(f'{{"drift": {json.dumps(drift_view(scores.book.drift))}, "ads": [')
+    drift, segments = json.dumps(drift_view(scores.book.drift)), json.dumps(_segments(scores))
+    file.write(f'{{"drift": {drift}, "segments": {segments}, "ads": [')
     separator = "\n"
     for ad in _ranked(scores, len(scores)):
         file.write(separator + json.dumps(ad))
@@ -55,7 +66,7 @@ def _escape_formula(text: str) -> str:
     return f"'{text}" if looks_like_formula else text
 
 
-def _csv_row(ad: AdView) -> dict[str, Any]:
+def _csv_row(ad: AdView, with_mix: bool) -> dict[str, Any]:
     prior = ad["prior"]
     posterior = ad["posterior"]
     row: dict[str, Any] = {
@@ -82,6 +93,11 @@ def _csv_row(ad: AdView) -> dict[str, Any]:
     row["current_mean"] = ad["current"]["mean"]
     row["current_lower"] = ad["current"]["lower"]
     row["current_upper"] = ad["current"]["upper"]
+    if with_mix:
+        at_usual_mix = ad["at_usual_mix"] or ad["current"]
+        row["usual_mix_mean"] = at_usual_mix["mean"]
+        row["usual_mix_lower"] = at_usual_mix["lower"]
+        row["usual_mix_upper"] = at_usual_mix["upper"]
     return row
 
 
@@ -90,7 +106,7 @@ def write_csv(scores: Scores, file: TextIO) -> None:
     # Text is quoted, so that a spreadsheet which splits at semicolons cannot start a cell in the middle of an id.
     writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
     for position, ad in enumerate(_ranked(scores, len(scores))):
-        row = _csv_row(ad)
+        row = _csv_row(ad, with_mix=bool(scores.counts.cells))
         if position == 0:
             file.write(",".join(row.keys()) + "\n")
         writer.writerow(row.values())

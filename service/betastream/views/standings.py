@@ -6,6 +6,7 @@ from typing_extensions import TypedDict
 from betastream.scoring.scores import Flag, Scores
 from betastream.stats.comparison import probability_greater, rank
 from betastream.stats.current import widened
+from betastream.views.current_view import CurrentView, usual_mix_views
 from betastream.views.ordering import ranked_rows
 
 MAX_COMPARED = 500
@@ -17,6 +18,8 @@ class Standing(TypedDict):
     `mean`, `lower` and `upper` are those of its current CTR. `p_best` is the probability that it will have the highest
     CTR of them tomorrow. `p_beats_first` is the probability that its CTR will be above that of the first ad listed,
     and is null for that ad. `expected_loss` is the CTR given up, on average, by choosing this ad in place of the best.
+
+    Where ads have segments, the order and these three figures rest on `at_usual_mix`, so that no ad wins by its slot.
     """
 
     ad_id: str
@@ -25,6 +28,7 @@ class Standing(TypedDict):
     mean: float
     lower: float
     upper: float
+    at_usual_mix: CurrentView | None
     flags: list[Flag]
     p_best: float
     p_beats_first: float | None
@@ -33,13 +37,13 @@ class Standing(TypedDict):
 
 def standings(scores: Scores) -> list[Standing]:
     """Compare the ads in `scores`, of which there must be at least one, and list them by lower bound, highest first."""
-    order = ranked_rows(scores, len(scores))
-    scores = scores[order]
+    scores = scores[ranked_rows(scores, len(scores))]
+    at_usual_mix = usual_mix_views(scores)
     current, counts = scores.current, scores.counts
     lower, upper = scores.current_interval
     # Counts without days say nothing of tomorrow, so those ads are compared as they are.
     has_days = np.isin(np.arange(len(counts)), counts.days.ad)
-    tomorrow = widened(current.level, current.variance_ahead() * has_days)
+    tomorrow = widened(scores.at_usual_mix.level, scores.at_usual_mix.variance_ahead() * has_days)
     ranking = rank(tomorrow)
     first_ad_repeated = tomorrow[np.zeros(len(scores), dtype=np.intp)]
     p_beats_first = probability_greater(tomorrow, first_ad_repeated)
@@ -51,6 +55,7 @@ def standings(scores: Scores) -> list[Standing]:
             "mean": current.level.mean.item(row),
             "lower": lower.item(row),
             "upper": upper.item(row),
+            "at_usual_mix": at_usual_mix[row],
             "flags": scores.flags_of(row),
             "p_best": ranking.p_best.item(row),
             "p_beats_first": None if row == 0 else p_beats_first.item(row),

@@ -6,6 +6,7 @@ from rich.text import Text
 
 from betastream.views.ad_view import AdView
 from betastream.views.measure_view import MeasureView
+from betastream.views.segment_view import SegmentView
 
 # These are widths in characters. From the first, a table has campaigns and exact counts; from the second, measures.
 _WIDE = 110
@@ -60,6 +61,9 @@ def ad_table(ads: list[AdView], width: int) -> Table:
         table.add_column("Campaign", overflow="fold")
     for heading in ("Clicks/shown", "Raw", "CTR", interval_heading):
         table.add_column(heading, justify="right", no_wrap=True)
+    with_mix = any(ad["at_usual_mix"] for ad in ads) and wide
+    if with_mix:
+        table.add_column("Usual mix", justify="right", no_wrap=True)
     for name in measures:
         table.add_column(name, justify="right")
     table.add_column("Flags", style="yellow", min_width=15)
@@ -69,6 +73,8 @@ def ad_table(ads: list[AdView], width: int) -> Table:
         if with_campaigns:
             cells.append(ad["campaign"] or "")
         cells.extend(_ctr_cells(ad, exact_counts=wide))
+        if with_mix:
+            cells.append(percent((ad["at_usual_mix"] or ad["current"])["mean"]))
         cells.extend(_measure_cell(ad["measures"][name]) for name in measures)
         cells.append(" ".join(ad["flags"]))
         table.add_row(*(Text(printable(cell)) for cell in cells))
@@ -84,3 +90,18 @@ def _ctr_cells(ad: AdView, exact_counts: bool) -> list[str]:
     raw_ctr = percent(clicks / impressions) if impressions else "-"
     interval = f"{percent(current['lower'])}-{percent(current['upper'])}"
     return [counts, raw_ctr, percent(current["mean"]), interval]
+
+
+def segment_table(segments: list[SegmentView]) -> Table:
+    """Each segment's lifetime counts and CTR, and its effect."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table.add_column("Segment", overflow="fold")
+    for heading in ("Clicks/shown", "CTR", "Interval", "Effect"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    for each in segments:
+        counts, interval = (
+            f"{each['clicks']:,}/{each['impressions']:,}",
+            f"{percent(each['lower'])}-{percent(each['upper'])}",
+        )
+        table.add_row(Text(printable(each["name"])), counts, percent(each["mean"]), interval, f"{each['effect']:.2f}")
+    return table

@@ -10,15 +10,20 @@ from prometheus_client.core import Metric
 from betastream.counts.record import HALF_LIVES_SECONDS
 from betastream.scoring.measure_scores import MeasureScores
 from betastream.scoring.scores import Scores
+from betastream.scoring.watch_list import recent_traffic
 from betastream.serve.metrics.drift_metrics import drift_families
 from betastream.serve.metrics.exposition import Series, family, render, single
+from betastream.serve.metrics.segment_metrics import ad_segment_families, segment_families
 from betastream.serve.metrics.selection import Selection, Urgency
 from betastream.serve.survey.snapshot import Snapshot
 from betastream.settings.schema import Metrics
 from betastream.stats.arrays import Bools, Floats, Ints, floats
+from betastream.views.current_view import usual_mix_views
 
 OTHER_CAMPAIGNS = "__other__"
-_HOUR, _DAY = (list(HALF_LIVES_SECONDS).index(half_life) for half_life in ("1h", "1d"))
+_HOUR = list(HALF_LIVES_SECONDS).index("1h")
+# Each of these has series for every segment, so only one in this many of the exported ads gets them.
+_ADS_PER_BREAKDOWN = 10
 _FLAG_METRICS = {
     "low_evidence": "betastream_ad_low_evidence",
     "prior_sensitive": "betastream_ad_prior_sensitive",
@@ -26,6 +31,7 @@ _FLAG_METRICS = {
     "excess_clicks": "betastream_ad_excess_clicks",
     "ctr_drop": "betastream_ad_ctr_drop",
     "ctr_spike": "betastream_ad_ctr_spike",
+    "fatigue": "betastream_ad_fatigue",
     "below_target": "betastream_ad_below_target",
 }
 
@@ -35,6 +41,10 @@ class AdMetrics:
 
     def __init__(self, settings: Metrics) -> None:
         self._ads = Selection(settings.max_ads, settings.pinned_ads)
+        breakdowns = max(
+            math.ceil(settings.max_ads / _ADS_PER_BREAKDOWN), min(len(settings.pinned_ads), settings.max_ads)
+        )
+        self._breakdowns = Selection(breakdowns, settings.pinned_ads)
         self._campaigns = Selection(settings.max_campaigns)
 
     def render(self, snapshot: Snapshot) -> bytes:
@@ -42,9 +52,7 @@ class AdMetrics:
         now_ms = scores.moment.now_ms
         is_flagged = np.any(list(scores.flags.values()), axis=0)
         is_alerting = np.any(list(scores.alerting.values()), axis=0)
-        _, recent_impressions = scores.recent_counts
-        # Lifetime traffic only orders the ads that have no recent traffic.
-        traffic = recent_impressions[:, _DAY] + np.log1p(scores.counts.impressions) / 100
+        traffic = recent_traffic(scores.counts, now_ms)
 
         ad_urgency = np.select([is_alerting, is_flagged], [Urgency.ALERTING, Urgency.FLAGGED], Urgency.NONE)
         ad_rows = self._ads.choose(scores.counts.ids, traffic, ad_urgency, now_ms)
@@ -53,7 +61,10 @@ class AdMetrics:
 
         left_out = single("betastream_unexported_ads", "Ads beyond metrics.max_ads.", len(scores) - len(ad_rows))
         of_campaigns = _campaign_families(snapshot, campaign_rows)
-        return render([*_ad_families(scores[ad_rows]), left_out, *of_campaigns, *drift_families(snapshot)])
+        exported = scores[ad_rows]
+        broken_down = self._breakdowns.choose(exported.counts.ids, traffic[ad_rows], ad_urgency[ad_rows], now_ms)
+        of_segments = [*segment_families(snapshot.segments), *ad_segment_families(exported[broken_down])]
+        return render([*_ad_families(exported), left_out, *of_campaigns, *of_segments, *drift_families(snapshot)])
 
 
 class _Subjects:
@@ -89,6 +100,8 @@ def _ad_families(scores: Scores) -> Iterator[Metric]:
     yield ads.metric("betastream_ad_current_ctr_mean", "Mean of the current CTR.", scores.current.level.mean)
     yield ads.metric("betastream_ad_current_ctr_lower", "Its lower credible bound.", current_lower)
     yield ads.metric("betastream_ad_current_ctr_upper", "Its upper credible bound.", current_upper)
+    at_usual_mix = floats([view["mean"] if view else np.nan for view in usual_mix_views(scores)])
+    yield ads.metric("betastream_ad_usual_mix_ctr_mean", "The current CTR at the store's usual mix.", at_usual_mix)
     yield ads.metric("betastream_ad_ctr_target", "The ad's target, if it has one.", scores.target)
     prior_weight = scores.prior.weight(counts.impressions)
     yield ads.metric("betastream_ad_prior_weight", "The prior's share in the posterior mean.", prior_weight)
@@ -165,6 +178,11 @@ def _campaign_families(snapshot: Snapshot, rows: Ints) -> Iterator[Metric]:
         "betastream_campaign_low_evidence_traffic_ratio",
         "Share of recent impressions on ads low on evidence for too long.",
         total(hourly * scores.alerting["low_evidence"]) / np.maximum(total(hourly), 1),
+    )
+    yield campaigns.metric(
+        "betastream_campaign_low_evidence_impressions",
+        "Lifetime impressions of the ads that are low on evidence for too long.",
+        total(scores.counts.impressions * scores.alerting["low_evidence"]),
     )
     flagged = {flag: total(raised) for flag, raised in scores.flags.items()}
     yield campaigns.metric_by("flag", "betastream_campaign_flagged_ads", "Ads with this flag.", flagged)

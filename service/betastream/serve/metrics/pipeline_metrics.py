@@ -46,6 +46,12 @@ def _size_families(status: Status, settings: Settings, shards: int) -> Iterator[
         "The fullest shard's ads over its share of store.max_ads.",
         status.fullest_shard_ads / settings.store.ads_per_shard(shards),
     )
+    yield single("betastream_cells", "Cells in the store: ads in combinations of segments.", status.cells)
+    yield single(
+        "betastream_cell_fullness_ratio",
+        "The fullest shard's cells over its share of store.max_cells.",
+        status.fullest_shard_cells / settings.store.cells_per_shard(shards),
+    )
     yield single(
         "betastream_impressions",
         "Impressions of all ads. Falls when ads are reset or removed.",

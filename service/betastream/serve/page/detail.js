@@ -1,18 +1,19 @@
 import { adPath, get, latestOnly } from "./api.js";
 import { intervalBar, scaleFor, tickLabels } from "./axes.js";
 import { densityChart } from "./charts.js";
-import { byId, chance, flagChip, html, percent, whole } from "./dom.js";
+import { byId, chance, figure, flagChip, html, percent, whole } from "./dom.js";
 import { showMeasures } from "./measures.js";
 
-const ratios = (ad) => Object.values(ad.recent).map((each) => each.ratio).filter((ratio) => ratio !== null);
+const since = (ad) => new Date(ad.change.since).toLocaleString("en", { dateStyle: "medium", timeStyle: "short" });
 
 export const REASONS = {
   low_evidence: (ad) => `About ${whole(ad.evidence.impressions_needed)} more impressions are needed.`,
   prior_sensitive: (ad) => `The prior makes up ${percent(ad.prior.weight, 2)} of this estimate, and another would change it.`,
   prior_conflict: () => "The prior did not expect these counts.",
   excess_clicks: () => "It has more clicks than impressions.",
-  ctr_drop: (ad) => `Its recent CTR is ${percent(Math.min(...ratios(ad)), 2)} of what it was.`,
-  ctr_spike: () => "Its recent CTR is well above what it was.",
+  ctr_drop: (ad) => `Since ${since(ad)}, its CTR has been ${percent(ad.change.ratio, 2)} of what it was.`,
+  ctr_spike: (ad) => `Since ${since(ad)}, its CTR has been ${figure(ad.change.ratio, 2)} times what it was.`,
+  fatigue: () => "Its CTR has been falling for weeks, faster than that of the other ads.",
   below_target: (ad) => `There is strong evidence that it misses ${percent(ad.target.ctr)}.`,
 };
 

@@ -13,6 +13,13 @@ async function showSummary() {
   return caughtUp;
 }
 
+async function showIncidents() {
+  const { incidents } = await get("v1/incidents");
+  const line = ({ scope, name, summary }) => (scope === "ad" ? html("a", { href: `#${new URLSearchParams({ ad: name })}` }, summary) : summary);
+  byId("incidents").replaceChildren(...incidents.map((each) => html("li", { class: each.severity }, line(each))));
+  byId("incidents").hidden = !incidents.length;
+}
+
 async function showAd(id) {
   try {
     await showDetail(id);
@@ -34,7 +41,7 @@ async function refresh() {
   const chosen = new URLSearchParams(location.hash.slice(1)).get("ad");
   document.body.classList.toggle("opened", chosen !== null);
   try {
-    const [caughtUp] = await Promise.all([showSummary(), showList(chosen), chosen && showAd(chosen)]);
+    const [caughtUp] = await Promise.all([showSummary(), showIncidents(), showList(chosen), chosen && showAd(chosen)]);
     if (!location.hash.slice(1) && firstAd()) await showAd(firstAd());
     showStatus(...(caughtUp ? ["Live", ""] : ["Behind the stream", "behind"]));
     byId("login").hidden = true;

@@ -1,9 +1,9 @@
-"""The survey: read every ad, learn the priors, score the ads and render their metrics, again and again."""
+"""The survey: read every ad, learn the priors, judge the incidents, score the ads and render their metrics."""
 
 import logging
 import time
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import redis
 
@@ -11,19 +11,24 @@ from betastream.counts.record import AdCounts
 from betastream.runtime.errors import UserError
 from betastream.scoring.backtest import BandResult, check_store
 from betastream.scoring.daily import drift_sample
+from betastream.scoring.open_incidents import Judgement
+from betastream.scoring.parts import Patterns
 from betastream.scoring.priorbook import PriorBook
 from betastream.scoring.scores import Moment, Scores
 from betastream.serve.metrics.ad_metrics import AdMetrics
 from betastream.serve.survey.past_days import PastDaysCache
+from betastream.serve.survey.segment_totals import SegmentCounts, SegmentTotals
 from betastream.serve.survey.shared_priors import SharedPriors
 from betastream.serve.survey.snapshot import Snapshot
+from betastream.serve.survey.watcher import Watcher, WatchResult
 from betastream.settings import Settings
 from betastream.store.connection import REDIS_ERRORS, connect
 from betastream.store.reads import read_all_ads
-from betastream.store.status import read_caught_up
+from betastream.store.status import Status, read_status
 from betastream.store.store import Store
 
 log = logging.getLogger(__name__)
+_FRESH_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,9 @@ class SurveyStatus:
     problem: str | None = "the first survey has not finished"
     own_priors: PriorBook | None = None
     """The learned priors, if they could not be shared through Redis."""
+    own_judgement: Judgement | None = None
+    """The same for the incidents."""
+    patterns: Patterns = field(default_factory=Patterns)
 
 
 class SurveyLoop:
@@ -47,6 +55,8 @@ class SurveyLoop:
         self.status = SurveyStatus()
         self._settings = settings
         self._priors = SharedPriors(settings, replica)
+        self._watcher = Watcher()
+        self._segments = SegmentTotals()
         self._metrics = AdMetrics(settings.metrics)
         self._accuracy: PastDaysCache[list[BandResult]] = PastDaysCache()
         self._client: redis.Redis | None = None
@@ -61,9 +71,7 @@ class SurveyLoop:
             except Exception as error:
                 log.exception("the survey failed")
                 self._failed(f"the survey failed: {error!r}")
-            # A large store is surveyed at most half of the time.
-            pause_seconds = max(self._settings.survey_seconds, self.status.seconds)
-            time.sleep(1 if self.status.problem else pause_seconds)
+            time.sleep(1 if self.status.problem else self._pause_seconds())
 
     def survey(self) -> None:
         """One pass over the store."""
@@ -71,15 +79,23 @@ class SurveyLoop:
         self._client = self._client or connect(self._settings)
         store = Store.find(self._client, self._settings)
         settings = store.with_own_history(self._settings) if store else self._settings
-        moment = Moment(began * 1000, read_caught_up(store))
+        status = read_status(store) if store else Status()
+        moment = Moment(began * 1000, status.caught_up)
         counts = read_all_ads(store, settings.measures) if store else AdCounts.none()
 
         # The lock must outlast a pause and a survey, with room for slow ones.
         lock_seconds = 5 + 3 * (settings.survey_seconds + self.status.seconds)
         sample = drift_sample(counts, int(counts.calendar.day(moment.now_ms)))
         learned = self._priors.learned(store, counts, sample, moment.now_ms, lock_seconds)
-        scores = Scores(counts, learned.book.with_stated(settings, counts), settings, moment)
-        snapshot = Snapshot(scores, self._checked(scores, sample))
+        book = learned.book.with_stated(settings, counts)
+
+        watch = WatchResult(counts, Patterns())
+        segments: SegmentCounts | None = SegmentCounts(counts, moment.now_ms)
+        if store:
+            watch = self._watcher.watch(store, status, counts, learned, book.drift.values, settings)
+            segments = self._segments.update(store, watch.counts, status.cells, moment.now_ms)
+        scores = Scores(watch.counts, replace(book, patterns=watch.patterns), settings, moment)
+        snapshot = Snapshot(scores, self._checked(scores, sample), segments)
         exposition = self._metrics.render(snapshot)
 
         self.snapshot = snapshot
@@ -89,12 +105,21 @@ class SurveyLoop:
             exposition=exposition,
             problem=None,
             own_priors=None if learned.is_stored else learned.book,
+            own_judgement=watch.own_judgement,
+            patterns=watch.patterns,
         )
 
     def resign(self) -> None:
         """Lets another replica fit the priors at once."""
         with suppress(*REDIS_ERRORS):
             self._priors.resign()
+
+    def _pause_seconds(self) -> float:
+        """A store is surveyed at most half of the time, unless a shorter pause keeps its incidents fresh."""
+        pause_seconds = seconds = self.status.seconds
+        if seconds < 2 * _FRESH_SECONDS:
+            pause_seconds = min(seconds, _FRESH_SECONDS - seconds)
+        return max(self._settings.survey_seconds, pause_seconds)
 
     def _checked(self, scores: Scores, sample: AdCounts) -> list[BandResult]:
         """How well the store's latest days were predicted."""

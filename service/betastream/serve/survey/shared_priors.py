@@ -26,6 +26,7 @@ class LearnedPriors(NamedTuple):
     book: PriorBook
     is_stored: bool
     """False if this replica learned them for itself, because Redis had none or took none."""
+    is_fitted_here: bool = True
 
 
 class SharedPriors:
@@ -55,7 +56,7 @@ class SharedPriors:
                     write_priors(store, "priors", with_every_stated(book, self._agreed_settings(store), counts))
                     return LearnedPriors(book, is_stored=True)
                 if stored := read_learned(store, self._settings.measures):
-                    return LearnedPriors(stored, is_stored=True)
+                    return LearnedPriors(stored, is_stored=True, is_fitted_here=False)
         return LearnedPriors(book or self._learn(counts, sample, now_ms), is_stored=False)
 
     def resign(self) -> None:

@@ -3,7 +3,7 @@
 import base64
 import json
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import repeat
 from typing import Any
@@ -13,14 +13,17 @@ from typing_extensions import TypedDict
 
 from betastream.counts.buckets import BucketLength
 from betastream.events.times import iso
+from betastream.runtime.errors import UserError
 from betastream.scoring.backtest import BandResult
 from betastream.scoring.scores import CtrModel, Flag, Scores
-from betastream.stats.arrays import Floats, Ints, Objects
+from betastream.serve.survey.segment_totals import SegmentCounts
+from betastream.stats.arrays import Floats, Ints, Objects, among
 from betastream.views.ad_view import AdView, ad_views
 from betastream.views.campaign_view import Campaigns, CampaignView
 from betastream.views.current_view import DriftView, drift_view
 from betastream.views.history_view import HistoryView, history_of
 from betastream.views.ordering import Sort, first_rows, sort_key
+from betastream.views.segment_view import SegmentView, segment_views
 
 Place = tuple[float, str]
 """A row's sort key and its name, which breaks ties."""
@@ -52,6 +55,13 @@ class PosteriorPage(ListPage):
     ad_id: list[str]
     alpha: list[float]
     beta: list[float]
+
+
+class SegmentList(TypedDict):
+    """Every segment. `as_of` is when its counts began to be read."""
+
+    segments: list[SegmentView]
+    as_of: str | None
 
 
 class DriftReport(DriftView):
@@ -93,6 +103,12 @@ class Snapshot:
 
     scores: Scores
     accuracy: list[BandResult]
+    segment_counts: SegmentCounts | None
+    """None until all the cells of a large store have been added up once."""
+
+    @cached_property
+    def segments(self) -> list[SegmentView]:
+        return segment_views(self.segment_counts.counts, self.scores) if self.segment_counts else []
 
     @cached_property
     def campaigns(self) -> Campaigns:
@@ -100,7 +116,7 @@ class Snapshot:
 
     @cached_property
     def _steady(self) -> "Snapshot":
-        return Snapshot(self.scores.under("steady"), self.accuracy)
+        return replace(self, scores=self.scores.under("steady"))
 
     def _under(self, model: CtrModel) -> "Snapshot":
         return self._steady if model == "steady" else self
@@ -132,6 +148,20 @@ class Snapshot:
             return None
         own = counts[counts.campaign == counts.campaigns.index(name)]
         return history_of(own, by, self.scores.book.of_campaign(name).prior, self.scores.settings)
+
+    def segment_list(self) -> SegmentList:
+        return {"segments": self.segments, "as_of": iso(self._added_up().as_of_ms)}
+
+    def segment_history(self, name: str, by: BucketLength) -> HistoryView | None:
+        """None for a segment without counts."""
+        segments = self._added_up().counts
+        own = segments[among(segments.ids, {name})]
+        return history_of(own, by, self.scores.book.default.prior, self.scores.settings) if len(own) else None
+
+    def _added_up(self) -> SegmentCounts:
+        if self.segment_counts is None:
+            raise UserError("the store's cells are still being added up; try again in a few minutes")
+        return self.segment_counts
 
     def store_days(self) -> HistoryView:
         return history_of(self.scores.counts, "day", self.scores.book.default.prior, self.scores.settings)

@@ -1,0 +1,186 @@
+"""Names the causes among units that overlap. A broken placement also drags down its ads, their campaigns and the store.
+
+The counts come in parts, and a unit is a set of parts. Each cause that is found is taken out of what its parts are
+expected to bring, and the others are then judged again.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from betastream.stats.arrays import Bools, Floats, Ints, floats
+from betastream.stats.onset import Onset, find_onset, measured_from
+from betastream.stats.shifts import NO_WINDOW, Direction, Noise, Series, Windows, sure
+from betastream.stats.timeline import Timeline
+
+_MOST_ROUNDS = 100
+# An onset is no longer estimated afresh once it is this long ago, unless the rate shifts again.
+_SETTLED_DAYS = 1 / 24
+# A shift is over once it is back to normal by this many standard errors. Their difference keeps it from flapping.
+_DOUBT_TO_OPEN, _DOUBT_TO_CLOSE = 0.5, 2
+# A rival must explain this much more than a cause that is already known: a factor, and then log likelihood.
+_INCUMBENT_FACTOR, _INCUMBENT_MARGIN = 1.25, 3
+# A unit is not the cause if this share of it, beside smaller units that have shifted, is surely unharmed.
+_UNHARMED_SHARE, _UNHARMED_LOG_RATIO = 0.1, 3
+
+
+class Units(NamedTuple):
+    """Arrays with an entry for each unit."""
+
+    members: sparse.csr_array
+    """A row for each unit, with a 1 for each of its parts."""
+    family: Ints
+    """Units of one family, such as the campaigns, have no part in common."""
+    concentration: Floats
+    preference: Floats
+    """A little above 1 for the units that should be blamed where several explain the same."""
+    began: Floats | None = None
+    """The time before which nothing is expected of the unit, where its exposure does not show that."""
+
+
+class Search(NamedTuple):
+    """What to look for in one direction."""
+
+    direction: Direction
+    threshold: Floats
+    """How unusual each unit's shift must be."""
+    known: dict[int, float]
+    """The onsets of the shifts that were found before, by unit."""
+
+
+class Cause(NamedTuple):
+    """A unit whose shift no other explains."""
+
+    unit: int
+    direction: Direction
+    onset: Onset
+
+
+class Inquiry:
+    """One search for causes. `observed` and `exposure` have a row for each part, and `exposure` is changed.
+
+    A shift that began before `fresh` is no cause, unless it is known. It may still explain others.
+    """
+
+    def __init__(
+        self, observed: Floats, exposure: Floats, units: Units, timeline: Timeline, noise: Noise, fresh: float
+    ) -> None:
+        self._observed = observed
+        self._exposure = exposure
+        self._units = units
+        self._timeline = timeline
+        self._noise = noise
+        self._fresh = fresh
+        self._series = Series(units.members @ observed, units.members @ exposure, units.concentration)
+
+    def causes(self, searches: list[Search]) -> list[Cause]:
+        """Call it once."""
+        windows = self._windows(slice(None))
+        is_suspect = np.logical_or.reduce([windows.may_shift(search.direction) for search in searches])
+        is_suspect[[unit for search in searches for unit in search.known]] = True
+        self._is_open = is_suspect
+        self._units_of_part = (sparse.diags_array(is_suspect.astype(float)) @ self._units.members).T.tocsr()
+        self._window = np.full((len(searches), len(is_suspect)), NO_WINDOW)
+        self._unusual = np.zeros(self._window.shape)
+        self._judge(np.flatnonzero(is_suspect), searches)
+
+        causes = []
+        for _ in range(_MOST_ROUNDS):
+            if not self._unusual.any():
+                break
+            number, lead = np.unravel_index(self._unusual.argmax(), self._unusual.shape)
+            search = searches[number]
+            unit = self._culprit(int(lead), search, self._window[number])
+            if self._unusual[number, unit]:
+                causes.append(Cause(unit, search.direction, self._onset(unit, search, self._window[number, unit])))
+            self._judge(self._take_out(unit), searches)
+        return causes
+
+    def _windows(self, units: Ints | slice) -> Windows:
+        return self._windows_of(self._series.of_units(units), units)
+
+    def _windows_of(self, series: Series, units: Ints | slice) -> Windows:
+        if self._units.began is not None:
+            series = series._replace(exposure=series.exposure * self._timeline.share_after(self._units.began[units]))
+        return Windows.of(series, self._timeline, self._noise)
+
+    def _parts(self, unit: int) -> Ints:
+        members = self._units.members
+        return np.asarray(members.indices[members.indptr[unit] : members.indptr[unit + 1]])
+
+    def _overlapping(self, unit: int) -> Ints:
+        return np.flatnonzero(np.bincount(self._units_of_part[self._parts(unit)].indices))
+
+    def _judge(self, units: Ints, searches: list[Search]) -> None:
+        """Finds the units' windows. Only those that are fresh or known count as unusual, and so lead to a cause."""
+        self._window[:, units], self._unusual[:, units] = NO_WINDOW, 0
+        units = units[self._is_open[units]]
+        windows = self._windows(units)
+        for number, search in enumerate(searches):
+            window, unusual = windows.shifts(search.direction, search.threshold[units], _DOUBT_TO_OPEN)
+            unusual *= self._timeline.starts[window] >= self._fresh
+            for row in np.flatnonzero(np.isin(units, list(search.known)) & (unusual == 0)):
+                own = windows.of_units(slice(row, row + 1))
+                window[row] = own.lasting_window(search.direction, search.known[units[row]], _DOUBT_TO_CLOSE)
+                unusual[row] = window[row] != NO_WINDOW
+            self._window[number, units], self._unusual[number, units] = window, unusual
+
+    def _culprit(self, lead: int, search: Search, shifted_window: Ints) -> int:
+        """The unit that explains the lead's shift best. If that has a shift of its own, it becomes the lead."""
+        tried = set()
+        while lead not in tried and shifted_window[lead] != NO_WINDOW:
+            tried.add(lead)
+            lead = self._best_explanation(lead, shifted_window[lead], search, shifted_window != NO_WINDOW)
+        return lead
+
+    def _best_explanation(self, lead: int, window: int, search: Search, has_shifted: Bools) -> int:
+        rivals = self._overlapping(lead)
+        rivals = rivals[self._is_open[rivals]]
+        windows = self._windows(rivals)
+        observed, expected = windows.observed[:, window], windows.expected[:, window]
+        gain = sure(observed, expected) * self._units.preference[rivals]
+        gain = np.where(np.isin(rivals, list(search.known)), gain * _INCUMBENT_FACTOR + _INCUMBENT_MARGIN, gain)
+        gain *= search.direction.passes(windows.ratio[:, window], search.direction.ends)
+        for row in np.argsort(-gain)[: np.count_nonzero(gain)].tolist():
+            if not self._is_partly_unharmed(rivals[row], window, observed[row], expected[row], has_shifted):
+                return int(rivals[row])
+        return lead
+
+    def _is_partly_unharmed(self, unit: int, window: int, observed: float, expected: float, has_shifted: Bools) -> bool:
+        """Two broken ads of three are two causes, though their campaign explains more than either."""
+        parts, others = self._parts(unit), self._overlapping(unit)
+        others = others[has_shifted[others] & (others != unit)]
+        ratio = max(observed / expected, 0.01)
+        for family in np.unique(self._units.family[others]):
+            shifted_parts = self._units.members[others[self._units.family[others] == family]].indices
+            rest = parts[~np.isin(parts, shifted_parts)]
+            sums = [table[rest].sum(axis=0, keepdims=True) for table in (self._observed, self._exposure)]
+            windows = self._windows_of(Series(sums[0], sums[1], np.ones(1)), slice(unit, unit + 1))
+            rest_observed, rest_expected = windows.observed[0, window], windows.expected[0, window]
+            for_unharmed = rest_expected * (ratio - 1) - rest_observed * np.log(ratio)
+            if rest_expected > _UNHARMED_SHARE * expected and for_unharmed > _UNHARMED_LOG_RATIO:
+                return True
+        return False
+
+    def _onset(self, unit: int, search: Search, window: int) -> Onset:
+        own = self._windows(slice(unit, unit + 1))
+        onset = find_onset(own, window, search.direction)
+        if search.known.get(unit, 0) > -_SETTLED_DAYS:
+            return onset
+        settled = measured_from(own, search.known[unit], search.direction)
+        has_worsened = search.direction.sign * (onset.ratio - search.direction.begins * settled.ratio) > 0
+        return onset if has_worsened and onset.time > settled.time + _SETTLED_DAYS else settled
+
+    def _take_out(self, unit: int) -> Ints:
+        """Scales the exposure of the unit's parts, so that it has done just as expected. Returns the units affected."""
+        parts, affected = self._parts(unit), self._overlapping(unit)
+        observed, exposure = self._series.observed[unit], self._series.exposure[unit]
+        factor = floats(np.divide(observed, exposure, out=np.ones(len(observed)), where=exposure > 0))
+        change = self._exposure[parts] * (factor - 1)
+        self._exposure[parts] += change
+        changed = self._series.exposure[affected] + self._units_of_part[parts].T.tocsr()[affected] @ change
+        # What is left of a sum whose parts have all become 0 is only a rounding error.
+        self._series.exposure[affected] = changed * (changed > 1e-9 * self._series.exposure[affected])
+        self._is_open[unit] = False
+        return affected
