@@ -31,6 +31,10 @@ receivers:
   - name: pager
 
 inhibit_rules:
+  # An incident that has become critical must not be reported as resolved.
+  - source_matchers: [severity = critical, 'scope != ""']
+    target_matchers: [severity = warning]
+    equal: [alertname, job, scope, name]
   - source_matchers: ['alertname = BetastreamCtrDrop', 'scope = store']
     target_matchers: ['alertname = BetastreamClicksStopped']
     equal: [job]

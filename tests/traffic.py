@@ -15,7 +15,7 @@ def rows(ads, dead=None, hours=30, end_ms=None):
     `dead` gives the minutes for which an ad or a placement has had no clicks.
     """
     random, end_ms = np.random.default_rng(1), end_ms or time.time() * 1000
-    edges = [*range(hours * 60, 120, -30), *range(120, -1, -2)]
+    edges = [*range(hours * 60, 240, -30), *range(240, -1, -2)]
     for before, after in pairwise(edges):
         for ad, (placement, effect) in product(ads, EFFECTS.items()):
             is_dead = any(before <= (dead or {}).get(name, 0) for name in (ad, placement))

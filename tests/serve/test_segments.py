@@ -86,6 +86,10 @@ def test_a_file_is_analyzed_and_loaded_by_segment(redis, start, tmp_path):
     report = json.loads(command("analyze", path, "--segment", "placement=ad slot", "--format", "json").stdout)
     assert [ad["ad_id"] for ad in report["ads"]] == ["good", "rival"]
     assert "Ad slot=footer" in command("analyze", path, "--segment", "Ad slot").stdout
+    (totalled := tmp_path / "totalled.csv").write_text(
+        "ad,slot,impressions,clicks\na,top,90,3\na,side,10,1\na,Total,100,4"
+    )
+    assert '"impressions": 100,' in command("analyze", totalled, "--segment", "slot", "--format", "json").stdout
     assert "has no column 'site'" in command("analyze", path, "--segment", "site").stderr
 
     assert command("load", path, "--segment", "placement=Ad slot", "--redis", redis.url).returncode == 0

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from betastream.counts.record import Cells
+from betastream.scoring.arrivals import Arrivals, Waits
 from betastream.scoring.open_incidents import Assessment, Judgement, Watched
 from betastream.settings.schema import Flags
 from betastream.stats.drift import USUAL_DRIFT, Drift
@@ -117,8 +118,13 @@ class Network:
         return replace(counts, cells=Cells(ad, cells))
 
     def assessment(self):
-        before = self.judgement.continued(self.now_ms - 1, self.now_ms - 1)
-        return Assessment(Watched(self.counts(), self.records.store_hours()), before, self.plan.drift, Flags())
+        counts = self.counts()
+        # The service looks every few seconds, so it has seen the events flow since the last judgement.
+        arrivals = self.judgement.arrivals
+        if counts.last_ms.max() == self.now_ms - 1:
+            arrivals = Arrivals(Waits(self.now_ms - 1, self.now_ms - 1))
+        before = Judgement(self.judgement.incidents, self.now_ms - 1, arrivals)
+        return Assessment(Watched(counts, self.records.store_hours()), before, self.plan.drift, Flags())
 
     def judge(self):
         """The open incidents, as the service would find them now."""

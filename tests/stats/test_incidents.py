@@ -6,11 +6,10 @@ import numpy as np
 import pytest
 
 from betastream.scoring.ad_changes import AdChanges
-from betastream.scoring.open_incidents import Arrivals
 from betastream.scoring.periods import periods_until
 from tests.simulations import troubles
 from tests.simulations.network import Network, Plan
-from tests.simulations.records import HOUR, MINUTE
+from tests.simulations.records import MINUTE
 from tests.simulations.troubles import causes, networks, opened, outcome, touched
 
 SMALL = Plan(ads=40, campaigns=5, placements=6, per_second=100, daily_churn=0, spare_ads=0)
@@ -119,7 +118,7 @@ def test_a_campaign_that_ends_is_a_notice_for_a_day_and_a_silent_store_pages(sma
     assert network.judge() == []
 
     network.traffic_factor[:] = 0
-    assert [(each.kind, each.scope, each.severity) for each in network.run(15).judge()] == [
+    assert [(each.kind, each.scope, each.severity) for each in network.run(20).judge()] == [
         ("delivery_drop", "store", "critical")
     ]
 
@@ -143,11 +142,55 @@ def test_ads_that_run_only_by_day_are_not_missed_at_night():
     assert found == []
 
 
-@pytest.mark.parametrize(("delay_ms", "gap_ms"), [(0, 0), (30 * MINUTE, 0), (0, HOUR), (HOUR, HOUR)])
-def test_events_that_always_come_late_or_in_batches_are_not_overdue(delay_ms, gap_ms):
-    arrivals, step = Arrivals(), max(gap_ms, MINUTE)
-    for now_ms in range(10 * HOUR, 15 * HOUR, MINUTE):
-        last_event_ms = now_ms // step * step - delay_ms
-        arrivals = arrivals.seen(last_event_ms, now_ms)
-        assert arrivals.due_ms(now_ms) == last_event_ms or now_ms <= 10 * HOUR + step
-    assert arrivals.due_ms(now_ms + 2 * gap_ms + 10 * MINUTE) > last_event_ms
+@pytest.mark.parametrize("factor", [0, 4])
+def test_the_end_of_a_long_incident_is_not_its_opposite(factor):
+    network = Network(2, SMALL).run_days(12)
+    network.clicks_factor[network.placement == 0] = factor
+    network.run_days(6).clicks_factor[:] = 1
+    assert [each for each in opened(network, 120, every=20) if each.scope == "segment"] == []
+
+
+def test_a_placement_stays_undelivered_for_days_but_its_usual_weekend_is_no_drop():
+    network = Network(2, SMALL).run_days(6)
+    for week in range(2):
+        network.traffic_factor[network.placement == 0] = 0.2
+        found = opened(network, 60, every=20) + opened(network, 47 * 60, every=60)
+        assert [each.name for each in found if each.scope == "segment"] == ["placement=p0"] * (week == 0)
+        network.traffic_factor[:] = 1
+        network.run_days(5).judge()
+
+    network.traffic_factor[network.placement == 1] = 0
+    network.run(30).judge()
+    assert ("delivery_drop", "segment", "placement=p1") in causes(network.run(30).run_days(4).judge())
+
+
+def test_a_renamed_segment_has_not_dropped():
+    network = Network(2, SMALL)
+    network.traffic_factor[network.device == 1] = 0
+    network.run_days(3)
+    network.traffic_factor = np.where(network.device == 1, np.roll(network.share, 1) / network.share, 0)
+    assert opened(network, 180, every=20) == []
+
+
+def test_clicks_that_stop_at_the_same_hour_as_yesterday_are_a_new_incident(small):
+    network = small.fork(1)
+    for hours_between in (20, 7):
+        network.clicks_factor[network.placement == 0] = 0
+        network.run(240).clicks_factor[:] = 1
+        network.run(hours_between * 60).clicks_factor[network.placement == 0] = 0
+        began_ms = network.now_ms
+        (incident,) = network.fork(1).run(180).judge()
+        assert (incident.name, incident.since_ms) == ("placement=p0", pytest.approx(began_ms, abs=10 * MINUTE))
+
+
+def test_one_placement_on_one_device_is_one_incident(small):
+    network = small.fork(1)
+    network.clicks_factor[(network.placement == 0) & (network.device == 0)] = 0
+    assert [each.name for each in opened(network, 180, every=10) if each.scope == "segment"] == ["placement=p0"]
+
+
+def test_totals_with_which_a_store_begins_are_not_its_pace():
+    network = Network(2, SMALL)
+    network.traffic_factor[:] = 1000
+    network.run(1).traffic_factor[:] = 1
+    assert opened(network, 600, every=15) == []

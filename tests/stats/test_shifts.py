@@ -67,6 +67,12 @@ def test_the_end_of_an_outage_is_no_spike_and_that_of_a_spike_is_no_drop(episode
     assert changes(scored([1] * 28 + episode + [1] * days_since)) == []
 
 
+def test_a_fall_that_all_ads_share_is_not_learned_as_drift():
+    shown = np.full((14, 12), 100_000)
+    clicks = np.random.default_rng(1).binomial(shown, 0.02 * np.array([1] * 11 + [0.4] * 3)[:, None])
+    assert scored_on(counts_of(clicks, shown, TODAY), TODAY).flags["ctr_drop"].all()
+
+
 def test_slow_decline_is_fatigue_unless_all_ads_share_it():
     decline = [1] * 21 + np.linspace(1, 0.6, 14).tolist()
     assert changes(scored(decline)) == changes(scored(decline, others=0)) == ["fatigue"]

@@ -1,5 +1,6 @@
 # One alert for each incident, labelled by its cause, so that a new cause always notifies.
 # The severity comes with the series: it is critical from flags.paging_share of the store's clicks.
+# An alert outlasts a few missed scrapes, and its own rise to critical. That needs Prometheus 2.42 or later.
 # Set the external label betastream_url to the address at which people reach the web page.
 groups:
   - name: betastream-incidents
@@ -7,6 +8,7 @@ groups:
       - alert: BetastreamCtrDrop
         expr: max by (job, kind, scope, name, campaign, severity) (betastream_incident_info{kind="ctr_drop"})
         for: 1m
+        keep_firing_for: 3m
         annotations:
           summary: A CTR has dropped.
           description: &line >-
@@ -20,6 +22,7 @@ groups:
       - alert: BetastreamCtrSpike
         expr: max by (job, kind, scope, name, campaign, severity) (betastream_incident_info{kind="ctr_spike"})
         for: 1m
+        keep_firing_for: 3m
         annotations:
           summary: A CTR has spiked.
           description: *line
@@ -29,6 +32,7 @@ groups:
       - alert: BetastreamDeliveryDrop
         expr: max by (job, kind, scope, name, campaign, severity) (betastream_incident_info{kind="delivery_drop"})
         for: 1m
+        keep_firing_for: 3m
         annotations:
           summary: Impressions have dropped.
           description: *line

@@ -21,7 +21,7 @@ tests:
               description: later
               page_url: http://127.0.0.1:8000/
               runbook_url: docs/runbook.md#betastreamctrdrop
-      - {alertname: BetastreamCtrDrop, eval_time: 4m}
+      - {alertname: BetastreamCtrDrop, eval_time: 7m}
 
   - name: BetastreamCtrSpike
     interval: 1m
@@ -44,7 +44,7 @@ tests:
               description: later
               page_url: https://ads.example/#ad=a%26b+c
               runbook_url: docs/runbook.md#betastreamctrspike
-      - {alertname: BetastreamCtrSpike, eval_time: 4m}
+      - {alertname: BetastreamCtrSpike, eval_time: 7m}
 
   - name: BetastreamDeliveryDrop
     interval: 1m
@@ -66,4 +66,4 @@ tests:
               description: later
               page_url: http://127.0.0.1:8000/
               runbook_url: docs/runbook.md#betastreamdeliverydrop
-      - {alertname: BetastreamDeliveryDrop, eval_time: 4m}
+      - {alertname: BetastreamDeliveryDrop, eval_time: 7m}

@@ -139,6 +139,8 @@ def _read(request: FileRequest, settings: Settings, placed: Collection[str] = ()
         click.echo(f"Counted, though no impression has their id: {reading.unmatched_clicks:,} clicks", err=True)
     if reading.counts.last_ms.any() and not len(reading.counts.days):
         click.echo("The rows cover more than a day each, so they give lifetime CTRs but no history.", err=True)
+    if (cells := reading.counts.cells) and cells.counts.clicks.sum() < reading.counts.clicks.sum() / 2:
+        click.echo("Most clicks are in no segment. They need its field too, or an impression id.", err=True)
     return reading
 
 
@@ -233,6 +235,8 @@ def load(settings: Settings, request: FileRequest, add: bool) -> None:
     if not job.remaining().any():
         job.run()
         click.echo(f"{request.path} is already loaded; nothing was added.")
+        if reading.counts.cells:
+            click.echo("If it was first loaded without these segments, they take a new store.")
         return
     job.check(add)
     with _progress() as progress:

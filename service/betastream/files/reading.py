@@ -16,7 +16,7 @@ from betastream.counts.merge import merged
 from betastream.counts.record import AdCounts
 from betastream.events.event_table import Events
 from betastream.events.reasons import Reason
-from betastream.events.segments import capped, with_room
+from betastream.events.segments import capped, dimension_of, with_room
 from betastream.files.joining import FileJoin
 from betastream.files.json_rows import document_chunks, json_lines, parquet_rows
 from betastream.files.request import Chunk, FileRequest
@@ -187,4 +187,8 @@ def read_file(
     if not reading.counts.impressions.any():
         left_out = "".join(f"; {count} rows {reason}" for reason, count in reading.skipped.items())
         raise UserError(f"{request.path} gave no impressions{left_out}")
+    dimensions = {f"segment:{dimension_of(name)}" for name in reading.segments}
+    for role, column in request.columns.items():
+        if role.startswith("segment:") and role not in dimensions:
+            raise UserError(f"no row of {request.path} has text or a number in {column!r}, which --segment names")
     return reading

@@ -15,6 +15,8 @@ _WORD = (
     r"|합계|총계|요약|合計|总计"
 )
 _ALL = ("All", "Alle", "Tous", "Todos", "전체")
+# In a column that breaks an ad down, such as its placement, these mark the row that sums the others.
+_WHOLE_BREAKDOWN = {*_ALL, "Total", "TOTAL", "total", "Subtotal", "Gesamt", "Totale", "Totaal", "합계", "合計"}
 # "Total", "All" or "Total - Care" may also be the name of an ad.
 _BARE = re.compile(rf"({_WORD}|{'|'.join(_ALL)})\s?:?|({_WORD})( - | \u2013 | \u2014 | \().+", re.IGNORECASE)
 # "Total: Account" or "Total of 12 ads" is surely a total.
@@ -48,10 +50,9 @@ def _possible_subtotals(ads: Sequence[str], rows: Sequence[list[str]]) -> list[t
             if label := labels.get(ad):
                 summed_ad, word = label.group(1, 2)
                 found.append((row, summed_ad, word))
-    words_for_all = set(_ALL)
     for row, cells in enumerate(rows):
-        if not words_for_all.isdisjoint(cells):
-            found += [(row, ads[row], column) for column, cell in enumerate(cells) if cell in words_for_all]
+        if not _WHOLE_BREAKDOWN.isdisjoint(cells):
+            found += [(row, ads[row], column) for column, cell in enumerate(cells) if cell in _WHOLE_BREAKDOWN]
     return found
 
 
@@ -84,7 +85,7 @@ class TotalsRows:
                 continue
             # A column that says All in the neighbouring rows too is no breakdown.
             nearby = rows[max(row - 1, 0) : row + 2]
-            if isinstance(mark, int) and all(cells[mark] in _ALL for cells in nearby):
+            if isinstance(mark, int) and all(cells[mark] in _WHOLE_BREAKDOWN for cells in nearby):
                 continue
             if _sums_a_run(ads, counts, row, ad):
                 self._subtotal_marks.add(mark)

@@ -36,6 +36,7 @@ def _described(events: Events, messages: list[Any]) -> Iterator[str]:
                 "campaign": events.campaigns[events.campaign[row]],
                 "impression id": events.joinable[row] and events.impression_id[row],
             }
+            parts["segments"] = [events.segments[number] for number in events.segment[row] if number]
             parts |= {name: table.item(row, 2) for name, table in events.observed.items() if table[row, 1]}
             parts["left out"] = events.flaw[row] and Reason(events.flaw[row]).name
             named = "".join(f", {name} {value!r}" for name, value in parts.items() if value)

@@ -49,7 +49,7 @@ class AdChanges:
     def __init__(self, periods: Periods, patterns: Patterns) -> None:
         self._periods = periods
         self._patterns = patterns
-        self._noise = Noise(patterns.drift, patterns.rhythm.ctr_noise, trails=True)
+        self._noise = Noise.of_clicks(patterns.drift, patterns.rhythm.ctr_noise)
 
     def flags(self, counts: AdCounts) -> ChangeFlags:
         found = np.zeros((3, len(counts)), bool)

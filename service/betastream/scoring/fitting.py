@@ -78,5 +78,5 @@ def with_patterns(book: PriorBook, counts: AdCounts, now_ms: float) -> PriorBook
         cells_so_far = np.bincount(counts.cells.ad, minlength=len(counts))[busiest].cumsum()
         busiest = busiest[cells_so_far <= max(MOST_WATCHED_CELLS, cells_so_far[0])]
     periods = periods_until(counts.calendar, now_ms)
-    patterns, _ = learn_patterns(counts[busiest], all_together(counts, "hour"), periods, book.drift.values)
+    patterns, _ = learn_patterns(counts[busiest], all_together(counts, "hour"), periods, book.drift.for_changes)
     return replace(book, patterns=patterns)

@@ -38,6 +38,7 @@ _DELIVERY_DRIFT = Drift(drift=0.02, daily_noise=0.06, clumping=1)
 _DELIVERY_SHARED_VARIANCE = 0.005
 # Only a shift that began within this many days becomes an incident.
 _FRESH_CTR_DAYS, _FRESH_DELIVERY_DAYS = 2, 1
+_ONSET_ERROR_DAYS = 10 / 1440
 # An ad's rate is taken from its latest counts, and from this many clicks at its lifetime rate.
 _LIFETIME_CLICKS = 5
 
@@ -80,9 +81,6 @@ class Watch:
         self._members = sparse.vstack([members for _, _, members in families], format="csr")
         self._usual_clicks = self._exposure_for_clicks()
 
-    def findings(self, drift: Drift) -> list[Finding]:
-        return [*self._in_ctr(drift), *self._in_delivery()]
-
     def _families(self) -> Iterator[tuple[UnitScope, list[str], sparse.csr_array]]:
         counts, ad = self._counts, self._parts.ad
         yield "store", ["store"], membership(np.zeros_like(ad), 1)
@@ -116,23 +114,26 @@ class Watch:
         exposure *= rate[parts.ad, None]
         return exposure
 
-    def _in_ctr(self, drift: Drift) -> Iterator[Finding]:
+    def in_ctr(self, drift: Drift) -> Iterator[Finding]:
+        """The drops and spikes of clicks for each impression."""
         weight = self._usual_clicks[:, DECAYED_DAY]
         stricter = _STRICTER_WHEN_SMALLER[self._scope] * -np.log(self._shares(weight))
         searches = [
             self._search("ctr_drop", DROP, _CTR_DROP_THRESHOLDS[self._scope] + stricter),
             self._search("ctr_spike", SPIKE, _CTR_SPIKE_THRESHOLDS[self._scope] + stricter),
         ]
-        noise = Noise(drift, self._rhythm.ctr_noise, trails=True)
+        noise = Noise.of_clicks(drift, self._rhythm.ctr_noise)
         units = self._units(weight, _CTR_PREFERENCE)
         exposure = self._usual_clicks.copy()
         inquiry = Inquiry(self._parts.clicks, exposure, units, self._periods.timeline, noise, -_FRESH_CTR_DAYS)
         for cause in inquiry.causes(searches):
             yield self._finding("ctr_drop" if cause.direction is DROP else "ctr_spike", cause, clicks_each=1)
 
-    def _in_delivery(self) -> Iterator[Finding]:
+    def in_delivery(self) -> Iterator[Finding]:
+        """The drops of impressions."""
         periods, impressions = self._periods, self._parts.impressions
-        weight = impressions[:, DECAYED_DAY]
+        by_age = periods.timeline.decay[DECAYED_DAY]
+        weight = impressions[:, :DECAYED_DAY] @ by_age
         is_watched = self._shares(weight) >= _LEAST_DELIVERY_SHARE[self._scope]
         search = self._search("delivery_drop", DROP, np.where(is_watched, _DELIVERY_THRESHOLDS[self._scope], np.inf))
 
@@ -142,9 +143,22 @@ class Watch:
         units = self._units(weight, _DELIVERY_PREFERENCE)._replace(began=self._first_times())
         exposure = np.outer(weight, usual_traffic)
         inquiry = Inquiry(observed, exposure, units, periods.timeline, noise, -_FRESH_DELIVERY_DAYS)
-        ctr = ratio_of(self._members @ self._parts.clicks[:, DECAYED_DAY], self._members @ weight)
+        ctr = ratio_of(self._members @ (self._parts.clicks[:, :DECAYED_DAY] @ by_age), self._members @ weight)
         for cause in inquiry.causes([search]):
-            yield self._finding("delivery_drop", cause, clicks_each=ctr.item(cause.unit))
+            if not self._has_moved(cause):
+                yield self._finding("delivery_drop", cause, clicks_each=ctr.item(cause.unit))
+
+    def _has_moved(self, cause: Cause) -> bool:
+        """Whether a segment's ads now get its impressions where they had none, as when the segment was renamed."""
+        if _SCOPES[self._scope[cause.unit]] != "segment":
+            return False
+        parts, timeline, onset = self._parts, self._periods.timeline, cause.onset
+        of_its_ads = np.isin(parts.ad, parts.ad[self._members[[cause.unit]].indices])
+        impressions = parts.impressions[of_its_ads, :DECAYED_DAY]
+        is_since = timeline.period_ends > onset.time - _ONSET_ERROR_DAYS
+        was_idle = impressions @ (~is_since & (timeline.period_ends > onset.time - 1)) == 0
+        was_shown = np.isin(parts.ad[of_its_ads], parts.ad[of_its_ads][~was_idle])
+        return bool((impressions @ is_since)[was_idle & was_shown].sum() > onset.missing / 2)
 
     def _first_times(self) -> Floats:
         """When each unit had its first event, in days from now."""
@@ -164,7 +178,12 @@ class Watch:
     def _units(self, weight: Floats, preference: Floats) -> Units:
         by_ad = self._members.multiply(weight) @ membership(self._parts.ad, len(self._counts)).T
         concentration = ratio_of(by_ad.power(2).sum(axis=1), (self._members @ weight) ** 2)
-        return Units(self._members, self._family, concentration, preference[self._scope])
+        cells = self._counts.cells
+        combination = np.concatenate([np.full(len(self._counts), -1), cells.counts.campaign if cells else []]).astype(
+            int
+        )
+        is_segment = self._scope == _SCOPES.index("segment")
+        return Units(self._members, self._family, concentration, preference[self._scope], is_segment, combination)
 
     def _search(self, kind: IncidentKind, direction: Direction, threshold: Floats) -> Search:
         known = {}

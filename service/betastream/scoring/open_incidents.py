@@ -6,8 +6,9 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from betastream.counts.buckets import Buckets
-from betastream.counts.calendar import DAY_MS, HOUR_MS
+from betastream.counts.calendar import DAY_MS
 from betastream.counts.record import AdCounts
+from betastream.scoring.arrivals import Arrivals
 from betastream.scoring.incidents import Finding, IncidentKind, UnitScope, Watch
 from betastream.scoring.parts import learn_patterns
 from betastream.scoring.periods import periods_until
@@ -16,10 +17,6 @@ from betastream.stats.drift import Drift
 
 Severity = Literal["critical", "warning", "info"]
 _SEVERITIES: tuple[Severity, ...] = ("critical", "warning", "info")
-# The next event may always take this long before its absence counts as a drop in delivery.
-_LEAST_PATIENCE_MS = 5 * 60_000
-# Events that come later than this are a replay.
-_LONGEST_DELAY_MS = 6 * HOUR_MS
 # After this long, a shift is the new normal. An ad or a campaign that is not delivered has ended sooner.
 _LONGEST_MS, _LONGEST_UNDELIVERED_MS = 7 * DAY_MS, DAY_MS
 
@@ -38,33 +35,6 @@ class Incident(msgspec.Struct, frozen=True):
     severity: Severity
 
 
-class Arrivals(msgspec.Struct, frozen=True):
-    """How a store's events come in. Some pipelines deliver them late, or in batches, and that is no drop."""
-
-    last_event_ms: float = 0
-    noticed_ms: float = 0
-    """When that event was first seen."""
-    delay_ms: float = 0
-    """How old it was then."""
-    usual_gap_ms: float = 0
-    """The longest recent wait for a newer event."""
-
-    def seen(self, last_event_ms: float, now_ms: float) -> "Arrivals":
-        """After another look at the store."""
-        if not self.noticed_ms:
-            return Arrivals(last_event_ms, now_ms)
-        if last_event_ms == self.last_event_ms:
-            return self
-        gap_ms = now_ms - self.noticed_ms
-        delay_ms = min(max(now_ms - last_event_ms, 0), _LONGEST_DELAY_MS)
-        return Arrivals(last_event_ms, now_ms, delay_ms, max(gap_ms, self.usual_gap_ms - gap_ms / 2))
-
-    def due_ms(self, now_ms: float) -> float:
-        """The time up to which events should have come. That is the newest one's, unless the next is overdue."""
-        patience_ms = self.delay_ms + max(_LEAST_PATIENCE_MS, 2 * self.usual_gap_ms)
-        return min(max(self.last_event_ms, now_ms - patience_ms), now_ms)
-
-
 class Judgement(msgspec.Struct, frozen=True):
     """All that one judgement hands on to the next. Replicas share it through the store."""
 
@@ -73,9 +43,9 @@ class Judgement(msgspec.Struct, frozen=True):
     at_ms: float = 0
     arrivals: Arrivals = Arrivals()
 
-    def continued(self, now_ms: float, last_event_ms: float) -> "Judgement":
-        """The same incidents at a later time."""
-        return Judgement(self.incidents, now_ms, self.arrivals.seen(last_event_ms, now_ms))
+    def continued(self, counts: AdCounts, now_ms: float) -> "Judgement":
+        """The same incidents at a later time, when the store has these ads."""
+        return Judgement(self.incidents, now_ms, self.arrivals.seen(counts, now_ms))
 
 
 class Watched(NamedTuple):
@@ -97,7 +67,7 @@ class Assessment:
         self._before = before
         self._limits = limits
         counts, now_ms = watched.counts, before.at_ms
-        last_event_ms = before.arrivals.last_event_ms
+        last_event_ms = before.arrivals.events.figure
         self._has_ended = not watched.has_stream and now_ms - last_event_ms > limits.served_seconds * 1000
         if watched.has_stream:
             due_ms = before.arrivals.due_ms(now_ms)
@@ -115,7 +85,12 @@ class Assessment:
         if len(self._watched.counts) and not self._has_ended:
             onsets = {key: each.since_ms for key, each in before.items()}
             watch = Watch(self._watched.counts, self._parts, self._periods, self.patterns.rhythm, onsets)
-            for finding in filter(self._still_matters, watch.findings(self.patterns.drift)):
+            findings = list(watch.in_delivery())
+            if self._before.arrivals.awaits_clicks(self._before.at_ms):
+                incidents = [each for each in before.values() if each.kind != "delivery_drop"]
+            else:
+                findings += watch.in_ctr(self.patterns.drift)
+            for finding in filter(self._still_matters, findings):
                 incidents.append(self._incident(finding, before.get((finding.kind, finding.scope, finding.name))))
         incidents.sort(key=lambda each: (_SEVERITIES.index(each.severity), -each.share, each.name))
         return msgspec.structs.replace(self._before, incidents=incidents)

@@ -17,6 +17,8 @@ from betastream.stats.priors import Prior
 
 CONFIGURED = "configured"
 OUTLIER = "outlier"
+# An ad that moves more than this shows so in its own days, which the tests of change look at too.
+_MOST_NATURAL_DRIFT, _MOST_NATURAL_NOISE = 0.01, 0.03
 
 
 class PriorEntry(NamedTuple):
@@ -49,6 +51,14 @@ class DriftEntry(NamedTuple):
     def is_off(self) -> bool:
         """Whether CTRs are said never to move. A learned drift of 0 still lets an ad's CTR break."""
         return self.values == STEADY and self.source == CONFIGURED
+
+    @property
+    def for_changes(self) -> Drift:
+        """The drift that the tests of change allow for. A fault of the whole store inflates the learned one."""
+        if self.source == CONFIGURED:
+            return self.values
+        drift, daily_noise, clumping = self.values
+        return Drift(min(drift, _MOST_NATURAL_DRIFT), min(daily_noise, _MOST_NATURAL_NOISE), clumping)
 
 
 # This serves until the store has days to learn from.

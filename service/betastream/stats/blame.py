@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from betastream.stats.arrays import Bools, Floats, Ints, floats
+from betastream.stats.arrays import Bools, Floats, Ints
 from betastream.stats.onset import Onset, find_onset, measured_from
-from betastream.stats.shifts import NO_WINDOW, Direction, Noise, Series, Windows, sure
+from betastream.stats.shifts import NO_WINDOW, Direction, Noise, Series, Windows, ratio_of, sure
 from betastream.stats.timeline import Timeline
 
 _MOST_ROUNDS = 100
 # An onset is no longer estimated afresh once it is this long ago, unless the rate shifts again.
-_SETTLED_DAYS = 1 / 24
+_SETTLED_DAYS = 20 / 1440
 # A shift is over once it is back to normal by this many standard errors. Their difference keeps it from flapping.
 _DOUBT_TO_OPEN, _DOUBT_TO_CLOSE = 0.5, 2
 # A rival must explain this much more than a cause that is already known: a factor, and then log likelihood.
@@ -35,6 +35,10 @@ class Units(NamedTuple):
     concentration: Floats
     preference: Floats
     """A little above 1 for the units that should be blamed where several explain the same."""
+    is_split: Bools
+    piece: Ints
+    """This has an entry for each part. A unit that `is_split` is taken out piece by piece, since a fault in one
+    placement on one device must not leave that device to be blamed too."""
     began: Floats | None = None
     """The time before which nothing is expected of the unit, where its exposure does not show that."""
 
@@ -55,6 +59,16 @@ class Cause(NamedTuple):
     unit: int
     direction: Direction
     onset: Onset
+
+
+class _Culprit(NamedTuple):
+    """A cause as it stood before it was taken out. `exposure` has a row for each of its parts."""
+
+    unit: int
+    search: Search
+    window: int
+    windows: Windows
+    exposure: Floats
 
 
 class Inquiry:
@@ -85,20 +99,29 @@ class Inquiry:
         self._unusual = np.zeros(self._window.shape)
         self._judge(np.flatnonzero(is_suspect), searches)
 
-        causes = []
+        culprits = []
         for _ in range(_MOST_ROUNDS):
             if not self._unusual.any():
                 break
             number, lead = np.unravel_index(self._unusual.argmax(), self._unusual.shape)
-            search = searches[number]
-            unit = self._culprit(int(lead), search, self._window[number])
+            unit = self._culprit(int(lead), searches[number], self._window[number])
             if self._unusual[number, unit]:
-                causes.append(Cause(unit, search.direction, self._onset(unit, search, self._window[number, unit])))
+                own, exposure = self._windows(np.array([unit])), self._exposure[self._parts(unit)]
+                culprits.append(_Culprit(unit, searches[number], self._window[number, unit], own, exposure))
             self._judge(self._take_out(unit), searches)
-        return causes
+
+        causes_of_part = self._units.members[[each.unit for each in culprits]].sum(axis=0)
+        causes = [Cause(each.unit, each.search.direction, self._onset(each, causes_of_part)) for each in culprits]
+        known = {unit for search in searches for unit in search.known}
+        return [each for each in causes if each.onset.time >= self._fresh or each.unit in known]
 
     def _windows(self, units: Ints | slice) -> Windows:
         return self._windows_of(self._series.of_units(units), units)
+
+    def _windows_of_parts(self, unit: int, observed: Floats, exposure: Floats) -> Windows:
+        """For some of the unit's parts together."""
+        series = Series(observed.sum(axis=0)[None], exposure.sum(axis=0)[None], self._units.concentration[[unit]])
+        return self._windows_of(series, slice(unit, unit + 1))
 
     def _windows_of(self, series: Series, units: Ints | slice) -> Windows:
         if self._units.began is not None:
@@ -155,17 +178,21 @@ class Inquiry:
         for family in np.unique(self._units.family[others]):
             shifted_parts = self._units.members[others[self._units.family[others] == family]].indices
             rest = parts[~np.isin(parts, shifted_parts)]
-            sums = [table[rest].sum(axis=0, keepdims=True) for table in (self._observed, self._exposure)]
-            windows = self._windows_of(Series(sums[0], sums[1], np.ones(1)), slice(unit, unit + 1))
+            windows = self._windows_of_parts(unit, self._observed[rest], self._exposure[rest])
             rest_observed, rest_expected = windows.observed[0, window], windows.expected[0, window]
             for_unharmed = rest_expected * (ratio - 1) - rest_observed * np.log(ratio)
             if rest_expected > _UNHARMED_SHARE * expected and for_unharmed > _UNHARMED_LOG_RATIO:
                 return True
         return False
 
-    def _onset(self, unit: int, search: Search, window: int) -> Onset:
-        own = self._windows(slice(unit, unit + 1))
+    def _onset(self, culprit: _Culprit, causes_of_part: Floats) -> Onset:
+        unit, search, window, own, exposure = culprit
         onset = find_onset(own, window, search.direction)
+        # Another cause within the unit would blur the time, so that is taken from the parts that have no other.
+        is_alone = causes_of_part[self._parts(unit)] == 1
+        if not is_alone.all() and exposure[is_alone].sum() > exposure.sum() / 2:
+            alone = self._windows_of_parts(unit, self._observed[self._parts(unit)[is_alone]], exposure[is_alone])
+            onset = measured_from(own, find_onset(alone, window, search.direction).time, search.direction)
         if search.known.get(unit, 0) > -_SETTLED_DAYS:
             return onset
         settled = measured_from(own, search.known[unit], search.direction)
@@ -175,9 +202,10 @@ class Inquiry:
     def _take_out(self, unit: int) -> Ints:
         """Scales the exposure of the unit's parts, so that it has done just as expected. Returns the units affected."""
         parts, affected = self._parts(unit), self._overlapping(unit)
-        observed, exposure = self._series.observed[unit], self._series.exposure[unit]
-        factor = floats(np.divide(observed, exposure, out=np.ones(len(observed)), where=exposure > 0))
-        change = self._exposure[parts] * (factor - 1)
+        _, piece = np.unique(self._units.piece[parts] * self._units.is_split[unit], return_inverse=True)
+        pieces = sparse.csr_array((np.ones(len(parts)), (piece, np.arange(len(parts)))))
+        factor = ratio_of(pieces @ self._observed[parts], pieces @ self._exposure[parts])
+        change = self._exposure[parts] * (factor[piece] - 1)
         self._exposure[parts] += change
         changed = self._series.exposure[affected] + self._units_of_part[parts].T.tocsr()[affected] @ change
         # What is left of a sum whose parts have all become 0 is only a rounding error.

@@ -10,6 +10,7 @@ from betastream.stats.shifts import Direction, Windows, ratio_of, sure
 from betastream.stats.timeline import DECAYED_DAY, DECAYED_HOUR, FIRST_DAYS, HOUR_DAYS
 
 _NEAR_DAYS = 2
+_SURELY_BEGUN = 20
 # A shift that shows best in decayed counts began at most this long ago.
 _RECENT_DAYS = 3 * HOUR_DAYS
 _MINUTE_DAYS = HOUR_DAYS / 60
@@ -51,7 +52,7 @@ def find_onset(unit: Windows, window: int, direction: Direction) -> Onset:
 
 def measured_from(unit: Windows, time: float, direction: Direction) -> Onset:
     """For one unit whose shift is known to have begun at that time."""
-    period = max(int(np.searchsorted(unit.timeline.period_starts, time, "right")) - 1, 0)
+    period = unit.timeline.period_at(time)
     has_baseline = unit.rate[0, period] > 0
     return _fit(unit, period if has_baseline else -1, direction, np.array([time]))
 
@@ -76,6 +77,10 @@ def _first_period(unit: Windows, window: int, direction: Direction) -> int:
     is_near = np.abs(timeline.starts - timeline.starts[window]) <= _NEAR_DAYS
     is_possible = is_near & (unit.rate[0] > 0) & (unit.series.exposure[0] @ timeline.own > 0)
     evidence = sure(observed, expected) * is_possible * direction.passes(ratio_of(observed, expected), 1)
+    # A stretch in which all was well parts this shift from an earlier one.
+    best_later = np.maximum.accumulate(evidence[::-1])[::-1]
+    was_well = np.flatnonzero(is_possible & (best_later > _SURELY_BEGUN) & (evidence < best_later / 2))
+    evidence[: was_well.max(initial=0)] = 0
     return int(evidence.argmax()) if evidence.any() else window
 
 

@@ -31,7 +31,9 @@ _TELLING_COUNT, _TELLING_PERIODS = 5, 4
 _MEDIAN_OF_SQUARED_NORMAL = 0.455
 # Only what exceeds this multiple of the variance by chance is a unit's own noise.
 _NOISE_MARGIN = 1.7
-_USUAL_DAYS, _LEANING_COUNT = 7, 2
+_WEEK_DAYS = 7
+_LEANING_COUNT = 2
+_EPISODE_RATIO = 2
 _TINY = 1e-30
 
 
@@ -71,6 +73,12 @@ class Noise(NamedTuple):
     """The variance of the log rate that all ads have in common."""
     trails: bool
     """Whether the observed counts come some time after their exposure, as clicks do."""
+    deepest_cycle: float = 0
+    """No cycle takes a rate below this share of its usual, so such a drop is one even if it came yesterday too."""
+
+    @classmethod
+    def of_clicks(cls, drift: Drift, shared: float) -> Self:
+        return cls(drift, shared, trails=True, deepest_cycle=0.3)
 
 
 class Shifts(NamedTuple):
@@ -168,7 +176,7 @@ class Windows:
         return floats(np.maximum(in_all, unusual(observed, exposure * self.rate, variance) * began_so) * is_sure)
 
     def _strongest(self, direction: Direction, first_scores: Floats, threshold: Floats, doubt: float) -> Shifts:
-        stands = self._differs_from_usual_days(direction) & self._differs_from_day_before(direction)
+        stands = self._differs_from_usual_days(direction) & self._differs_from_own_cycle(direction)
         stands &= ~self._is_over(direction, doubt)
         score = self._scores(direction, self._own_noise(before=(first_scores * stands).argmax(axis=1)))
         score *= stands & (score > threshold)
@@ -241,30 +249,58 @@ class Windows:
     def _differs_from_usual_days(self, direction: Direction) -> Bools:
         """Whether the rate has also left the median of the seven days before. The end of a spike is no drop."""
         timeline = self.timeline
-        days_before = timeline.starts[:, None] - np.arange(_USUAL_DAYS + 1) + HOUR_DAYS / 60
+        days_before = timeline.starts[:, None] - np.arange(3 * _WEEK_DAYS + 1) + HOUR_DAYS / 60
         edges = np.searchsorted(timeline.period_starts, days_before, "right").clip(1) - 1
         observed, exposure = (np.diff((table @ timeline.until_now)[:, edges]) for table in self.series[:2])
         expected = exposure * self.rate[:, :, None]
         # A day with few counts would be too far off by chance, so it leans towards the baseline.
-        ratios = (observed + _LEANING_COUNT) / (expected + _LEANING_COUNT)
-        usual = -direction.sign * _median(-direction.sign * ratios, expected > _LEANING_COUNT, least=1)
-        return np.where(usual > 0, direction.passes(self.ratio, direction.begins * usual), True)
+        ratios = -direction.sign * (observed + _LEANING_COUNT) / (expected + _LEANING_COUNT)
+        is_telling = np.maximum(observed, expected) > _LEANING_COUNT
+        week, earlier = (
+            np.abs(_median(ratios[..., days], is_telling[..., days], least=1))
+            for days in (slice(_WEEK_DAYS), slice(_WEEK_DAYS, None))
+        )
+        # Where that whole week was far from the two before it, a return to those is no shift either.
+        was_episode = (earlier > 0) & direction.passes(earlier, week * _EPISODE_RATIO**direction.sign)
+        usual = np.where(was_episode, earlier, week)
+        differs = np.where(usual > 0, direction.passes(self.ratio, direction.begins * usual), True)
+        return np.where(is_telling.sum(axis=2) < 2, differs & self._differs_from_usual_hours(direction), differs)
 
-    def _differs_from_day_before(self, direction: Direction) -> Bools:
-        """Whether the shift goes beyond what that time of day surely saw before. A unit may have its own cycle."""
-        scale = 1 / (1 + self.noise.of_ads.clumping)
+    def _differs_from_usual_hours(self, direction: Direction) -> Bools:
+        """The same with hours, for a unit that is too young for days. Its first hour may hold earlier totals."""
+        timeline, periods = self.timeline, slice(self.timeline.periods)
+        observed, expected = self.series.observed[:, None, periods], self.series.exposure[:, None, periods]
+        expected = expected * self.rate[:, :, None]
+        is_before = timeline.is_hour & (timeline.period_ends <= timeline.starts[:, None] + HOUR_DAYS / 60)
+        ratios = -direction.sign * (observed + _LEANING_COUNT) / (expected + _LEANING_COUNT)
+        usual = np.abs(_median(ratios, is_before & (expected > _LEANING_COUNT), least=2))
+        # A rate of clicks can be judged without that, but a pace cannot.
+        return np.where(usual > 0, direction.passes(self.ratio, direction.begins * usual), self.noise.trails)
+
+    def _differs_from_own_cycle(self, direction: Direction) -> Bools:
+        """Whether the shift goes beyond what the same time of day, and the same day a week ago, surely saw."""
+        timeline, (observed, exposure, _) = self.timeline, self.series
+        earlier: list[tuple[Floats, Floats]] = [
+            (observed @ hours, exposure @ hours * self.rate) for hours in timeline.day_before
+        ]
+        weekday = [timeline.period_at(-_WEEK_DAYS)]
+        is_this_weekend = timeline.starts > -FIRST_DAYS
+        earlier.append((observed[:, weekday], exposure[:, weekday] * self.rate[:, weekday] * is_this_weekend))
+
         differs = np.ones(self.rate.shape, bool)
-        for hours in self.timeline.day_before:
-            observed, expected = self.series.observed @ hours * scale, self.series.exposure @ hours * self.rate * scale
-            bound = ratio_of(observed - direction.sign * (2 * np.sqrt(observed) + 3), expected)
+        for counts in earlier:
+            seen, expected = (each / (1 + self.noise.of_ads.clumping) for each in counts)
+            bound = ratio_of(seen - direction.sign * (2 * np.sqrt(seen) + 3), expected)
             limit = bound - (1 - DROP.begins) if direction is DROP else bound * SPIKE.begins
-            differs &= direction.passes(self.ratio, limit) | (expected < _TELLING_COUNT)
-        return differs
+            had_shifted = direction.passes(bound, direction.ends) & (expected > _TELLING_COUNT)
+            differs &= direction.passes(self.ratio, limit) | ~had_shifted
+        return differs | (self.ratio < self.noise.deepest_cycle)
 
 
 def ratio_of(observed: Floats, expected: Floats) -> Floats:
     """It is 1 where nothing is expected."""
-    return floats(np.divide(observed, expected, out=np.ones(np.shape(observed)), where=expected > _TINY))
+    ones = np.ones(np.broadcast(observed, expected).shape)
+    return floats(np.divide(observed, expected, out=ones, where=expected > _TINY))
 
 
 def sure(observed: Floats, expected: Floats) -> Floats:

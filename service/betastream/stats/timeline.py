@@ -120,6 +120,10 @@ class Timeline:
         """A row for each decayed column, with the average weight that it gives to each period."""
         return floats(np.exp(self.samples[: self.periods] / _MEAN_AGES_DAYS[:, None, None]).mean(axis=2))
 
+    def period_at(self, time: float) -> int:
+        """The last period that had begun by then, or else the first."""
+        return max(int(np.searchsorted(self.period_starts, time, "right")) - 1, 0)
+
     def share_after(self, times: Floats) -> Floats:
         """A row for each time, with the share of each column that comes after it if traffic is even."""
         lengths = np.maximum(self.lengths[: self.periods], 1e-9)

@@ -40,7 +40,7 @@ def write_table(scores: Scores, limit: int, file: TextIO) -> None:
     if len(scores) > limit:
         console.print(f"The first {limit:,} of {len(scores):,} ads by lower bound; --limit shows more.")
     if scores.counts.cells:
-        console.print("The ads are ranked by their CTR at the file's usual mix of segments.\n")
+        console.print("The ads are ranked by the lower bound of their CTR at the file's usual mix of segments.\n")
         console.print(segment_table(_segments(scores)))
 
 

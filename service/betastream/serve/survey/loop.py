@@ -92,7 +92,7 @@ class SurveyLoop:
         watch = WatchResult(counts, Patterns())
         segments: SegmentCounts | None = SegmentCounts(counts, moment.now_ms)
         if store:
-            watch = self._watcher.watch(store, status, counts, learned, book.drift.values, settings)
+            watch = self._watcher.watch(store, status, counts, learned, book.drift.for_changes, settings)
             segments = self._segments.update(store, watch.counts, status.cells, moment.now_ms)
         scores = Scores(watch.counts, replace(book, patterns=watch.patterns), settings, moment)
         snapshot = Snapshot(scores, self._checked(scores, sample), segments)

@@ -45,7 +45,7 @@ class Watcher:
         self, store: Store, status: Status, counts: AdCounts, learned: LearnedPriors, drift: Drift, settings: Settings
     ) -> WatchResult:
         before = self._own or read_judgement(store)
-        before = before.continued(status.now_ms, float(counts.last_ms.max(initial=0)))
+        before = before.continued(counts, status.now_ms)
         rows, ads = self._watched_ads(store, status, counts, before, settings)
         traffic = recent_traffic(counts, status.now_ms)
         coverage = float((traffic[rows].sum() + 1e-9) / (traffic.sum() + 1e-9))
