@@ -1,9 +1,12 @@
+import time
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.serve.conftest import ADS, ODD_IDS
 from tests.servers.process import program
 from tests.support import Writer
+from tests.traffic import rows
 
 expect.set_options(timeout=20_000)
 
@@ -66,3 +69,11 @@ def test_the_token_is_asked_for_and_an_outage_shows(page, redis, start):
     expect(page.locator("h2")).to_have_text("a")
     redis.kill()
     expect(page.locator("#status")).to_contain_text("Not current")
+
+
+def test_an_incident_leads_to_its_ad_and_says_how_far_it_fell(page, redis, start):
+    events = list(rows(["<i>odd</i>", "b", "c"], dead={"<i>odd</i>": 60}))
+    Writer(redis.url).write(events, at_end=True, timestamp=time.time() * 1000)
+    page.goto(start("serve").ready().url)
+    page.get_by_role("link", name="ad <i>odd</i>: no clicks since").click()
+    expect(page.locator("#headline")).to_contain_text("its CTR has been 0% of what it was")

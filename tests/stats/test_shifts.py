@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from betastream.stats.drift import STEADY, USUAL_DRIFT, Drift
-from betastream.stats.shifts import sure, unusual
+from betastream.stats.windows import sure, unusual
 from tests.simulations.drifting import DAY, counts_of, drawn, every_day_of
 from tests.simulations.watching import false_alarms, minutes_to_notice, new_flags_on_busy_days, scored_on
 

@@ -10,7 +10,8 @@ from betastream.scoring.periods import Periods
 from betastream.stats.arrays import Bools
 from betastream.stats.fatigue import fatigued
 from betastream.stats.onset import find_onset
-from betastream.stats.shifts import DROP, NO_WINDOW, SPIKE, Noise, Series, Shifts, Windows
+from betastream.stats.shifts import NO_WINDOW, Shifts, find_shifts
+from betastream.stats.windows import DROP, SPIKE, Noise, Series, Windows
 
 # How unusual a shift must be to flag an ad. It is over once it is back to normal by this many standard errors.
 _DROP_THRESHOLD, _SPIKE_THRESHOLD = 4.5, 10
@@ -77,8 +78,8 @@ class AdChanges:
         clicks, impressions = parts.by_ad(parts.clicks), parts.by_ad(parts.weighted_impressions)
         exposure = periods.with_cycle(impressions, patterns.rhythm)
         windows = Windows.of(Series(clicks, exposure, np.ones(len(counts))), timeline, self._noise)
-        drops = windows.shifts(DROP, _DROP_THRESHOLD, _DOUBT)
-        spikes = windows.shifts(SPIKE, _SPIKE_THRESHOLD, _DOUBT)
+        drops = find_shifts(windows, DROP, _DROP_THRESHOLD, _DOUBT)
+        spikes = find_shifts(windows, SPIKE, _SPIKE_THRESHOLD, _DOUBT)
 
         fatigue = fatigued(clicks @ periods.by_day, impressions @ periods.by_day, patterns.peers, patterns.drift)
         is_sudden = timeline.starts[drops.window] > -_SUDDEN_DAYS

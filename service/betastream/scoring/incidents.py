@@ -1,8 +1,9 @@
 """Incidents: the fresh shifts in CTR or delivery of the store, its segments, its campaigns and its ads, by cause."""
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Literal
 
+import msgspec
 import numpy as np
 from scipy import sparse
 
@@ -11,15 +12,16 @@ from betastream.counts.record import COLUMN, AdCounts
 from betastream.events.segments import dimension_of
 from betastream.scoring.parts import Parts, membership
 from betastream.scoring.periods import Periods
-from betastream.stats.arrays import Floats, floats
+from betastream.stats.arrays import Floats, among, floats, objects
 from betastream.stats.blame import Cause, Inquiry, Search, Units
 from betastream.stats.drift import Drift
 from betastream.stats.rhythm import Rhythm
-from betastream.stats.shifts import DROP, SPIKE, Direction, Noise, ratio_of
 from betastream.stats.timeline import DECAYED_DAY
+from betastream.stats.windows import DROP, SPIKE, Direction, Noise, ratio_of
 
 IncidentKind = Literal["ctr_drop", "ctr_spike", "delivery_drop"]
 UnitScope = Literal["store", "segment", "campaign", "ad"]
+Severity = Literal["critical", "warning", "info"]
 _SCOPES: tuple[UnitScope, ...] = ("store", "segment", "campaign", "ad")
 
 # These have an entry for each of the scopes. A shift must be as unusual as its threshold, and by this much more for
@@ -43,8 +45,8 @@ _ONSET_ERROR_DAYS = 10 / 1440
 _LIFETIME_CLICKS = 5
 
 
-class Finding(NamedTuple):
-    """A cause, as one judgement sees it."""
+class Incident(msgspec.Struct, frozen=True):
+    """One cause."""
 
     kind: IncidentKind
     scope: UnitScope
@@ -57,16 +59,17 @@ class Finding(NamedTuple):
     share: float
     """The share of the store's usual clicks that is being lost or, in a spike, added."""
     last_event_ms: float
+    severity: Severity = "warning"
 
-
-Onsets = dict[tuple[IncidentKind, UnitScope, str], float]
-"""When the incidents that are open began, by their kind, scope and name."""
+    @property
+    def cause(self) -> tuple[IncidentKind, UnitScope, str]:
+        return self.kind, self.scope, self.name
 
 
 class Watch:
-    """One judgement of some ads, and of the units that they make up."""
+    """One judgement of some ads, and of the units that they make up. `known` are the incidents that were open."""
 
-    def __init__(self, counts: AdCounts, parts: Parts, periods: Periods, rhythm: Rhythm, known: Onsets) -> None:
+    def __init__(self, counts: AdCounts, parts: Parts, periods: Periods, rhythm: Rhythm, known: list[Incident]) -> None:
         self._counts = counts
         self._parts = parts
         self._periods = periods
@@ -74,7 +77,7 @@ class Watch:
         self._known = known
 
         families = list(self._families())
-        self._names = [name for _, names, _ in families for name in names]
+        self._names = objects([name for _, names, _ in families for name in names])
         sizes = [len(names) for _, names, _ in families]
         self._scope = np.repeat([_SCOPES.index(scope) for scope, _, _ in families], sizes)
         self._family = np.repeat(np.arange(len(families)), sizes)
@@ -114,7 +117,7 @@ class Watch:
         exposure *= rate[parts.ad, None]
         return exposure
 
-    def in_ctr(self, drift: Drift) -> Iterator[Finding]:
+    def in_ctr(self, drift: Drift) -> Iterator[Incident]:
         """The drops and spikes of clicks for each impression."""
         weight = self._usual_clicks[:, DECAYED_DAY]
         stricter = _STRICTER_WHEN_SMALLER[self._scope] * -np.log(self._shares(weight))
@@ -125,11 +128,13 @@ class Watch:
         noise = Noise.of_clicks(drift, self._rhythm.ctr_noise)
         units = self._units(weight, _CTR_PREFERENCE)
         exposure = self._usual_clicks.copy()
-        inquiry = Inquiry(self._parts.clicks, exposure, units, self._periods.timeline, noise, -_FRESH_CTR_DAYS)
-        for cause in inquiry.causes(searches):
-            yield self._finding("ctr_drop" if cause.direction is DROP else "ctr_spike", cause, clicks_each=1)
+        inquiry = Inquiry(
+            self._parts.clicks, exposure, units, self._periods.timeline, noise, -_FRESH_CTR_DAYS, searches
+        )
+        for cause in inquiry.causes():
+            yield self._incident("ctr_drop" if cause.direction is DROP else "ctr_spike", cause, clicks_each=1)
 
-    def in_delivery(self) -> Iterator[Finding]:
+    def in_delivery(self) -> Iterator[Incident]:
         """The drops of impressions."""
         periods, impressions = self._periods, self._parts.impressions
         by_age = periods.timeline.decay[DECAYED_DAY]
@@ -142,11 +147,11 @@ class Watch:
         noise = Noise(_DELIVERY_DRIFT, self._rhythm.traffic_noise + _DELIVERY_SHARED_VARIANCE, trails=False)
         units = self._units(weight, _DELIVERY_PREFERENCE)._replace(began=self._first_times())
         exposure = np.outer(weight, usual_traffic)
-        inquiry = Inquiry(observed, exposure, units, periods.timeline, noise, -_FRESH_DELIVERY_DAYS)
+        inquiry = Inquiry(observed, exposure, units, periods.timeline, noise, -_FRESH_DELIVERY_DAYS, [search])
         ctr = ratio_of(self._members @ (self._parts.clicks[:, :DECAYED_DAY] @ by_age), self._members @ weight)
-        for cause in inquiry.causes([search]):
+        for cause in inquiry.causes():
             if not self._has_moved(cause):
-                yield self._finding("delivery_drop", cause, clicks_each=ctr.item(cause.unit))
+                yield self._incident("delivery_drop", cause, clicks_each=ctr.item(cause.unit))
 
     def _has_moved(self, cause: Cause) -> bool:
         """Whether a segment's ads now get its impressions where they had none, as when the segment was renamed."""
@@ -187,13 +192,13 @@ class Watch:
 
     def _search(self, kind: IncidentKind, direction: Direction, threshold: Floats) -> Search:
         known = {}
-        for (own_kind, scope, name), since_ms in self._known.items():
-            for unit in np.flatnonzero(self._scope == _SCOPES.index(scope)).tolist() if own_kind == kind else ():
-                if self._names[unit] == name:
-                    known[unit] = self._periods.days_from_now(floats(since_ms)).item()
+        for incident in (each for each in self._known if each.kind == kind):
+            is_its_unit = (self._scope == _SCOPES.index(incident.scope)) & among(self._names, {incident.name})
+            for unit in np.flatnonzero(is_its_unit).tolist():
+                known[unit] = self._periods.days_from_now(floats(incident.since_ms)).item()
         return Search(direction, threshold, known)
 
-    def _finding(self, kind: IncidentKind, cause: Cause, clicks_each: float) -> Finding:
+    def _incident(self, kind: IncidentKind, cause: Cause, clicks_each: float) -> Incident:
         """`clicks_each` is how many clicks one of the observed counts is worth."""
         counts, unit = self._counts, cause.unit
         scope = _SCOPES[self._scope[unit]]
@@ -203,4 +208,4 @@ class Watch:
         share = min(usual * clicks_each * abs(1 - ratio) / (self._usual_clicks[:, DECAYED_DAY].sum() + 1e-9), 1)
         last_ms = self._of_parts("last_ms")[parts].max()
         figures = self._periods.time_ms(time), ratio, missing * clicks_each, float(share), float(last_ms)
-        return Finding(kind, scope, self._names[unit], campaign, *figures)
+        return Incident(kind, scope, self._names[unit], campaign, *figures)

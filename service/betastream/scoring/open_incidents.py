@@ -1,7 +1,7 @@
 """The incidents that are open, from one judgement to the next."""
 
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
@@ -9,30 +9,15 @@ from betastream.counts.buckets import Buckets
 from betastream.counts.calendar import DAY_MS
 from betastream.counts.record import AdCounts
 from betastream.scoring.arrivals import Arrivals
-from betastream.scoring.incidents import Finding, IncidentKind, UnitScope, Watch
+from betastream.scoring.incidents import Incident, Severity, Watch
 from betastream.scoring.parts import learn_patterns
 from betastream.scoring.periods import periods_until
 from betastream.settings.schema import Flags
 from betastream.stats.drift import Drift
 
-Severity = Literal["critical", "warning", "info"]
 _SEVERITIES: tuple[Severity, ...] = ("critical", "warning", "info")
 # After this long, a shift is the new normal. An ad or a campaign that is not delivered has ended sooner.
 _LONGEST_MS, _LONGEST_UNDELIVERED_MS = 7 * DAY_MS, DAY_MS
-
-
-class Incident(msgspec.Struct, frozen=True):
-    """One cause. `Finding` explains the figures."""
-
-    kind: IncidentKind
-    scope: UnitScope
-    name: str
-    campaign: str
-    since_ms: float
-    ratio: float
-    clicks_lost: float
-    share: float
-    severity: Severity
 
 
 class Judgement(msgspec.Struct, frozen=True):
@@ -80,41 +65,37 @@ class Assessment:
 
     def judged(self) -> Judgement:
         """Call it only while the counts are caught up with the stream."""
-        before = {(each.kind, each.scope, each.name): each for each in self._before.incidents}
-        incidents = []
+        before, incidents = self._before.incidents, []
         if len(self._watched.counts) and not self._has_ended:
-            onsets = {key: each.since_ms for key, each in before.items()}
-            watch = Watch(self._watched.counts, self._parts, self._periods, self.patterns.rhythm, onsets)
-            findings = list(watch.in_delivery())
+            watch = Watch(self._watched.counts, self._parts, self._periods, self.patterns.rhythm, before)
+            found = list(watch.in_delivery())
             if self._before.arrivals.awaits_clicks(self._before.at_ms):
-                incidents = [each for each in before.values() if each.kind != "delivery_drop"]
+                incidents = [each for each in before if each.kind != "delivery_drop"]
             else:
-                findings += watch.in_ctr(self.patterns.drift)
-            for finding in filter(self._still_matters, findings):
-                incidents.append(self._incident(finding, before.get((finding.kind, finding.scope, finding.name))))
+                found += watch.in_ctr(self.patterns.drift)
+            incidents += map(self._rated, filter(self._still_matters, found))
         incidents.sort(key=lambda each: (_SEVERITIES.index(each.severity), -each.share, each.name))
         return msgspec.structs.replace(self._before, incidents=incidents)
 
-    def _still_matters(self, finding: Finding) -> bool:
-        age_ms = self._periods.now_ms - finding.since_ms
-        if finding.kind != "delivery_drop":
-            is_served = self._periods.now_ms - finding.last_event_ms < self._limits.served_seconds * 1000
+    def _still_matters(self, incident: Incident) -> bool:
+        age_ms = self._periods.now_ms - incident.since_ms
+        if incident.kind != "delivery_drop":
+            is_served = self._periods.now_ms - incident.last_event_ms < self._limits.served_seconds * 1000
             return is_served and age_ms < _LONGEST_MS
-        longest_ms = _LONGEST_MS if finding.scope in ("store", "segment") else _LONGEST_UNDELIVERED_MS
-        return age_ms < longest_ms
+        return age_ms < (_LONGEST_MS if incident.scope in ("store", "segment") else _LONGEST_UNDELIVERED_MS)
 
-    def _incident(self, finding: Finding, earlier: Incident | None) -> Incident:
-        kind, scope, name, campaign, since_ms, ratio, clicks_lost, share, _ = finding
-        if scope in ("store", "segment"):
-            clicks_lost /= self._watched.coverage
-        else:
-            share *= self._watched.coverage
+    def _rated(self, incident: Incident) -> Incident:
+        """With its severity, and with figures for the whole store in place of the watched ads."""
+        coverage, is_narrow = self._watched.coverage, incident.scope in ("campaign", "ad")
+        share = incident.share * coverage if is_narrow else incident.share
+        clicks_lost = incident.clicks_lost if is_narrow else incident.clicks_lost / coverage
 
-        severity: Severity = "critical" if share >= self._limits.paging_share else "warning"
-        if kind == "delivery_drop" and scope in ("campaign", "ad"):
+        # The severity is one of the alert's labels, so it must not go back and forth.
+        was_critical = any(
+            each.cause == incident.cause and each.severity == "critical" for each in self._before.incidents
+        )
+        severity: Severity = "critical" if was_critical or share >= self._limits.paging_share else "warning"
+        if incident.kind == "delivery_drop" and is_narrow:
             # Nothing tells this from a planned end.
             severity = "info"
-        elif earlier and earlier.severity == "critical":
-            # The severity is one of the alert's labels, so it must not go back and forth.
-            severity = "critical"
-        return Incident(kind, scope, name, campaign, since_ms, ratio, clicks_lost, share, severity)
+        return msgspec.structs.replace(incident, share=share, clicks_lost=clicks_lost, severity=severity)

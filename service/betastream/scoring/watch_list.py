@@ -6,7 +6,7 @@ import numpy as np
 
 from betastream.counts.record import AdCounts
 from betastream.stats.arrays import Bools, Floats, Ints, among, floats
-from betastream.stats.shifts import ratio_of, sure
+from betastream.stats.windows import ratio_of, sure
 
 MOST_WATCHED_ADS = 20_000
 MOST_WATCHED_CELLS = 100_000

@@ -11,8 +11,9 @@ from scipy import sparse
 
 from betastream.stats.arrays import Bools, Floats, Ints
 from betastream.stats.onset import Onset, find_onset, measured_from
-from betastream.stats.shifts import NO_WINDOW, Direction, Noise, Series, Windows, ratio_of, sure
+from betastream.stats.shifts import NO_WINDOW, find_shifts, lasting_window, may_shift
 from betastream.stats.timeline import Timeline
+from betastream.stats.windows import Direction, Noise, Series, Windows, ratio_of, sure
 
 _MOST_ROUNDS = 100
 # An onset is no longer estimated afresh once it is this long ago, unless the rate shifts again.
@@ -78,7 +79,14 @@ class Inquiry:
     """
 
     def __init__(
-        self, observed: Floats, exposure: Floats, units: Units, timeline: Timeline, noise: Noise, fresh: float
+        self,
+        observed: Floats,
+        exposure: Floats,
+        units: Units,
+        timeline: Timeline,
+        noise: Noise,
+        fresh: float,
+        searches: list[Search],
     ) -> None:
         self._observed = observed
         self._exposure = exposure
@@ -87,18 +95,20 @@ class Inquiry:
         self._noise = noise
         self._fresh = fresh
         self._series = Series(units.members @ observed, units.members @ exposure, units.concentration)
+        self._searches = searches
 
-    def causes(self, searches: list[Search]) -> list[Cause]:
-        """Call it once."""
         windows = self._windows(slice(None))
-        is_suspect = np.logical_or.reduce([windows.may_shift(search.direction) for search in searches])
-        is_suspect[[unit for search in searches for unit in search.known]] = True
-        self._is_open = is_suspect
-        self._units_of_part = (sparse.diags_array(is_suspect.astype(float)) @ self._units.members).T.tocsr()
-        self._window = np.full((len(searches), len(is_suspect)), NO_WINDOW)
+        self._is_suspect = np.logical_or.reduce([may_shift(windows, search.direction) for search in searches])
+        self._is_suspect[[unit for search in searches for unit in search.known]] = True
+        self._units_of_part = (sparse.diags_array(self._is_suspect.astype(float)) @ units.members).T.tocsr()
+        # These have a row for each search, and a column for each unit.
+        self._window = np.full((len(searches), len(units.family)), NO_WINDOW)
         self._unusual = np.zeros(self._window.shape)
-        self._judge(np.flatnonzero(is_suspect), searches)
 
+    def causes(self) -> list[Cause]:
+        """Call it once."""
+        searches = self._searches
+        self._judge(np.flatnonzero(self._is_suspect))
         culprits = []
         for _ in range(_MOST_ROUNDS):
             if not self._unusual.any():
@@ -108,7 +118,7 @@ class Inquiry:
             if self._unusual[number, unit]:
                 own, exposure = self._windows(np.array([unit])), self._exposure[self._parts(unit)]
                 culprits.append(_Culprit(unit, searches[number], self._window[number, unit], own, exposure))
-            self._judge(self._take_out(unit), searches)
+            self._judge(self._take_out(unit))
 
         causes_of_part = self._units.members[[each.unit for each in culprits]].sum(axis=0)
         causes = [Cause(each.unit, each.search.direction, self._onset(each, causes_of_part)) for each in culprits]
@@ -135,17 +145,17 @@ class Inquiry:
     def _overlapping(self, unit: int) -> Ints:
         return np.flatnonzero(np.bincount(self._units_of_part[self._parts(unit)].indices))
 
-    def _judge(self, units: Ints, searches: list[Search]) -> None:
+    def _judge(self, units: Ints) -> None:
         """Finds the units' windows. Only those that are fresh or known count as unusual, and so lead to a cause."""
         self._window[:, units], self._unusual[:, units] = NO_WINDOW, 0
-        units = units[self._is_open[units]]
+        units = units[self._is_suspect[units]]
         windows = self._windows(units)
-        for number, search in enumerate(searches):
-            window, unusual = windows.shifts(search.direction, search.threshold[units], _DOUBT_TO_OPEN)
+        for number, search in enumerate(self._searches):
+            window, unusual = find_shifts(windows, search.direction, search.threshold[units], _DOUBT_TO_OPEN)
             unusual *= self._timeline.starts[window] >= self._fresh
             for row in np.flatnonzero(np.isin(units, list(search.known)) & (unusual == 0)):
                 own = windows.of_units(slice(row, row + 1))
-                window[row] = own.lasting_window(search.direction, search.known[units[row]], _DOUBT_TO_CLOSE)
+                window[row] = lasting_window(own, search.direction, search.known[units[row]], _DOUBT_TO_CLOSE)
                 unusual[row] = window[row] != NO_WINDOW
             self._window[number, units], self._unusual[number, units] = window, unusual
 
@@ -159,7 +169,7 @@ class Inquiry:
 
     def _best_explanation(self, lead: int, window: int, search: Search, has_shifted: Bools) -> int:
         rivals = self._overlapping(lead)
-        rivals = rivals[self._is_open[rivals]]
+        rivals = rivals[self._is_suspect[rivals]]
         windows = self._windows(rivals)
         observed, expected = windows.observed[:, window], windows.expected[:, window]
         gain = sure(observed, expected) * self._units.preference[rivals]
@@ -210,5 +220,5 @@ class Inquiry:
         changed = self._series.exposure[affected] + self._units_of_part[parts].T.tocsr()[affected] @ change
         # What is left of a sum whose parts have all become 0 is only a rounding error.
         self._series.exposure[affected] = changed * (changed > 1e-9 * self._series.exposure[affected])
-        self._is_open[unit] = False
+        self._is_suspect[unit] = False
         return affected

@@ -6,7 +6,7 @@ import numpy as np
 
 from betastream.stats.arrays import Bools, Floats, floats
 from betastream.stats.drift import Drift
-from betastream.stats.shifts import ratio_of, sure
+from betastream.stats.windows import ratio_of, sure
 
 FATIGUE_DAYS = 28
 _SPANS_DAYS = (14, FATIGUE_DAYS)

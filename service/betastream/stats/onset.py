@@ -6,8 +6,8 @@ import numpy as np
 from scipy import special
 
 from betastream.stats.arrays import Floats, floats
-from betastream.stats.shifts import Direction, Windows, ratio_of, sure
 from betastream.stats.timeline import DECAYED_DAY, DECAYED_HOUR, FIRST_DAYS, HOUR_DAYS
+from betastream.stats.windows import Direction, Windows, ratio_of, sure
 
 _NEAR_DAYS = 2
 _SURELY_BEGUN = 20

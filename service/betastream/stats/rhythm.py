@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from betastream.stats.arrays import Floats, Ints, floats
-from betastream.stats.shifts import ratio_of
 from betastream.stats.timeline import DECAYED_DAY, DECAYED_HOUR, Timeline
+from betastream.stats.windows import ratio_of
 
 # The latest hours are left out, so that an incident which is under way is not taken for the usual.
 _SPARED_HOURS = 12

@@ -3,8 +3,8 @@
 from typing_extensions import TypedDict
 
 from betastream.counts.calendar import DAY_MS, Calendar
-from betastream.scoring.incidents import IncidentKind, UnitScope
-from betastream.scoring.open_incidents import Incident, Judgement, Severity
+from betastream.scoring.incidents import Incident, IncidentKind, Severity, UnitScope
+from betastream.scoring.open_incidents import Judgement
 from betastream.views.terminal import printable
 
 _SPOKEN_AS_NONE = 0.01

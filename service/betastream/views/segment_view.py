@@ -13,7 +13,7 @@ from betastream.stats.arrays import Floats, floats
 from betastream.stats.beta import Beta
 from betastream.stats.current import capped
 from betastream.stats.effects import SHRINKAGE_CLICKS
-from betastream.stats.shifts import ratio_of
+from betastream.stats.windows import ratio_of
 from betastream.views.current_view import CurrentView, current_views
 
 

@@ -7,7 +7,8 @@ from typing import get_args
 from prometheus_client.core import Metric
 
 from betastream.counts.calendar import Calendar
-from betastream.scoring.open_incidents import Judgement, Severity
+from betastream.scoring.incidents import Severity
+from betastream.scoring.open_incidents import Judgement
 from betastream.serve.metrics.exposition import by_label, family
 from betastream.views.incident_view import summary
 
