@@ -12,6 +12,7 @@ BENCHMARKS = {
     "cells": "serving.cells",
     "soak": "serving.soak",
     "shapes": "inputs.shapes",
+    "segments": "inputs.segments",
     "join": "inputs.join_in_redis",
     "memory": "inputs.memory",
     "analyze": "inputs.analyze",

@@ -17,6 +17,7 @@ from tests.servers.process import until
 from tests.servers.product import COMMAND, Betastream
 from tests.servers.redis_server import RedisServer
 from tests.support import NOW, Writer, find_store
+from tests.traffic import SEGMENTS
 
 
 def nested_event(ad, click, time_ms):
@@ -54,6 +55,22 @@ def shapes():
         client.delete(*(f"betastream:{{0}}:{name}" for name in ("open_ids", "open_ids_due", "join_ads")))
         each = (used - client.info("memory")["used_memory"]) / ids
         print(f"joined {joined.per_second:,.0f} events/s, {joined.peak_mb:.0f} MB; {each:.0f} bytes an open impression")
+
+
+def segments():
+    """The same topic, counted without segments and with 24 cells an ad."""
+    numbers = count()
+
+    def placed_event(ad, click, time_ms):
+        cell = next(numbers) * 2_654_435_761 % 2**32 % 24
+        return plain_event(ad, click, time_ms)[:-1] + b',"placement":"p%d","device":"d%d"}' % divmod(cell, 2)
+
+    with stage() as bench:
+        load = bench.fill(4_000_000, 10_000, placed_event)
+        for _ in range(3):
+            plain, placed = drain_betastream(bench, load), drain_betastream(bench, load, mapping=SEGMENTS)
+            share = placed.per_second / plain.per_second
+            print(f"{plain.per_second:,.0f} events/s; with segments {share:.2f} of that, in {placed.peak_mb:.0f} MB")
 
 
 def join_in_redis(impressions=1_600_000, hours=8, batch=100_000):

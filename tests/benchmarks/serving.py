@@ -166,7 +166,7 @@ def history_memory(ads=50_000):
                 print(f"{ads:,} Zipf ads, {what}, after {days} days: {each:.0f} bytes of Redis an ad", flush=True)
 
 
-def cells(ads=100_000, seconds=120):
+def cells(ads=100_000, seconds=75):
     """300 impressions a second over 35 days. No event comes meanwhile, so the store is judged as of its last."""
     with stage() as bench:
         alone = fill_store(bench.redis, ads, daily_impressions=26e6, days=35)
