@@ -2,7 +2,7 @@ global:
   scrape_interval: 15s
   evaluation_interval: 15s
   # Alerts link to the web page at this address.
-  external_labels: {betastream_url: "http://127.0.0.1:8000"}
+  external_labels: {ads_page_url: "http://127.0.0.1:8000"}
 rule_files: [rules/*.yaml]
 alerting:
   alertmanagers:

@@ -169,7 +169,7 @@ def test_replicas_share_the_drift_and_one_without_it_gives_the_steady_answers(se
     steady = start("serve", redis=served.redis.url, target=0.03, drift="none").ready()
     for ad_id in ("dead", "ad-30", "new", "excess"):
         ad = steady.ad(ad_id)
-        assert ad["current"].items() <= ad["posterior"].items() and ad["change"]["ratio"] == 0
+        assert ad["current"].items() <= ad["posterior"].items() and bool(ad["change"]) == (ad_id == "dead")
         prediction = steady.ad(ad_id, "/predictive", impressions=5000, days=7)
         assert prediction == served.ad(ad_id, "/predictive", impressions=5000, days=7, model="steady")
         exact = stats.betabinom(5000, ad["posterior"]["alpha"], ad["posterior"]["beta"])

@@ -17,7 +17,7 @@ groups:
             {{ range printf "sort_desc(topk(20, max by (campaign) (betastream_campaign_low_evidence_impressions{job=%q}) > 0))"
             $labels.job | query }}{{ printf "%q" .Labels.campaign }}: {{ printf "%.0f" .Value }} impressions
             {{ end }}
-          page_url: '{{ or $externalLabels.betastream_url "http://127.0.0.1:8000" }}/'
+          page_url: '{{ or $externalLabels.ads_page_url "http://127.0.0.1:8000" }}/'
           runbook_url: docs/runbook.md#betastreamlowevidence
 
       - alert: BetastreamLowEvidenceTraffic

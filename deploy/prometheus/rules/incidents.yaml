@@ -1,7 +1,7 @@
 # One alert for each incident, labelled by its cause, so that a new cause always notifies.
 # The severity comes with the series: it is critical from flags.paging_share of the store's clicks.
 # An alert outlasts a few missed scrapes, and its own rise to critical. That needs Prometheus 2.42 or later.
-# Set the external label betastream_url to the address at which people reach the web page.
+# Set the external label ads_page_url to the address at which people reach the web page.
 groups:
   - name: betastream-incidents
     rules:
@@ -15,7 +15,7 @@ groups:
             {{ range printf "topk(1, betastream_incident_info{job=%q,kind=%q,scope=%q,name=%q})"
             $labels.job $labels.kind $labels.scope $labels.name | query }}{{ .Labels.summary }}{{ end }}
           page_url: &page >-
-            {{ or $externalLabels.betastream_url "http://127.0.0.1:8000" }}/
+            {{ or $externalLabels.ads_page_url "http://127.0.0.1:8000" }}/
             {{- if eq $labels.scope "ad" }}#ad={{ urlquery $labels.name }}{{ end }}
           runbook_url: docs/runbook.md#betastreamctrdrop
 

@@ -25,7 +25,7 @@ tests:
 
   - name: BetastreamCtrSpike
     interval: 1m
-    external_labels: {betastream_url: "https://ads.example"}
+    external_labels: {ads_page_url: "https://ads.example"}
     input_series:
       - series: 'betastream_incident_info{instance="1",job="b",kind="ctr_spike",scope="ad",name="a&b c",campaign="c",severity="warning",summary="at first"}'
         values: 1 stale

@@ -56,7 +56,8 @@ class DriftEntry(NamedTuple):
     def for_changes(self) -> Drift:
         """The drift that the tests of change allow for. A fault of the whole store inflates the learned one."""
         if self.source == CONFIGURED:
-            return self.values
+            # Asking for lifetime estimates does not make every ordinary wobble an incident.
+            return USUAL_DRIFT if self.is_off else self.values
         drift, daily_noise, clumping = self.values
         return Drift(min(drift, _MOST_NATURAL_DRIFT), min(daily_noise, _MOST_NATURAL_NOISE), clumping)
 
