@@ -111,9 +111,8 @@ class Watch:
         periods = slice(DECAYED_DAY)
         store_ctr = (clicks[:, periods].sum() + 1) / (impressions[:, periods].sum() + 1)
         lifetime_ctr = (clicks[:, periods].sum(axis=1) + 1) / (impressions[:, periods].sum(axis=1) + 1 / store_ctr)
-        rate = (clicks[:, DECAYED_DAY] + _LIFETIME_CLICKS) / (
-            impressions[:, DECAYED_DAY] + _LIFETIME_CLICKS / lifetime_ctr
-        )
+        latest_clicks, latest_impressions = clicks[:, DECAYED_DAY], impressions[:, DECAYED_DAY]
+        rate = (latest_clicks + _LIFETIME_CLICKS) / (latest_impressions + _LIFETIME_CLICKS / lifetime_ctr)
         exposure *= rate[parts.ad, None]
         return exposure
 
@@ -183,10 +182,9 @@ class Watch:
     def _units(self, weight: Floats, preference: Floats) -> Units:
         by_ad = self._members.multiply(weight) @ membership(self._parts.ad, len(self._counts)).T
         concentration = ratio_of(by_ad.power(2).sum(axis=1), (self._members @ weight) ** 2)
-        cells = self._counts.cells
-        combination = np.concatenate([np.full(len(self._counts), -1), cells.counts.campaign if cells else []]).astype(
-            int
-        )
+        combination = np.full(len(self._parts.ad), -1)
+        if cells := self._counts.cells:
+            combination[len(self._counts) :] = cells.counts.campaign
         is_segment = self._scope == _SCOPES.index("segment")
         return Units(self._members, self._family, concentration, preference[self._scope], is_segment, combination)
 
