@@ -38,7 +38,7 @@ def test_from_events_to_a_message_for_each_cause(kafka, topic, start, launch):
         return [each for each in messages if each["title"] == "A CTR has dropped."]
 
     (first,) = until(pages, 90)
-    assert "segments ['placement=side', 'device=mobile']" in service.command("check").stdout
+    assert "segments ['device=mobile', 'placement=side']" in service.command("check").stdout
     pattern = r"placement=side: no clicks since (\d\d:\d\d) UTC, about ([\d,]+) lost\n"
     clock, lost = re.match(pattern, first["text"]).groups()
     assert clock in {time.strftime("%H:%M", time.gmtime(began_ms / 1000 - 60 * minutes)) for minutes in range(35, 46)}
