@@ -10,10 +10,10 @@ from scipy import sparse
 from betastream.counts.combinations import segments_in
 from betastream.counts.record import COLUMN, AdCounts
 from betastream.events.segments import dimension_of
-from betastream.scoring.parts import Parts, membership
+from betastream.scoring.parts import Parts
 from betastream.scoring.periods import Periods
 from betastream.stats.arrays import Floats, among, floats, objects
-from betastream.stats.blame import Cause, Inquiry, Search, Units
+from betastream.stats.blame import Cause, Inquiry, Search, Units, membership
 from betastream.stats.drift import Drift
 from betastream.stats.rhythm import Rhythm
 from betastream.stats.timeline import DECAYED_DAY

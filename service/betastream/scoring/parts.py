@@ -7,16 +7,17 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from betastream.counts.buckets import Buckets
 from betastream.counts.record import AdCounts
 from betastream.scoring.mix import Mix
 from betastream.scoring.periods import Periods
 from betastream.stats.arrays import Floats, Ints, floats
+from betastream.stats.blame import membership
 from betastream.stats.drift import USUAL_DRIFT, Drift
 from betastream.stats.fatigue import Peers, peers_of
 from betastream.stats.rhythm import Rhythm
+from betastream.stats.timeline import DECAYED_DAY
 
 # Impressions that are in no cell are taken to be spread like about this many of the ad's first that are in one.
 _FIRST_IMPRESSIONS = 500
@@ -51,12 +52,6 @@ class Parts(NamedTuple):
         return table if ads == len(self.ad) else floats(membership(self.ad, ads) @ table)
 
 
-def membership(group: Ints, groups: int) -> sparse.csr_array:
-    """A row for each group, with a 1 for each of its members. An entry of `group` below 0 is in none."""
-    members = np.flatnonzero(group >= 0)
-    return sparse.csr_array((np.ones(len(members)), (group[members], members)), (groups, len(group)))
-
-
 def parts_of(counts: AdCounts, periods: Periods, mix: Mix) -> Parts:
     """Ads and their cells are read at different moments, so what is left of an ad stops at 0."""
     ads, cells = len(counts), counts.cells
@@ -67,9 +62,9 @@ def parts_of(counts: AdCounts, periods: Periods, mix: Mix) -> Parts:
     cell_clicks, cell_impressions = periods.tables(cells.counts)
     effect, of_ad = mix.of_cells(cells), membership(cells.ad, ads)
     in_cells = of_ad @ cell_impressions
-    is_early = (in_cells.cumsum(axis=1) - in_cells < _FIRST_IMPRESSIONS)[:, :-3]
+    is_early = (in_cells.cumsum(axis=1) - in_cells < _FIRST_IMPRESSIONS)[:, :DECAYED_DAY]
     weighted = of_ad.multiply(effect) @ cell_impressions
-    early_weighted, early = ((table[:, :-3] * is_early).sum(axis=1) + 1e-9 for table in (weighted, in_cells))
+    early_weighted, early = ((table[:, :DECAYED_DAY] * is_early).sum(axis=1) + 1e-9 for table in (weighted, in_cells))
     return Parts(
         ad=np.concatenate([np.arange(ads), cells.ad]),
         clicks=np.vstack([_rest(clicks, of_ad @ cell_clicks), cell_clicks]),

@@ -11,7 +11,7 @@ from betastream.counts.record import AdCounts
 from betastream.stats.arrays import Floats, Ints
 from betastream.stats.fatigue import FATIGUE_DAYS
 from betastream.stats.rhythm import Rhythm, learn_rhythm
-from betastream.stats.timeline import Timeline
+from betastream.stats.timeline import DECAYED_DAY, Timeline
 
 _DAYS = FATIGUE_DAYS
 
@@ -81,7 +81,7 @@ class Periods:
         ):
             table[:, day_columns] = np.maximum(of_days[:, day_columns] - table @ self.by_day, 0)
             table[:, 0] = np.maximum(totals - table.sum(axis=1), 0)
-            table[:, -3:] = decayed[:, ::-1] * has_hours
+            table[:, DECAYED_DAY:] = decayed[:, ::-1] * has_hours
         return hours
 
     def _spread(self, buckets: Buckets, records: int, newest: int, columns: Ints) -> tuple[Floats, Floats]:

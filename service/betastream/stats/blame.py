@@ -26,6 +26,12 @@ _INCUMBENT_FACTOR, _INCUMBENT_MARGIN = 1.25, 3
 _UNHARMED_SHARE, _UNHARMED_LOG_RATIO = 0.1, 3
 
 
+def membership(group: Ints, groups: int) -> sparse.csr_array:
+    """A row for each group, with a 1 for each of its members. An entry of `group` below 0 is in none."""
+    members = np.flatnonzero(group >= 0)
+    return sparse.csr_array((np.ones(len(members)), (group[members], members)), (groups, len(group)))
+
+
 class Units(NamedTuple):
     """Arrays with an entry for each unit."""
 
@@ -213,7 +219,7 @@ class Inquiry:
         """Scales the exposure of the unit's parts, so that it has done just as expected. Returns the units affected."""
         parts, affected = self._parts(unit), self._overlapping(unit)
         _, piece = np.unique(self._units.piece[parts] * self._units.is_split[unit], return_inverse=True)
-        pieces = sparse.csr_array((np.ones(len(parts)), (piece, np.arange(len(parts)))))
+        pieces = membership(piece, piece.max() + 1)
         factor = ratio_of(pieces @ self._observed[parts], pieces @ self._exposure[parts])
         change = self._exposure[parts] * (factor[piece] - 1)
         self._exposure[parts] += change
