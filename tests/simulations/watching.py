@@ -16,13 +16,14 @@ from tests.simulations.records import SimulatedRecords
 
 DAY = 1440
 TROUBLES = ("none", "daily cycle", "own cycle", "surge")
+SWINGS = {"mild cycle": 0.1, "daily cycle": 0.3, "own cycle": 0.3}
 
 
 @dataclass
 class SteadyAds:
     """They have a CTR of 2% and `rate` impressions a second, and their clicks come a minute late.
 
-    A cycle is ±30%. With `own cycle`, the ads peak at all hours of the day. A surge is tenfold, for two hours a day.
+    With `own cycle`, the ads peak at all hours of the day. A surge is tenfold, for two hours a day.
     """
 
     ads: int
@@ -36,7 +37,7 @@ class SteadyAds:
         rows, due = np.arange(self.ads), np.zeros(self.ads)
         peak = random.random(self.ads) * (self.trouble == "own cycle")
         for minute in range(last_minute):
-            cycle = 1 + 0.3 * np.sin(2 * np.pi * (minute / DAY + peak)) * ("cycle" in self.trouble)
+            cycle = 1 + SWINGS.get(self.trouble, 0) * np.sin(2 * np.pi * (minute / DAY + peak))
             surge = 10 if self.trouble == "surge" and 12 <= minute % DAY / 60 < 14 else 1
             shown = random.poisson(self.rate * 60 * surge, self.ads)
             records.add(due, shown, minutes=1)

@@ -42,6 +42,12 @@ def test_steady_ads_stay_quiet(rate, trouble):
     assert false_alarms(300, rate, trouble, first_day=2, days=1, every=13) <= 0.01
 
 
+@pytest.mark.parametrize("trouble", ["none", "mild cycle", "surge"])
+@pytest.mark.parametrize("rate", [0.01, 1, 100])
+def test_they_also_do_in_a_stores_first_two_days(rate, trouble):
+    assert false_alarms(300, rate, trouble, first_day=0, days=2, every=7) <= 0.01
+
+
 @pytest.mark.parametrize(("rate", "minutes", "every"), [(1, 120, 5), (100, 12, 1)])
 def test_a_halving_is_noticed(rate, minutes, every):
     assert minutes_to_notice(200, rate, every) <= minutes
