@@ -4,6 +4,8 @@
 # BETASTREAM_ followed by its name in capitals, with __ between levels, as in BETASTREAM_PORT or
 # BETASTREAM_STORE__PREFIX. An unknown key is an error.
 #
+# A running service follows edits to prior, drift, target, level, campaigns, ads and flags. Others need a restart.
+#
 # Any secret (redis, token, a password or registry.url) can be read from a file instead. Add _file to its key, as in
 # token_file: /run/secrets/token
 

@@ -4,8 +4,9 @@ name: betastream
 x-betastream: &betastream
   build: ..
   restart: unless-stopped
-  environment: {BETASTREAM_CONFIG: /etc/betastream.yaml}
-  volumes: [./betastream.yaml:/etc/betastream.yaml:ro]
+  environment: {BETASTREAM_CONFIG: /etc/betastream/betastream.yaml}
+  # A mount of the file itself would miss the edits of an editor that replaces it.
+  volumes: [./settings:/etc/betastream:ro]
   secrets: [token, redis_password]
   cap_drop: [ALL]
   depends_on:

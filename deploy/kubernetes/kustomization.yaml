@@ -12,6 +12,8 @@ images:
 configMapGenerator:
   - name: betastream
     files: [betastream.yaml]
+    # Under a fixed name, an edit reaches the running pods.
+    options: {disableNameSuffixHash: true}
 patches:
   - target: {kind: Deployment}
     path: pod.yaml

@@ -87,7 +87,7 @@ def test_kubernetes_manifests_build_with_probes_and_limits():
 def test_the_deployments_settings_load_and_use_the_token(tmp_path):
     for name in ("token", "redis", "redis_password"):
         (tmp_path / name).write_text("s" * 20)
-    for path in (DEPLOY / "betastream.yaml", DEPLOY / "kubernetes/betastream.yaml"):
+    for path in (DEPLOY / "settings/betastream.yaml", DEPLOY / "kubernetes/betastream.yaml"):
         text = (
             path.read_text().replace("/run/secrets/betastream", "/run/secrets").replace("/run/secrets", str(tmp_path))
         )

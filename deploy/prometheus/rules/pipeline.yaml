@@ -45,6 +45,15 @@ groups:
           description: They differ in {{ $labels.setting }}. /v1/summary says which processes do.
           runbook_url: docs/runbook.md#betastreamsettingsdisagree
 
+      - alert: BetastreamSettingsNotApplied
+        expr: max by (job) (betastream_settings_edit_refused + betastream_settings_needing_restart) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: An edit to the settings is not in force.
+          description: It was refused, or it needs a restart. The log of serve says which, and why.
+          runbook_url: docs/runbook.md#betastreamsettingsnotapplied
+
       - alert: BetastreamLostEvents
         expr: |
           max by (job) (betastream_halted_partitions) > 0

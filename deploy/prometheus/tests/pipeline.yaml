@@ -85,6 +85,25 @@ tests:
               description: "They differ in prior. /v1/summary says which processes do."
               runbook_url: docs/runbook.md#betastreamsettingsdisagree
 
+  - name: BetastreamSettingsNotApplied
+    interval: 1m
+    input_series:
+      - series: 'betastream_settings_edit_refused{job="b",instance="1"}'
+        values: 0 1x3 0x9
+      - series: 'betastream_settings_needing_restart{job="b",instance="1"}'
+        values: 0x3 2x4 0x4
+    alert_rule_test:
+      - {alertname: BetastreamSettingsNotApplied, eval_time: 5m}
+      - alertname: BetastreamSettingsNotApplied
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: b, severity: warning}
+            exp_annotations:
+              summary: An edit to the settings is not in force.
+              description: It was refused, or it needs a restart. The log of serve says which, and why.
+              runbook_url: docs/runbook.md#betastreamsettingsnotapplied
+      - {alertname: BetastreamSettingsNotApplied, eval_time: 9m}
+
   - name: BetastreamLostEvents
     interval: 1m
     input_series:

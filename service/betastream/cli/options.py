@@ -24,16 +24,21 @@ _FLAGS = {
 
 
 def with_settings(*names: str) -> Callable[[Command], Command]:
-    """Gives a command --config and the named flags (all, if none is named), and passes it the Settings."""
+    """Gives a command --config and the named flags (all, if none is named), and passes it the Settings.
+
+    A command that follows edits gets their SettingsFile with `click.pass_obj`.
+    """
     names = names or tuple(_FLAGS)
 
     def decorate(command: Command) -> Command:
         @wraps(command)
         def configured(config: Path | None, **arguments: Any) -> None:
             from betastream.runtime import logs
-            from betastream.settings import load_settings
+            from betastream.settings.reloading import SettingsFile
 
-            settings = load_settings(config, **{name: arguments.pop(name) for name in names})
+            file = SettingsFile(config, flags={name: arguments.pop(name) for name in names})
+            click.get_current_context().obj = file
+            settings = file.at_start
             logs.configure(settings.log.level, settings.log.format)
             command(settings, **arguments)
 

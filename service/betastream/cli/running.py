@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
@@ -11,16 +12,18 @@ from betastream.runtime.processes import member_name, stop_on_signal
 
 if TYPE_CHECKING:
     from betastream.settings import Settings
+    from betastream.settings.reloading import SettingsFile
 
 
 @click.command()
 @with_settings()
-def run(settings: Settings) -> None:
+@click.pass_obj
+def run(file: SettingsFile, settings: Settings) -> None:
     """Count events and serve the results: ingest and serve together."""
     stop = stop_on_signal()
     from betastream.cli.service_pair import ingest_and_serve
 
-    ingest_and_serve(settings, stop)
+    ingest_and_serve(file, settings, stop)
 
 
 @click.command()
@@ -42,23 +45,25 @@ def ingest(settings: Settings) -> None:
 
 @click.command()
 @with_settings()
-def serve(settings: Settings) -> None:
+@click.pass_obj
+def serve(file: SettingsFile, settings: Settings) -> None:
     """Serve the API, the metrics and the web page from Redis."""
     stop = stop_on_signal()
     from betastream.serve import server
 
-    server.serve(settings, stop)
+    server.serve(file, settings, stop)
 
 
 @click.command()
 @with_settings("host", "port", "prior")
-def demo(settings: Settings) -> None:
+@click.pass_obj
+def demo(file: SettingsFile, settings: Settings) -> None:
     """Run on simulated ads, with a private Kafka broker and Redis."""
     stop = stop_on_signal()
     from betastream.cli.service_pair import ingest_and_serve
     from betastream.demo.show import run_demo
 
-    run_demo(settings, stop, ingest_and_serve)
+    run_demo(settings, stop, partial(ingest_and_serve, file))
 
 
 @click.command()

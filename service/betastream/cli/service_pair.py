@@ -13,9 +13,12 @@ from betastream.runtime.http_server import bind
 from betastream.runtime.processes import member_name
 from betastream.runtime.supervisor import Supervisor, Work
 from betastream.settings import Settings
+from betastream.settings.reloading import SettingsFile
 
 
-def ingest_and_serve(settings: Settings, stop: threading.Event, tick: Callable[[], None] = lambda: None) -> None:
+def ingest_and_serve(
+    file: SettingsFile, settings: Settings, stop: threading.Event, tick: Callable[[], None] = lambda: None
+) -> None:
     """Blocks until `stop` is set, and calls `tick` several times a second. Raises UserError if either half fails."""
     # A port that cannot be used is found before anything is counted.
     bind(settings.endpoint).close()
@@ -28,7 +31,7 @@ def ingest_and_serve(settings: Settings, stop: threading.Event, tick: Callable[[
             tick()
 
         if worker.await_start():
-            serve(settings, stop, own_worker=name, tick=check_and_tick)
+            serve(file, settings, stop, own_worker=name, tick=check_and_tick)
 
 
 def _prepare_worker(settings: Settings, name: str) -> Work:

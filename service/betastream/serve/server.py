@@ -12,16 +12,24 @@ from betastream.runtime.http_server import listening
 from betastream.serve.app import create_app
 from betastream.serve.service import Service
 from betastream.settings import Settings
+from betastream.settings.reloading import SettingsFile
 
 log = logging.getLogger(__name__)
 
 
 def serve(
-    settings: Settings, stop: threading.Event, own_worker: str | None = None, tick: Callable[[], None] = lambda: None
+    file: SettingsFile,
+    settings: Settings,
+    stop: threading.Event,
+    own_worker: str | None = None,
+    tick: Callable[[], None] = lambda: None,
 ) -> None:
-    """Blocks until `stop` is set, and calls `tick` several times a second. Raises UserError if it cannot go on."""
+    """Blocks until `stop` is set, and calls `tick` several times a second. Raises UserError if it cannot go on.
+
+    It begins with `settings`, and follows the edits to `file`.
+    """
     settings.endpoint.refuse_if_open()
-    service = Service(settings, own_worker)
+    service = Service(file, settings, own_worker)
     try:
         with listening(create_app(service), settings.endpoint):
             gc.freeze()

@@ -22,9 +22,11 @@ from betastream.serve.lookups import Lookups
 from betastream.serve.metrics import pipeline_metrics
 from betastream.serve.metrics.exposition import render
 from betastream.serve.metrics.incident_metrics import incident_families
+from betastream.serve.survey.loop import SurveyStatus
 from betastream.serve.survey.process import SurveyProcess
 from betastream.settings import Settings
 from betastream.settings.agreement import replica_fingerprints
+from betastream.settings.reloading import SettingsFile
 from betastream.settings.schema import Override
 from betastream.store.connection import REDIS_ERRORS, connect
 from betastream.store.members import MemberReport, report_member, sign_off
@@ -52,7 +54,8 @@ class Service:
     `own_worker` names the worker that runs beside this replica, whose readiness is then part of its own.
     """
 
-    def __init__(self, settings: Settings, own_worker: str | None = None) -> None:
+    def __init__(self, file: SettingsFile, settings: Settings, own_worker: str | None = None) -> None:
+        self._file = file
         self.settings = settings
         self.redis_errors = 0
         self.lookups = Lookups(self.ads)
@@ -68,6 +71,11 @@ class Service:
 
     def refresh(self) -> None:
         """The server calls this several times a second. Raises BrokenExecutor if the survey's process has died."""
+        if edits := self._file.edits():
+            self.settings = self.settings.model_copy(update=edits)
+            self._report = MemberReport(settings=replica_fingerprints(self.settings))
+            self._reported_at = -math.inf
+            self._survey.use(self.settings)
         self._survey.refresh()
         with suppress(*REDIS_ERRORS, UserError):
             store = self._find_store()
@@ -169,12 +177,15 @@ class Service:
             judgement = survey.own_judgement or (read_judgement(self._store) if self._store else Judgement())
         except (*REDIS_ERRORS, UserError):
             self.redis_errors += 1
-            return render(pipeline_metrics.replica_families(survey, redis_up=False, redis_errors=self.redis_errors))
+            return self._own_metrics(survey, redis_up=False)
         shards = len(self._store.shards) if self._store else 1
-        of_replica = render(pipeline_metrics.replica_families(survey, redis_up=True, redis_errors=self.redis_errors))
+        of_replica = self._own_metrics(survey, redis_up=True)
         of_store = render(pipeline_metrics.store_families(status, self.settings, shards))
         of_ads = b"" if self._survey.problem else survey.exposition
         return of_replica + of_store + render(incident_families(judgement, self.calendar)) + of_ads
+
+    def _own_metrics(self, survey: SurveyStatus, redis_up: bool) -> bytes:
+        return render(pipeline_metrics.replica_families(survey, self._file, redis_up, self.redis_errors))
 
     def _with_own_history(self) -> Settings:
         return self._store.with_own_history(self.settings) if self._store else self.settings

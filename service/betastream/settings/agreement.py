@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from betastream.settings.schema import Settings
+from betastream.settings.schema import SCORING_SETTINGS, Settings
 
 Fingerprints = dict[str, str]
 """A short hash of each setting's value, by the setting's name."""
@@ -24,8 +24,7 @@ def worker_fingerprints(settings: Settings) -> Fingerprints:
 
 def replica_fingerprints(settings: Settings) -> Fingerprints:
     """The settings that decide how ads are scored, which each replica of `serve` reports to the store."""
-    names = ("prior", "drift", "target", "level", "campaigns", "ads", "flags")
-    return _fingerprints(settings, {name: getattr(settings, name) for name in names})
+    return _fingerprints(settings, {name: getattr(settings, name) for name in SCORING_SETTINGS})
 
 
 def _fingerprints(settings: Settings, own: dict[str, Any]) -> Fingerprints:

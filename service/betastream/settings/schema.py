@@ -192,6 +192,10 @@ class Log(Section):
     format: Literal["text", "json"] = "text"
 
 
+# These decide how ads are scored, and nothing that is stored depends on them. They can change while `serve` runs.
+SCORING_SETTINGS = ("prior", "drift", "target", "level", "campaigns", "ads", "flags")
+
+
 class Settings(Section):
     """Every setting. `load_settings` builds it from flags, variables and a file."""
 

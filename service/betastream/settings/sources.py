@@ -17,15 +17,13 @@ S = TypeVar("S", bound=BaseModel)
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     """The settings from the file, the environment and the command's flags. Raises UserError if one is bad.
 
-    The file is `config` or, failing that, the one that BETASTREAM_CONFIG names. Empty variables are ignored, and so
-    are flags that are None or ().
+    Empty variables are ignored, and so are flags that are None or ().
     """
     variables = {
         name.removeprefix(PREFIX).lower(): text for name, text in os.environ.items() if name.startswith(PREFIX)
     }
-    named_config = variables.pop("config", "")
-    if config is None and named_config:
-        config = Path(named_config)
+    variables.pop("config", None)
+    config = config_path(config)
     layered = _from_file(config) if config else {}
     for name, text in variables.items():
         if not text:
@@ -36,6 +34,12 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     given_flags = {name: value for name, value in flags.items() if value not in (None, ())}
     _overlay(layered, given_flags)
     return validated(Settings, layered)
+
+
+def config_path(given: Path | None) -> Path | None:
+    """The file of settings: the one that was given, or else the one that BETASTREAM_CONFIG names."""
+    named = os.environ.get(f"{PREFIX}CONFIG")
+    return given or (Path(named) if named else None)
 
 
 def validated(section: type[S], given: dict[str, Any]) -> S:
@@ -82,7 +86,7 @@ class _TextLoader(yaml.BaseLoader):
 def _parse(text: str | bytes, origin: str) -> Any:
     try:
         return yaml.load(text, _TextLoader)
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, RecursionError) as error:
         # The library's own message quotes the line, which may hold a secret.
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", "not text")

@@ -9,6 +9,7 @@ from betastream.events.reasons import Reason
 from betastream.serve.metrics.exposition import by_label, family, single
 from betastream.serve.survey.loop import SurveyStatus
 from betastream.settings import Settings
+from betastream.settings.reloading import SettingsFile
 from betastream.store.status import Status
 
 _SKIPPED = [reason.name for reason in Reason if not reason.is_rejection]
@@ -18,7 +19,7 @@ _KINDS = ("impression", "click")
 _TALLIED = ("duplicate", "orphan", "before_start", "dropped", "rejected", "unmatched", "unchecked")
 
 
-def replica_families(survey: SurveyStatus, redis_up: bool, redis_errors: int) -> Iterator[Metric]:
+def replica_families(survey: SurveyStatus, file: SettingsFile, redis_up: bool, redis_errors: int) -> Iterator[Metric]:
     """The series that a replica has even without Redis."""
     yield by_label("betastream_build_info", "Always 1.", "version", {__version__: 1})
     yield single(
@@ -29,6 +30,10 @@ def replica_families(survey: SurveyStatus, redis_up: bool, redis_errors: int) ->
         "betastream_last_survey_timestamp_seconds", "When the latest finished survey began.", survey.began_ms / 1000
     )
     yield single("betastream_survey_duration_seconds", "How long it took.", survey.seconds)
+    yield single("betastream_settings_edit_refused", "1 while the file of settings has a bad edit.", file.is_bad)
+    yield single(
+        "betastream_settings_needing_restart", "Edited settings that wait for a restart.", len(file.needing_restart)
+    )
 
 
 def store_families(status: Status, settings: Settings, shards: int) -> Iterator[Metric]:

@@ -1,6 +1,7 @@
 """The survey: read every ad, learn the priors, judge the incidents, score the ads and render their metrics."""
 
 import logging
+import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -54,7 +55,8 @@ class SurveyLoop:
         self.snapshot: Snapshot | None = None
         self.status = SurveyStatus()
         self._settings = settings
-        self._priors = SharedPriors(settings, replica)
+        self._has_new_settings = threading.Event()
+        self._priors = SharedPriors(replica)
         self._watcher = Watcher()
         self._segments = SegmentTotals()
         self._metrics = AdMetrics(settings.metrics)
@@ -71,7 +73,13 @@ class SurveyLoop:
             except Exception as error:
                 log.exception("the survey failed")
                 self._failed(f"the survey failed: {error!r}")
-            time.sleep(1 if self.status.problem else self._pause_seconds())
+            self._has_new_settings.wait(1 if self.status.problem else self._pause_seconds())
+            self._has_new_settings.clear()
+
+    def use(self, settings: Settings) -> None:
+        """Another thread may call this. It ends the pause, so that the next survey shows the new settings soon."""
+        self._settings = settings
+        self._has_new_settings.set()
 
     def survey(self) -> None:
         """One pass over the store."""
@@ -86,7 +94,7 @@ class SurveyLoop:
         # The lock must outlast a pause and a survey, with room for slow ones.
         lock_seconds = 5 + 3 * (settings.survey_seconds + self.status.seconds)
         sample = drift_sample(counts, int(counts.calendar.day(moment.now_ms)))
-        learned = self._priors.learned(store, counts, sample, moment.now_ms, lock_seconds)
+        learned = self._priors.learned(store, settings, counts, sample, moment.now_ms, lock_seconds)
         book = learned.book.with_stated(settings, counts)
 
         watch = WatchResult(counts, Patterns())

@@ -32,6 +32,10 @@ class SurveyProcess:
         news = self._process.submit(_status_unless, self.status.began_ms, self.status.problem).result()
         self.status = news or self.status
 
+    def use(self, settings: Settings) -> None:
+        """Has the next survey begin without a pause, and under these settings."""
+        self._process.submit(_use, settings).result()
+
     @property
     def problem(self) -> str | None:
         """Why the latest snapshot must not be shown as current, if it must not."""
@@ -73,6 +77,10 @@ def _status_unless(began_ms: float, problem: str | None) -> SurveyStatus | None:
 
 def _answer(question: Callable[..., T], *arguments: Any) -> T:
     return question(_loop.snapshot, *arguments)
+
+
+def _use(settings: Settings) -> None:
+    _loop.use(settings)
 
 
 def _resign() -> None:

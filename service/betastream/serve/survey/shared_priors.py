@@ -32,14 +32,19 @@ class LearnedPriors(NamedTuple):
 class SharedPriors:
     """One replica's part in the sharing."""
 
-    def __init__(self, settings: Settings, replica: str) -> None:
-        self._settings = settings
+    def __init__(self, replica: str) -> None:
         self._replica = replica
         self._lock: FittingLock | None = None
         self._drift: PastDaysCache[DriftEntry] = PastDaysCache()
 
     def learned(
-        self, store: Store | None, counts: AdCounts, sample: AdCounts, now_ms: float, lock_seconds: float
+        self,
+        store: Store | None,
+        settings: Settings,
+        counts: AdCounts,
+        sample: AdCounts,
+        now_ms: float,
+        lock_seconds: float,
     ) -> LearnedPriors:
         """The holder of the lock fits and stores them, and the others read them. A refused write is no failure.
 
@@ -51,26 +56,28 @@ class SharedPriors:
             # Redis refuses writes when it is full, when it is a replica itself, or by its access rules.
             with suppress(ResponseError):
                 if self._lock.take(lock_seconds):
-                    book = self._learn(counts, sample, now_ms)
+                    book = self._learn(settings, counts, sample, now_ms)
                     write_priors(store, "learned", book)
-                    write_priors(store, "priors", with_every_stated(book, self._agreed_settings(store), counts))
+                    write_priors(
+                        store, "priors", with_every_stated(book, self._agreed_settings(store, settings), counts)
+                    )
                     return LearnedPriors(book, is_stored=True)
-                if stored := read_learned(store, self._settings.measures):
+                if stored := read_learned(store, settings.measures):
                     return LearnedPriors(stored, is_stored=True, is_fitted_here=False)
-        return LearnedPriors(book or self._learn(counts, sample, now_ms), is_stored=False)
+        return LearnedPriors(book or self._learn(settings, counts, sample, now_ms), is_stored=False)
 
     def resign(self) -> None:
         if self._lock:
             self._lock.release()
 
-    def _learn(self, counts: AdCounts, sample: AdCounts, now_ms: float) -> PriorBook:
-        book = learn_book(counts, self._settings)
+    def _learn(self, settings: Settings, counts: AdCounts, sample: AdCounts, now_ms: float) -> PriorBook:
+        book = learn_book(counts, settings)
         today = int(counts.calendar.day(now_ms))
         drift = self._drift.get(sample, now_ms, lambda: learn_drift(sample, book, today))
         return replace(book, drift=drift)
 
-    def _agreed_settings(self, store: Store) -> Settings:
+    def _agreed_settings(self, store: Store, settings: Settings) -> Settings:
         """Ad servers that read Redis get a stated prior only while no replica's settings contradict it."""
         by_replica = {name: each.settings for name, each in live_members(store, "replicas", store.now_ms()).items()}
-        disputed = disagreements(by_replica | {self._replica: replica_fingerprints(self._settings)})
-        return self._settings.model_copy(update={name: _UNSTATED[name] for name in _UNSTATED if name in disputed})
+        disputed = disagreements(by_replica | {self._replica: replica_fingerprints(settings)})
+        return settings.model_copy(update={name: _UNSTATED[name] for name in _UNSTATED if name in disputed})
