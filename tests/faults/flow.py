@@ -10,24 +10,27 @@ from tests.support import await_tally, find_store
 
 HOUR, DAY = 3_600_000, 86_400_000
 JOIN = {"window_seconds": 60, "lateness_seconds": 600}
-SEGMENTS = {"segments": {"placement": "slot"}}
+MAPPING = {"segments": {"placement": "slot"}, "retraction_types": ["invalid"]}
 
 
 class Flow:
     """A fifth of the impressions carry an id; some of those are sent twice, clicked twice, or clicked first.
 
     The times cross a midnight after 10,000 events. One event in a hundred without an id is up to 40 days late. Each
-    has a placement, which workers count by if their mapping is SEGMENTS. A click with an id names a wrong one.
+    has a placement, which workers count by if their mapping is MAPPING. A click with an id names a wrong one.
+
+    With `retracts`, a fifth of the clicks are taken back, from any partition. A retraction with an id comes twice, and
+    states a wrong placement and a time a day later.
     """
 
-    def __init__(self, kafka, topic, per_second=4000, ads=300, seed=1):
+    def __init__(self, kafka, topic, per_second=4000, ads=300, seed=1, retracts=False):
         self._topic, self._per_second, self._ads, self._chance = topic, per_second, ads, random.Random(seed)
         self._producer = kafka.producer(linger_ms=20, message_timeout_ms=0, topic_metadata_refresh_interval_ms=1000)
         self._shown, self._clicked = Counter(), Counter()
         self._stop, self._thread = threading.Event(), threading.Thread(target=self._run, daemon=True)
         self._start_ms = (int(time.time() * 1000) // DAY - 30) * DAY - 10_000
         self._by_hour, self._last_ms = Counter(), Counter()
-        self._by_cell = Counter()
+        self._by_cell, self.retracted, self._retracts = Counter(), Counter(), retracts
         self.sent = 0
 
     def __enter__(self):
@@ -65,9 +68,22 @@ class Flow:
                 time_ms = self._start_ms + self.sent - late_ms
                 self._by_hour[ad, kind, time_ms // HOUR * HOUR] += kind not in kinds[:position]
                 self._last_ms[ad] = max(self._last_ms[ad], time_ms)
-                value = b'{"type":"%s","ad_id":%d,"ts":%d,"slot":%d%s}' % (kind, ad, time_ms, said, tail)
-                self._producer.produce(self._topic, value, b"%d" % self.sent)
-                self.sent += 1
+                self._produce(kind, ad, time_ms, said, tail)
+                if self._retracts and kind == b"click" and kind not in kinds[:position] and draw() < 0.2:
+                    self._retract(ad, time_ms, slot, tail)
+
+    def _retract(self, ad, time_ms, slot, tail):
+        self._clicked[ad] -= 1
+        self._by_cell[(str(ad), f"placement={slot}"), b"click"] -= 1
+        self._by_hour[ad, b"click", time_ms // HOUR * HOUR] -= 1
+        self.retracted[str(ad)] += 1
+        for stated in [(time_ms + DAY, 9)] * 2 if tail else [(time_ms, slot)]:
+            self._produce(b"invalid", ad, *stated, tail)
+
+    def _produce(self, *fields):
+        value = b'{"type":"%s","ad_id":%d,"ts":%d,"slot":%d%s}' % fields
+        self._producer.produce(self._topic, value, b"%d" % self.sent)
+        self.sent += 1
 
     def more(self, events=4000):
         """Returns once that many more have been sent."""

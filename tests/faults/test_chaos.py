@@ -12,7 +12,8 @@ import pytest
 from confluent_kafka.admin import NewPartitions
 from redis import RedisError
 
-from tests.faults.flow import JOIN, SEGMENTS, Flow
+from betastream.store.reads import read_all_ads
+from tests.faults.flow import JOIN, MAPPING, Flow
 from tests.history_model import stored_cells, stored_history
 from tests.servers.kafka import Kafka
 from tests.servers.product import COMMAND, Betastream
@@ -112,12 +113,12 @@ def run(launch, redis, plan, events, program=COMMAND):
             "redis": proxy.url,
             "store": {"shards": 3},
             "join": JOIN,
-            "mapping": SEGMENTS,
+            "mapping": MAPPING,
         }
         settings["kafka"] = {"session_timeout_seconds": 3}
         workers = [launch(lambda folder: Betastream("ingest", folder, program, **settings)).ready() for _ in range(2)]
         faults = Faults(chance, kafka, topic, redis, proxy, workers)
-        with Flow(kafka, topic, per_second=30_000, ads=5000) as flow:
+        with Flow(kafka, topic, per_second=30_000, ads=5000, retracts=True) as flow:
             for name in plan:
                 getattr(faults, name)()
                 flow.more(events // len(plan) // 2)
@@ -143,7 +144,12 @@ def run(launch, redis, plan, events, program=COMMAND):
     cells, found_cells = flow.cells(), by_ad(stored_cells(find_store(redis.url)))
     wrong_cells = sum(cells.get(cell, (0, 0)) != found_cells.get(cell) for cell in cells | found_cells)
     print(f"{wrong_cells:,} of {len(cells):,} cells are wrong")
-    return lost, doubled, wrong + wrong_cells
+    counts = read_all_ads(find_store(redis.url))
+    wrong_ads = sum(
+        flow.retracted[ad] != clicks for ad, clicks in zip(counts.ids, counts.retracted_clicks, strict=True)
+    )
+    print(f"{wrong_ads:,} ads are wrong in their part of {flow.retracted.total():,} retracted clicks")
+    return lost, doubled, wrong + wrong_cells + wrong_ads
 
 
 def test_nothing_is_lost_or_doubled(launch, redis):

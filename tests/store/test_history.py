@@ -14,6 +14,8 @@ from betastream.store import writes
 from betastream.store.archive import export_store
 from betastream.store.erasing import erase
 from betastream.store.importing import import_store
+from betastream.store.reads import read_all_ads
+from betastream.store.status import read_status
 from tests import join_model
 from tests.history_model import stored_history, tallied
 from tests.support import NOW, Writer, open_store, stored
@@ -41,27 +43,67 @@ JOINED = st.fixed_dictionaries(
 )
 
 
+def counted_clicks(events):
+    """The time of the earliest click that counts, for each impression id and ad."""
+    earliest = {}
+    for name in "xy":
+        own = [each for each in events if each.get("impression_id") == name and each["type"] != "invalid"]
+        clicks = [(time, ad) for ad, kind, time in join_model.join(own, 5 * HOUR)[0] if kind == "click"]
+        earliest |= {(name, ad): time for time, ad in sorted(clicks, reverse=True)}
+    return earliest
+
+
+def retractions_of(log):
+    """One with an impression id may state any time and come twice. One without states its click's time."""
+    by_id = [
+        st.lists(TIMES.map(lambda time, own={"ad_id": ad, "impression_id": name}: own | {"ts": time}), max_size=2)
+        for name, ad in counted_clicks(log)
+    ]
+    of_totals = [
+        st.integers(0, each["clicks"]).map(lambda clicks, own=each: [own | {"clicks": clicks}] if clicks else [])
+        for each in log
+        if "clicks" in each
+    ]
+    return st.tuples(*by_id, *of_totals).map(
+        lambda lists: [each | {"type": "invalid"} for own in lists for each in own]
+    )
+
+
+def retracted_clicks(events):
+    retractions = [each for each in events if each.get("type") == "invalid"]
+    named = {(each.get("impression_id"), each["ad_id"]) for each in retractions}
+    clicks = Counter((ad, "click", time) for (name, ad), time in counted_clicks(events).items() if (name, ad) in named)
+    for each in retractions:
+        clicks[each["ad_id"], "click", each["ts"]] += each.get("clicks", 0)
+    return clicks
+
+
 def plain_tally(events, **options):
+    retracted, events = retracted_clicks(events), [each for each in events if each.get("type") != "invalid"]
     counted = Counter(join_model.join([each for each in events if "type" in each], 5 * HOUR)[0])
     last_ms = {}
     for each in events:
         last_ms[each["ad_id"]] = max(last_ms.get(each["ad_id"], 0), each["ts"])
         for kind in ("impression", "click"):
             counted[each["ad_id"], kind, each["ts"]] += each.get(f"{kind}s", 0)
-    return tallied(counted, last_ms, **options)
+    return tallied(counted - retracted, last_ms, **options)
 
 
 @settings(max_examples=300)
 @given(st.data(), st.sampled_from(ZONES), st.sampled_from([2, 35]), st.sampled_from([1, 3]))
-def test_buckets_match_a_plain_tally_in_any_order_with_copies_batches_and_crashes(redis, data, zone, days, shards):
+def test_buckets_match_a_plain_tally_in_any_order_with_copies_retractions_and_crashes(redis, data, zone, days, shards):
     redis.client.flushall()
     options = {
         "store": {"shards": shards},
         "history": {"days": days, "time_zone": zone},
         "join": {"window_seconds": 5 * 3600, "lateness_seconds": 100 * 86_400},
+        "mapping": {"retraction_types": ["invalid"]},
     }
     distinct = data.draw(st.lists(TOTALS | JOINED, min_size=1, max_size=16))
     log = data.draw(st.lists(st.sampled_from(distinct), min_size=1, max_size=30))
+    oldest_kept = max(each["ts"] for each in log) / 1000 - days * 86_400
+    if data.draw(st.booleans()):
+        log = data.draw(st.permutations(log + data.draw(retractions_of(log))))
     writer = Writer(redis.url, **options)
     sizes = st.sampled_from([1, 1, 2, 5, 30])
     while unread := log[writer.position() :]:
@@ -73,9 +115,12 @@ def test_buckets_match_a_plain_tally_in_any_order_with_copies_batches_and_crashe
     found, expected = stored_history(writer.store, days), plain_tally(log, zone=zone, days=days)
     assert (found["day"], found["hour"]) == (expected["day"], expected["hour"])
     # A copy that counts for nothing can move the store's newest hour on, and with it the oldest that is kept.
-    oldest_kept = max(each["ts"] for each in log) / 1000 - days * 86_400
     assert found["store"] <= expected["store"]
     assert all(hour <= oldest_kept for hour, _ in expected["store"] - found["store"])
+    counts, totals = read_all_ads(writer.store), read_status(writer.store).totals
+    retracted = Counter(ad for ad, _, _ in retracted_clicks(log).elements())
+    assert +Counter(dict(zip(counts.ids, counts.retracted_clicks, strict=True))) == retracted
+    assert (totals["retracted"], totals["waiting"], totals["clicks"]) == (retracted.total(), 0, counts.clicks.sum())
 
 
 def test_events_too_late_for_the_join_still_reach_their_buckets(redis):

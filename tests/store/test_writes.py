@@ -139,7 +139,7 @@ def test_a_script_that_fails_halfway_stops_the_shard_for_good(redis):
 
 
 def test_a_step_of_an_unknown_kind_is_refused_before_anything_is_written(redis):
-    writer, unknown = Writer(redis.url), msgspec.msgpack.encode("retract") + msgspec.msgpack.encode({"work": 1})
+    writer, unknown = Writer(redis.url), msgspec.msgpack.encode("from the future") + msgspec.msgpack.encode({"work": 1})
     (commit,) = writer.writes(traffic(10))
     with pytest.raises(UserError, match="a kind that this release does not know"):
         writes.write_shards(writer.store, [replace(commit, steps=[*commit.steps, unknown])])

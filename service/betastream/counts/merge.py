@@ -84,7 +84,8 @@ def merged(parts: Sequence[AdCounts], measures: dict[str, Measure], calendar: Ca
     hours = Buckets.merged([part.hours for part in parts], ads[1:])
     history = BucketHistory(days, hours)
     cells = _merged_cells([part.cells for part in parts if part.cells], ad_numbers, calendar)
-    return AdCounts(objects(ids), sums.campaign, campaigns, sums.numbers, samples, history, calendar, cells)
+    retracted = Buckets.merged([part.retracted for part in parts], ads[1:])
+    return AdCounts(objects(ids), sums.campaign, campaigns, sums.numbers, samples, history, calendar, cells, retracted)
 
 
 def _merged_cells(parts: list[Cells], ad_numbers: dict[str, int], calendar: Calendar) -> Cells | None:
@@ -104,7 +105,8 @@ def by_campaign(counts: AdCounts, days_kept: int, hours_kept: int = 0) -> AdCoun
     days = _buckets_by_campaign(counts, "day", counts.calendar.day_of_hour(last_hour), days_kept)
     hours = _buckets_by_campaign(counts, "hour", last_hour, hours_kept) if hours_kept else Buckets.none()
     names, history = objects(counts.campaigns), BucketHistory(days, hours)
-    return AdCounts(names, np.arange(campaigns), counts.campaigns, sums.numbers, {}, history, counts.calendar)
+    records = AdCounts(names, np.arange(campaigns), counts.campaigns, sums.numbers, {}, history, counts.calendar)
+    return replace(records, retracted=Buckets.merged([counts.retracted], [counts.campaign]))
 
 
 def _buckets_by_campaign(counts: AdCounts, by: BucketLength, newest: Ints, kept: int) -> Buckets:

@@ -67,6 +67,8 @@ class AdCounts:
     """The one that numbers the days and hours."""
     cells: Cells | None = None
     """None if no ad has any, or if they were not read."""
+    retracted: Buckets = field(default_factory=Buckets.none)
+    """The clicks that were taken back, by their day or under NO_BUCKET. No other figure includes them."""
 
     @classmethod
     def of(cls, ids: list[str], campaigns: list[str], impressions: Floats | float, clicks: Floats | float) -> Self:
@@ -94,7 +96,9 @@ class AdCounts:
         history = self.history.of_ads(numbered)
         cells = self.cells and self.cells.of_ads(numbered)
         numbers = self.numbers[rows]
-        return type(self)(self.ids[rows], campaign, campaigns, numbers, samples, history, self.calendar, cells)
+        retracted = self.retracted.of_ads(numbered) if len(self.retracted) else self.retracted
+        ids = self.ids[rows]
+        return type(self)(ids, campaign, campaigns, numbers, samples, history, self.calendar, cells, retracted)
 
     def chunks(self) -> Iterator[tuple[slice, Self]]:
         """The ads in parts, each with its rows. Work on a whole store's buckets goes part by part, to save memory."""
@@ -136,6 +140,10 @@ class AdCounts:
     @property
     def clicks(self) -> Floats:
         return self.numbers[:, COLUMN["clicks"]]
+
+    @property
+    def retracted_clicks(self) -> Floats:
+        return self.retracted.totals(len(self))[0]
 
     @property
     def first_ms(self) -> Floats:

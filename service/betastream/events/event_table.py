@@ -34,6 +34,8 @@ class Events:
     time_ms: Floats
     impressions: Floats
     clicks: Floats
+    retracted: Floats
+    """The clicks that it takes back. Such an event has no impressions or clicks, and is never folded."""
     own_time: Bools
     """False where the event had no time, or one too far ahead, so that `time_ms` is Kafka's."""
     joinable: Bools

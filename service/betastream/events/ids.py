@@ -13,7 +13,7 @@ from betastream.settings import limits
 from betastream.stats.arrays import Bools, Ints
 
 KEY_SEPARATOR = "|"
-_DIGEST_BYTES = 12
+DIGEST_BYTES = 12
 
 # A placeholder is what a producer writes when it has no impression id. Joining on one would merge unrelated events.
 _MACRO_NAME = r"[a-z_][a-z_ .:-]*\d{0,2}"
@@ -96,6 +96,11 @@ def digests(impression_ids: Iterable[str]) -> Ints:
     Among a billion open ids, two share a digest with a chance of 1e-11.
     """
     hashes = [
-        blake2b(text.encode("utf-8", "surrogatepass"), digest_size=_DIGEST_BYTES).digest() for text in impression_ids
+        blake2b(text.encode("utf-8", "surrogatepass"), digest_size=DIGEST_BYTES).digest() for text in impression_ids
     ]
-    return np.frombuffer(b"".join(hashes), np.uint8).reshape(-1, _DIGEST_BYTES)
+    return np.frombuffer(b"".join(hashes), np.uint8).reshape(-1, DIGEST_BYTES)
+
+
+def id_numbers(id_digests: Ints) -> Ints:
+    """The first 8 bytes of each digest as one number, which is quick to sort."""
+    return np.ascontiguousarray(id_digests[:, :8]).view(np.uint64).ravel()

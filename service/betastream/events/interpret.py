@@ -88,11 +88,19 @@ class RawEvents:
         reason[list(self._unreadable)] = list(self._unreadable.values())
         self._note_dropped(reason)
 
-        impressions, clicks, single, _ = self._amounts(reason)
+        kind = self._read("type", self.rules.kind)
+        _note(reason, kind == Kind.OTHER, Reason.other_type)
+        # A retraction is read as the click that it takes back.
+        is_retraction = kind == Kind.RETRACTION
+        impressions, clicks, single, _ = self._amounts(np.where(is_retraction, Kind.CLICK, kind), reason)
         # An impression id names one impression, so it means nothing on totals of several.
         one_impression = single | (impressions <= 1)
         may_join = one_impression & (impressions + clicks > 0)
         joinable, impression_id = self._join_ids(may_join, flaw)
+        retracted = clicks * is_retraction
+        impressions[is_retraction] = clicks[is_retraction] = 0
+        # A row that states 0 clicks takes nothing back, and must not count as an event of its ad either.
+        _note(reason, is_retraction & (retracted == 0), Reason.other_type)
 
         ads, ad = self._ads(reason)
         nameless = ad == NO_AD
@@ -121,6 +129,7 @@ class RawEvents:
             time_ms=time_ms,
             impressions=impressions,
             clicks=clicks,
+            retracted=retracted,
             own_time=own_time,
             joinable=joinable,
             impression_id=impression_id,
@@ -159,9 +168,7 @@ class RawEvents:
             _note(flaw, why > 0, why)
         return found
 
-    def _amounts(self, reason: Ints) -> Amounts:
-        kind = self._read("type", self.rules.kind)
-        _note(reason, kind == Kind.OTHER, Reason.other_type)
+    def _amounts(self, kind: Ints, reason: Ints) -> Amounts:
         if all(self._columns[role].is_empty for role in ("impressions", "clicks", "click")):
             found = amounts.by_type_alone(kind)
         else:

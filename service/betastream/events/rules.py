@@ -28,6 +28,7 @@ class Kind(IntEnum):
     OTHER = 3
     MEASURED = 4
     """The event is neither an impression nor a click, but a measure follows its type."""
+    RETRACTION = 5
 
 
 @dataclass(frozen=True)
@@ -55,10 +56,12 @@ class Rules:
         mapping = self.mapping
         if mapping.every_record_is:
             stated = mapping.every_record_is.upper()
-            if stated in ("IMPRESSION", "CLICK"):
+            if stated in ("IMPRESSION", "CLICK", "RETRACTION"):
                 return Kind[stated]
         elif value is None or value == "":
             return Kind.MISSING
+        elif matches(mapping.retraction_types, value):
+            return Kind.RETRACTION
         elif matches(mapping.impression_types, value):
             return Kind.IMPRESSION
         elif matches(mapping.click_types, value):

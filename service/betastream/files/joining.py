@@ -14,7 +14,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from betastream.events.event_table import NO_AD, Events
-from betastream.events.ids import digests
+from betastream.events.ids import digests, id_numbers
 from betastream.settings import Join, Measure, limits
 from betastream.stats.arrays import Bools, Ints, Objects, objects
 
@@ -111,7 +111,7 @@ class FileJoin(ExitStack):
         has_ad = events.ad != NO_AD
 
         rows = np.zeros(len(events), self._row)
-        rows["high"] = digest[:, :8].copy().view("u8").ravel()
+        rows["high"] = id_numbers(digest)
         rows["low"] = digest[:, 8:].copy().view("u4").ravel()
         rows["ad"] = NO_AD
         rows["ad"][has_ad] = ad_numbers[events.ad[has_ad]]
@@ -132,7 +132,8 @@ class FileJoin(ExitStack):
     def results(self) -> Iterator[Events]:
         """Yields the joined events, a bucket at a time.
 
-        Copies stay, counting for nothing, since they still move their ad's first and last times.
+        Copies stay, counting for nothing, since they still move their ad's first and last times. In place of its
+        impression id, a click has the `id_numbers` of that.
         """
         ads = objects(list(self._ads))
         # Events keeps its campaigns sorted, so each campaign's number is translated to its rank.
@@ -187,9 +188,10 @@ class FileJoin(ExitStack):
             time_ms=rows["time"],
             impressions=np.where(rows["click"], 0, weight),
             clicks=np.where(rows["click"], weight, 0),
+            retracted=np.zeros(len(rows)),
             own_time=rows["time"] > 0,
             joinable=rows["click"],
-            impression_id=zeros.astype(object),
+            impression_id=np.where(rows["click"], rows["high"], 0).astype(object),
             flaw=zeros,
             measures=self._measures,
             observed={name: observed[kept, index] for index, name in enumerate(self._measures)},

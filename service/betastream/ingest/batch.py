@@ -70,6 +70,8 @@ class TopicBatch:
         events = self._raw.interpret(kafka_times_ms)
         if self._start_ms:
             too_early = (events.time_ms < self._start_ms) & (events.time_ms >= YEAR_2000_MS)
+            # A retraction may be for a click that was loaded from a file.
+            too_early &= events.retracted == 0
             events.reason[too_early & (events.reason == 0)] = Reason.before_start
         return events
 

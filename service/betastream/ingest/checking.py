@@ -41,6 +41,8 @@ def _described(events: Events, messages: list[Any]) -> Iterator[str]:
             parts["left out"] = events.flaw[row] and Reason(events.flaw[row]).name
             named = "".join(f", {name} {value!r}" for name, value in parts.items() if value)
             counts = f"impressions {events.impressions[row]:.0f}, clicks {events.clicks[row]:.0f}"
+            if events.retracted[row]:
+                counts = f"retracted clicks {events.retracted[row]:.0f}"
             yield f"{where}: {counts}{named}, at {iso(events.time_ms[row])}"
 
 

@@ -6,6 +6,7 @@ from concurrent.futures import Executor, Future, wait
 from functools import partial
 
 from betastream.counts.fold import fold, fold_for_join
+from betastream.counts.retractions import Retractions
 from betastream.ingest.assignment import AssignedPartition
 from betastream.ingest.batch import TopicBatch
 from betastream.ingest.health import Health
@@ -118,11 +119,19 @@ def shard_write(
     """Folds a shard's events and encodes them as steps, with the offsets that they take it to."""
     encoder = StepEncoder(store.with_own_history(settings), len(store.shards))
     steps: list[bytes] = []
+    retractions = []
     for events in share.events():
+        is_retraction = events.retracted > 0
+        if is_retraction.any():
+            retractions.append(Retractions.of(events[is_retraction]))
+            events = events[~is_retraction]
         steps += encoder.ads(fold(events[~events.joinable], store.calendar))
         if events.joinable.any():
             parts = fold_for_join(events[events.joinable], store.calendar, STEP_WORK, settings.join.require_impression)
             steps += map(encoder.join, parts)
+    # They come last, so that they need not wait for the clicks of their own batch.
+    if retractions:
+        steps += encoder.retractions(Retractions.joined(retractions))
     steps.append(encoder.progress(share.progress))
     return ShardWrite(shard, {own.source: own.offset_move(shard.number) for own in partitions}, steps)
 

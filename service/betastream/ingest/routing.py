@@ -32,10 +32,12 @@ class ShardShare:
             return
         rows = slice(None) if chosen.all() else np.flatnonzero(chosen)
         self._selections.append((events, rows))
-        times_ms = events.time_ms[rows]
-        self.tally(f"accepted_from:{topic}", len(times_ms))
-        self.progress.first_ms = min(self.progress.first_ms or np.inf, float(times_ms.min()))
-        self.progress.last_ms = max(self.progress.last_ms, float(times_ms.max()))
+        self.tally(f"accepted_from:{topic}", int(np.count_nonzero(chosen)))
+        # A retraction's time says nothing of which period the stream has counted.
+        times_ms = events.time_ms[chosen & (events.retracted == 0)]
+        if len(times_ms):
+            self.progress.first_ms = min(self.progress.first_ms or np.inf, float(times_ms.min()))
+            self.progress.last_ms = max(self.progress.last_ms, float(times_ms.max()))
 
     def tally(self, name: str, amount: int) -> None:
         self.progress.totals[name] = self.progress.totals.get(name, 0) + amount
@@ -89,7 +91,7 @@ def _route_topic(
 def _advance_watermarks(
     events: Events, accepted: Bools, slices: list[RecordSlice], partitions: dict[Partition, AssignedPartition]
 ) -> None:
-    timed = accepted | (events.reason == Reason.before_start)
+    timed = (accepted | (events.reason == Reason.before_start)) & (events.retracted == 0)
     for partition, _, rows in slices:
         latest = rows.start + np.flatnonzero(timed[rows])[-SAMPLE_EVENTS:]
         joined = int(np.count_nonzero(events.joinable[rows] & timed[rows]))

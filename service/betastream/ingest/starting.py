@@ -102,7 +102,8 @@ def _content(
     ads: set[str] = set()
     for part in (slice(size), slice(-size, None)):
         sample = read_sample(settings, decoder, {partition: offsets[part] for partition, offsets in held.items()})
-        events = sample.events[(sample.events.reason == 0) & (sample.events.ad != NO_AD)]
+        events = sample.events
+        events = events[(events.reason == 0) & (events.ad != NO_AD) & (events.retracted == 0)]
         times += events.time_ms.tolist()
         written += [message.timestamp()[1] for message in sample.messages]
         ads.update(events.ads[events.ad])

@@ -8,6 +8,9 @@ COUNT_PER_EVENT = 10**12
 # An impression id is a placeholder once it has this many impressions of one ad, or more than this many events.
 COPIES_PER_ID = 50
 EVENTS_PER_ID = 500
+# A retraction can find its click by the impression id for this long, and a copy of it is noticed for this long.
+CLICK_MEMORY_DAYS = 7
+RETRACTION_MEMORY_DAYS = 45
 DIMENSIONS = 3
 DIMENSION_CHARACTERS = 40
 CELLS_PER_AD = 2_000

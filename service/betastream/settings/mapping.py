@@ -69,6 +69,7 @@ class Mapping(Section):
     type: FieldPath = "type"
     impression_types: OneOrMore = ("impression",)
     click_types: OneOrMore = ("click",)
+    retraction_types: OneOrMore = ()
     every_record_is: str | None = None
     click: FieldPath = "click"
     impressions: FieldPath = "impressions"
@@ -97,6 +98,10 @@ class Mapping(Section):
         check_dimensions(self.segments)
         self.require_one_array(list(self.fields().values()))
         return self
+
+    @property
+    def is_all_retractions(self) -> bool:
+        return (self.every_record_is or "").lower() == "retraction"
 
     @staticmethod
     def require_one_array(fields: list[str]) -> None:

@@ -258,6 +258,11 @@ class Settings(Section):
         moment = moment.replace(tzinfo=moment.tzinfo or self.mapping.time_zone)
         return max(round(moment.timestamp() * 1000), 0)
 
+    @property
+    def expects_retractions(self) -> bool:
+        """Whether some mapping reads retractions, for which the store must then remember clicks."""
+        return any(each.retraction_types or each.is_all_retractions for each in (self.mapping, *self.mappings.values()))
+
     def with_history(self, **changes: Any) -> Self:
         """A copy with those keys of `history` changed."""
         return self.model_copy(update={"history": self.history.model_copy(update=changes)})

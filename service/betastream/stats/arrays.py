@@ -24,7 +24,7 @@ def objects(values: list[Any]) -> Objects:
     return np.fromiter(values, dtype=object, count=len(values))
 
 
-def among(names: Objects, wanted: Collection[str]) -> Bools:
+def among(names: Objects, wanted: Collection[Any]) -> Bools:
     """For each name, whether it is one of `wanted`."""
     if not wanted:
         return np.zeros(len(names), dtype=bool)

@@ -7,17 +7,19 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from betastream.counts.buckets import HOURS_KEPT, BucketHistory
+from betastream.counts.buckets import HOURS_KEPT, NO_BUCKET, BucketHistory, Buckets
 from betastream.counts.calendar import HOUR_MS, Calendar
-from betastream.counts.combinations import REFERENCE_DIGITS
+from betastream.counts.combinations import REFERENCE_DIGITS, reference_of
 from betastream.counts.packed_history import ENTRY_HEADER, NO_ENTRY, PackedHistory
-from betastream.counts.record import FIELDS, HALF_LIVES_MS, AdCounts
+from betastream.counts.record import FIELDS, HALF_LIVES_MS, RECENT_CLICKS, AdCounts
 from betastream.stats.arrays import objects
 
 # A record is its numbers as little-endian doubles, and then its campaign's name.
 RECORD_BYTES = 8 * len(FIELDS)
 # The impressions and clicks of a whole shard in one hour.
 STORE_HOUR = struct.Struct("<dd")
+# A day's number, and the clicks that were taken back from it.
+RETRACTED_DAY = struct.Struct("<dd")
 
 
 class PartitionState(NamedTuple):
@@ -45,10 +47,14 @@ LUA_CONSTANTS: dict[str, float | str] = {
     "RECORD": "<" + "d" * len(FIELDS),
     "RECORD_START": "<" + "d" * (FIELDS.index("last_ms") + 1),
     "RECORD_BYTES": RECORD_BYTES,
+    "RECENT_CLICKS_AT": RECENT_CLICKS[0],
     "PARTITION": _PARTITION,
     "ENTRY_HEADER": ENTRY_HEADER.format,
     "STORE_HOUR": STORE_HOUR.format,
+    "RETRACTED_DAY": RETRACTED_DAY.format,
     "REFERENCE_DIGITS": REFERENCE_DIGITS,
+    "NO_COMBINATION": reference_of(""),
+    "NO_BUCKET": NO_BUCKET,
     "HOUR_MS": HOUR_MS,
     "HOURS_KEPT": HOURS_KEPT,
     **{f"HALF_LIFE_{number}": half_life for number, half_life in enumerate(HALF_LIVES_MS.tolist(), 1)},
@@ -74,9 +80,17 @@ class CountsBuilder:
         self._campaign = bytearray()
         self._campaign_numbers: dict[bytes, int] = {}
         self._entries: list[bytes] = []
+        self._retracted: dict[int, bytes] = {}
 
-    def add(self, ids: list[str], records: list[bytes], entries: list[bytes | None]) -> None:
-        """`entries` are those that the ads have in `buckets`."""
+    def add(self, ids: list[str], records: list[Any], entries: list[Any], retracted: list[Any]) -> None:
+        """Leaves out the ids whose record is None.
+
+        `entries` are those that the ads have in `buckets`. `retracted` has theirs in that hash, or is empty.
+        """
+        if None in records:
+            ids, entries, retracted = (list(compress(each, records)) for each in (ids, entries, retracted))
+            records = list(filter(None, records))
+        self._retracted.update(compress(enumerate(retracted, len(self._ids)), retracted))
         numbers = map(itemgetter(slice(RECORD_BYTES)), records)
         names = list(map(itemgetter(slice(RECORD_BYTES, None)), records))
         new_names = [name for name in set(names) if name not in self._campaign_numbers]
@@ -86,13 +100,6 @@ class CountsBuilder:
         self._campaign += np.fromiter(map(self._campaign_numbers.__getitem__, names), np.int32, len(names)).tobytes()
         self._entries += [entry or NO_ENTRY for entry in entries]
 
-    def add_found(self, ids: list[str], records: list[Any], entries: list[bytes | None]) -> None:
-        """As `add`, but leaves out the ids whose record is None."""
-        if None in records:
-            ids, entries = list(compress(ids, records)), list(compress(entries, records))
-            records = list(filter(None, records))
-        self.add(ids, records, entries)
-
     def build(self, calendar: Calendar, has_history: bool) -> AdCounts:
         return AdCounts(
             ids=objects(self._ids),
@@ -101,4 +108,11 @@ class CountsBuilder:
             numbers=np.frombuffer(self._numbers, "<f8").reshape(-1, len(FIELDS)),
             history=PackedHistory(objects(self._entries)) if has_history else BucketHistory(),
             calendar=calendar,
+            retracted=self._retracted_days(),
         )
+
+    def _retracted_days(self) -> Buckets:
+        day, clicks = np.frombuffer(b"".join(self._retracted.values()), "<f8").reshape(-1, 2).T
+        sizes = np.fromiter(map(len, self._retracted.values()), np.intp) // RETRACTED_DAY.size
+        ad = np.repeat(np.fromiter(self._retracted, np.int32), sizes)
+        return Buckets(ad, day.astype(np.int32), np.zeros(len(ad)), clicks)

@@ -50,10 +50,10 @@ def with_cells(store: Store, counts: AdCounts, lists: list[bytes]) -> AdCounts:
         ad = [row for row in rows.tolist() for _ in range(len(lists[row]) // REFERENCE_DIGITS)]
         references = np.frombuffer(b"".join(lists[row] for row in rows), f"S{REFERENCE_DIGITS}").astype(str).tolist()
         ids = list(map(str.__add__, references, counts.ids[ad]))
-        for page, records, entries in _pages(store, shard, ids):
+        for page, (records, entries, retracted) in _pages(store, shard, ids):
             # A cell is gone if its ad was erased meanwhile.
             found = [position for position, record in enumerate(records, page.start) if record]
-            builder.add_found(ids[page], records, entries)
+            builder.add(ids[page], records, entries, retracted)
             ads += map(ad.__getitem__, found)
         if new := list(set(references) - names.keys()):
             stored: Any = store.client.hmget(shard.key("combinations"), new)
@@ -75,12 +75,11 @@ def _by_shard(store: Store, ad_ids: list[str]) -> Iterator[tuple[Shard, Ints]]:
         yield store.shards[number], np.flatnonzero(numbers == number)
 
 
-def _pages(store: Store, shard: Shard, ids: list[str]) -> Iterator[tuple[slice, list[Any], list[Any]]]:
-    """Each page's positions in `ids`, its records and its entries. Redis makes the next page while one is unpacked."""
+def _pages(store: Store, shard: Shard, ids: list[str]) -> Iterator[tuple[slice, Any]]:
+    """Each page's positions in `ids`, and what was read of them. Redis makes the next page while one is unpacked."""
 
-    def read(page: slice) -> tuple[slice, list[Any], list[Any]]:
-        records, entries = scripts.READ_CELLS.run(store.client, shard, *ids[page])
-        return page, records, entries
+    def read(page: slice) -> tuple[slice, Any]:
+        return page, scripts.READ_CELLS.run(store.client, shard, *ids[page])
 
     pages = [slice(start, start + _PAGE_CELLS) for start in range(0, len(ids), _PAGE_CELLS)]
     if len(pages) == 1:

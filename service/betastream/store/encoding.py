@@ -3,7 +3,7 @@
 A step is its kind and a header, both in MessagePack, and then packed numbers. Nothing here talks to Redis.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, TypedDict
@@ -16,17 +16,21 @@ from betastream.counts.calendar import calendar_of
 from betastream.counts.combinations import combinations_of, reference_of
 from betastream.counts.fold import Fold, JoinFold
 from betastream.counts.record import AdCounts
+from betastream.counts.retractions import Retractions
 from betastream.events.event_table import NO_AD, Events
-from betastream.events.ids import digests
+from betastream.events.ids import digests, id_numbers
 from betastream.settings import Settings, limits
 from betastream.stats.arrays import Bools, Floats, Ints
 from betastream.store.keys import ad_reference
+from betastream.store.marks import pack_marks
 from betastream.store.sightings import AD_BYTES, NO_AD_REFERENCE, Outcome, SightingFlag, pack_sightings
 
 # The ads, or joined events, in one step. That is about 10 ms of Redis's time, and within what Lua's unpack can take.
 STEP_WORK = 3000
 # This many buckets take Redis as long as one ad does.
 _BUCKETS_PER_WORK = 8
+# One retraction takes Redis as long as this many ads do.
+_WORK_PER_RETRACTION = 20
 
 
 class PartitionReport(TypedDict):
@@ -68,6 +72,7 @@ class StepEncoder:
         self.history = {"days": settings.history.days, "zone": zone}
         self._join = settings.join
         self._measures = settings.measures
+        self._remembers_clicks = settings.expects_retractions
         self.limits = {
             "ads": settings.store.ads_per_shard(shards),
             "campaigns": settings.store.max_campaigns,
@@ -114,6 +119,7 @@ class StepEncoder:
         combinations, combination = combinations_of(events)
         cells = fold.counts.cells.counts if fold.counts.cells else AdCounts.none()
         content: dict[str, Any] = {"events": len(events), "lone_impressions": lone_impressions}
+        content["remembers_clicks"] = self._remembers_clicks
         if any(combinations):
             content["cells"] = _cells_header(cells, combinations)
 
@@ -123,6 +129,19 @@ class StepEncoder:
         sightings = self._sightings(events, list(references.values()), combination_references[combination])
         rows = np.hstack([id_digests[order], sightings])
         return b"".join([changes, folded_references, rows.tobytes(), _cell_changes(cells)])
+
+    def retractions(self, retractions: Retractions) -> Iterator[bytes]:
+        """Each step has its ads' ids in the header, then their references, and then each row's digest and mark."""
+        # An ad's rows stay together, so that few steps have to touch its record.
+        by_ad = np.argsort(retractions.ad_id, kind="stable")
+        size = STEP_WORK // _WORK_PER_RETRACTION
+        for start in range(0, len(retractions), size):
+            part = retractions[by_ad[start : start + size]]
+            ids = sorted(set(part.ad_id) - {""})
+            content = {"ids": ids, "history": self.history, "combinations": _by_reference(part.combination)}
+            header = self.header("retract", len(part) * _WORK_PER_RETRACTION, **content)
+            rows = np.hstack([part.digest, pack_marks(part)])
+            yield b"".join([header, *map(ad_reference, ids), rows.tobytes()])
 
     def erase(self, ad_ids: list[str], keep: bool, idle_before_ms: float | None) -> bytes:
         """The ids in the header, and then their references. lua/erase.lua explains the options."""
@@ -177,8 +196,7 @@ class StepEncoder:
 
         Also returns each group's earliest time and size.
         """
-        id_prefixes = np.ascontiguousarray(id_digests[:, :8]).view(np.uint64).ravel()
-        _, id_number, events_of_id = np.unique(id_prefixes, return_inverse=True, return_counts=True)
+        _, id_number, events_of_id = np.unique(id_numbers(id_digests), return_inverse=True, return_counts=True)
         is_lone = (events_of_id[id_number] == 1) & (events.clicks == 0)
         lone = np.flatnonzero(is_lone)
         lone = lone[np.argsort(events.time_ms[lone])]
@@ -224,8 +242,11 @@ def _cell_changes(cells: AdCounts) -> bytes:
 
 
 def _cells_header(cells: AdCounts, combinations: list[str]) -> dict[str, Any]:
-    names = {reference_of(name): name for name in combinations if name}
-    return {"ids": cells.ids.tolist(), "buckets": _listed_buckets(cells), "combinations": names}
+    return {"ids": cells.ids.tolist(), "buckets": _listed_buckets(cells), "combinations": _by_reference(combinations)}
+
+
+def _by_reference(combinations: Iterable[str]) -> dict[str, str]:
+    return {reference_of(name): name for name in combinations if name}
 
 
 def _numbered_rows(table: Floats) -> Any:

@@ -27,7 +27,8 @@ from betastream.store.keys import (
     shard_numbers,
     shard_of_reference,
 )
-from betastream.store.sightings import NO_AD_REFERENCE, split_entry
+from betastream.store.marks import STORED_MARK_BYTES
+from betastream.store.sightings import NO_AD_REFERENCE, SIGHTING_BYTES, split_entry
 from betastream.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -89,6 +90,7 @@ class _Import:
             "store_hours": self._add_store_hours,
             "rejects": self._add_rejects,
             "open_ids": self._add_open_ids,
+            "clicked_ids": self._add_clicked_ids,
             "join": self._add_format_1_ids,
         }
 
@@ -172,14 +174,27 @@ class _Import:
     def _add_open_ids(self, fields: list[tuple[bytes, bytes]]) -> None:
         arguments: defaultdict[Shard, list[bytes]] = defaultdict(list)
         for digest, entry in fields:
-            for shard, part in self._entry_by_shard(entry).items():
+            for shard, part in self._entry_by_shard(entry, SIGHTING_BYTES).items():
                 arguments[shard] += [digest, part]
         for shard, own in arguments.items():
             scripts.IMPORT_IDS.run(self._client, shard, self._join.slot_ms, *own)
 
-    def _entry_by_shard(self, entry: bytes) -> dict[Shard, bytes]:
-        """A sighting goes to its ad's shard, and a click without an ad to that of the first sighting with one."""
-        sightings = split_entry(entry)
+    def _add_clicked_ids(self, fields: list[tuple[bytes, bytes]]) -> None:
+        parts: defaultdict[Shard, dict[bytes, bytes]] = defaultdict(dict)
+        for digest, entry in fields:
+            for shard, part in self._entry_by_shard(entry, STORED_MARK_BYTES).items():
+                parts[shard][digest] = part
+        for shard, own in parts.items():
+            # Several exported shards may each know the same id, and an export may list an entry twice.
+            stored: Any = self._client.hmget(shard.key("clicked_ids"), list(own))
+            for digest, old in zip(own, stored, strict=True):
+                if old:
+                    own[digest] = old if own[digest] in old else old + own[digest]
+            self._write(shard, "clicked_ids", own)
+
+    def _entry_by_shard(self, entry: bytes, size: int) -> dict[Shard, bytes]:
+        """A sighting or mark goes to its ad's shard, and one without an ad to that of the first which has one."""
+        sightings = split_entry(entry, size)
         if not sightings:
             # An id that is a placeholder is one in every shard.
             return dict.fromkeys(self._shards, entry)

@@ -1,4 +1,4 @@
-"""What a replay from Kafka would not bring back: loads, resets and removals. `betastream history` lists it."""
+"""What commands did to the store, which a replay from Kafka would not bring back. `betastream history` lists it."""
 
 import secrets
 

@@ -41,7 +41,7 @@ class AdField(Enum):
     REFERENCE = auto()
     """The field is the ad's reference, and the value is its id."""
     CELL = auto()
-    """The field is a cell's id, which ends with that of its ad."""
+    """The field is a cell's id, which ends with that of its ad. With zeros as its reference, it means the ad itself."""
 
     def ad_id(self, field: bytes, value: bytes) -> bytes:
         """The ad that one field of such a hash belongs to."""
@@ -71,6 +71,9 @@ KEYS = {
     "cells": Key(Scope.OWN, AdField.CELL),
     "cell_buckets": Key(Scope.OWN, AdField.CELL),
     "ad_cells": Key(Scope.OWN, AdField.ID),
+    "retracted": Key(Scope.OWN, AdField.CELL),
+    "waiting": Key(Scope.OWN, AdField.CELL),
+    "clicked_ids": Key(Scope.OWN),
     "combinations": Key(Scope.OWN),
     "segments": Key(Scope.HOME),
     "store_hours": Key(Scope.OWN),

@@ -40,8 +40,8 @@ def read_ads(
     default_prior = drift = None
     for number, ids in sorted(ids_by_shard.items()):
         reply = scripts.READ.run(store.client, store.shards[number], *ids)
-        records, entries, of_ads, of_campaigns, (default_prior, drift), lists = reply
-        builder.add_found(ids, records, entries)
+        records, entries, of_ads, of_campaigns, (default_prior, drift), lists, retracted = reply
+        builder.add(ids, records, entries, retracted)
         cell_lists += [listed or b"" for listed in compress(lists, records)]
         for ad_id, record, of_ad, of_campaign in zip(ids, records, of_ads, of_campaigns, strict=True):
             if of_ad:
@@ -60,13 +60,13 @@ def read_all_ads(store: Store, measures: Collection[str] = ()) -> AdCounts:
     builder = CountsBuilder()
     seen: set[str] = set()
     for shard in store.shards:
-        for page, entries in _pages(store, shard):
+        for page, entries, retracted in _pages(store, shard):
             ids, records = list(map(bytes.decode, page[::2])), page[1::2]
             # A scan may repeat an ad.
             if not seen.isdisjoint(ids):
                 records = [None if ad_id in seen else record for ad_id, record in zip(ids, records, strict=True)]
             seen.update(ids)
-            builder.add_found(ids, records, entries)
+            builder.add(ids, records, entries, retracted)
     return _built(store, builder, measures)
 
 
@@ -77,20 +77,21 @@ def read_store_hours(store: Store) -> Buckets:
         for shard in store.shards
         for hour, packed in store.read_bytes(shard, "store_hours").items()
     ]
-    hour, impressions, clicks = np.array(rows).reshape(-1, 3).T
+    # An hour is below 0 while a correction has come and its event has not.
+    hour, impressions, clicks = np.maximum(np.array(rows).reshape(-1, 3).T, 0)
     return Buckets.summed(np.zeros(len(rows), np.intp), hour.astype(np.intp), impressions, clicks)
 
 
-def _pages(store: Store, shard: Shard) -> Iterator[tuple[list[Any], list[bytes | None]]]:
-    """Ids and records in turn, and the ads' entries in `buckets`. Redis makes the next page while one is unpacked."""
+def _pages(store: Store, shard: Shard) -> Iterator[list[list[Any]]]:
+    """What lua/scan.lua gives, without the cursor. Redis makes the next page while one is unpacked."""
     with ThreadPoolExecutor(1) as thread:
         cursor = None
         reading = thread.submit(scripts.SCAN.run, store.client, shard, 0)
         while cursor != b"0":
-            cursor, page, entries = reading.result()
+            cursor, *page = reading.result()
             if cursor != b"0":
                 reading = thread.submit(scripts.SCAN.run, store.client, shard, cursor)
-            yield page, entries
+            yield page
 
 
 def _built(store: Store, builder: CountsBuilder, measures: Collection[str]) -> AdCounts:

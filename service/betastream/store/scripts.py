@@ -1,5 +1,6 @@
-"""The Lua scripts. Each is joined from files in lua/, after the keys and the formats that Python defines."""
+"""The Lua scripts. Each is joined from files in lua/, with the keys and the formats that Python defines."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha1
@@ -8,10 +9,11 @@ from typing import Any
 
 import redis
 
-from betastream.store import byte_formats, sightings
+from betastream.store import byte_formats, marks, sightings
 from betastream.store.keys import FORMAT, KEYS, Shard
 
-_CONSTANTS = {"FORMAT": FORMAT, **byte_formats.LUA_CONSTANTS, **sightings.LUA_CONSTANTS}
+_CONSTANTS = {"FORMAT": FORMAT, **byte_formats.LUA_CONSTANTS, **sightings.LUA_CONSTANTS, **marks.LUA_CONSTANTS}
+_CONSTANT = re.compile(rf"\b({'|'.join(_CONSTANTS)})\b")
 _PER_AD_KEYS = [
     f"{{key = {name.upper()}, field = '{key.ad_field.name}', survives_reset = {str(key.survives_reset).lower()}}}"
     for name, key in KEYS.items()
@@ -36,11 +38,11 @@ class Script:
             f"#!lua flags={self.flags}" if self.flags else "#!lua",
             f"local {', '.join(key_names)} = unpack(KEYS)",
             f"local PER_AD_KEYS = {{{', '.join(_PER_AD_KEYS)}}}",
-            *(f"local {name} = {value!r}" for name, value in _CONSTANTS.items()),
         ]
         folder = files(__package__) / "lua"
         bodies = [(folder / f"{part}.lua").read_text(encoding="utf-8") for part in self.parts]
-        return "\n".join(header + bodies)
+        # Lua allows a script only 200 local names, so the constants are written out where they are used.
+        return _CONSTANT.sub(lambda name: repr(_CONSTANTS[name[0]]), "\n".join(header + bodies))
 
     @cached_property
     def digest(self) -> str:
@@ -57,8 +59,8 @@ class Script:
 
 APPLY = Script(
     (
-        *("tally", "calendar", "history", "ads", "cells", "measures"),
-        *("sightings", "verdicts", "expiry", "join"),
+        *("tally", "calendar", "history", "ads", "cells", "measures", "retract"),
+        *("sightings", "verdicts", "expiry", "clicked_ids", "join"),
         *("erase", "watermark", "progress", "apply"),
     )
 )

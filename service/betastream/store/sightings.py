@@ -1,5 +1,6 @@
 """A sighting is one event as the join stores it. The scripts get this format and these constants from here."""
 
+from collections.abc import Iterable
 from enum import IntEnum, IntFlag
 
 import numpy as np
@@ -74,15 +75,20 @@ def pack_sightings(
     `combination` is the reference of the event's segments as a number. A click that counts for an impression gets
     that impression's.
     """
-    columns = [references]
     given = (time_ms, flags, outcome, window_seconds, weight, 1, combination)
-    for values, size in zip(given, _NUMBERS.values(), strict=True):
+    return packed_rows(references, given, _NUMBERS.values())
+
+
+def packed_rows(references: Ints, columns: Iterable[ArrayLike], sizes: Iterable[int]) -> Ints:
+    """Each row of `references`, followed by its number in each of the columns, in that many bytes."""
+    parts = [references]
+    for values, size in zip(columns, sizes, strict=True):
         numbers = np.empty((len(references), 1), "<u8")
         numbers[:, 0] = values
-        columns.append(numbers.view(np.uint8)[:, :size])
-    return np.hstack(columns)
+        parts.append(numbers.view(np.uint8)[:, :size])
+    return np.hstack(parts)
 
 
-def split_entry(entry: bytes) -> list[bytes]:
-    """An id's sightings, each starting with its ad's reference. A placeholder's entry has none."""
-    return [entry[at : at + SIGHTING_BYTES] for at in range(0, len(entry) - SIGHTING_BYTES + 1, SIGHTING_BYTES)]
+def split_entry(entry: bytes, size: int) -> list[bytes]:
+    """An id's sightings or marks, each starting with its ad's reference. A placeholder's entry has none."""
+    return [entry[at : at + size] for at in range(0, len(entry) - size + 1, size)]

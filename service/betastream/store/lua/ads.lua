@@ -45,13 +45,14 @@ end
 -- `changes` holds one change for each of `ids`, from byte `at`. Only corrections may repeat an id.
 -- A change belongs to the hour of its last event, unless `buckets` has its days and hours under its position.
 -- `kind` has the keys of the `records` and their `buckets`, the set of `refused_campaigns`, and `admit`, which says
--- whether a new record may be made. Returns the impressions and clicks that were added, in all and by hour.
+-- whether a new record may be made. Its list `clicked` gets the ids that gained clicks.
+-- Returns the impressions and clicks that were added, in all and by hour.
 --
 -- This loop is most of Redis's work, so it keeps each number in a local: n is impressions and k is clicks, and
 -- n1 to n3 and k1 to k3 are their recent counts at each half-life.
 local function add_changes(kind, ids, campaigns, changes, at, buckets, step)
   local read, write, sub, max = struct.unpack, struct.pack, string.sub, math.max
-  local refused_campaigns = kind.refused_campaigns
+  local refused_campaigns, clicked = kind.refused_campaigns, kind.clicked
   local records = redis.call('HMGET', kind.records, unpack(ids))
   -- `updates` holds ids and records in turn, and `corrected` says where a corrected ad's record stands in it.
   local updates, size, corrected = {}, 0, {}
@@ -75,6 +76,7 @@ local function add_changes(kind, ids, campaigns, changes, at, buckets, step)
       end
       added_impressions = added_impressions + n
       added_clicks = added_clicks + k
+      if k > 0 then clicked[#clicked + 1] = id end
 
       -- The ad's entry in BUCKETS only changes if this change lists its buckets, or belongs to another hour.
       local entry_change = buckets[i]
@@ -155,7 +157,7 @@ local function add_counts(ids, campaigns, changes, at, buckets, step)
     turned_away[id] = true
     return false
   end
-  local ads = {records = ADS, buckets = BUCKETS, admit = admit}
+  local ads = {records = ADS, buckets = BUCKETS, admit = admit, clicked = step.clicked_ads}
   ads.refused_campaigns = admit_campaigns(campaigns, step.limits)
 
   local impressions, clicks, hourly_n, hourly_k = add_changes(ads, ids, campaigns, changes, at, buckets, step)

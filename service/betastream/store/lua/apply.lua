@@ -4,7 +4,8 @@
 -- the offsets move and the batch's steps (ARGV[2...]) join the shard's queue, together; otherwise nothing is written.
 -- Then queued steps are applied until enough work is done for one call, so a large batch never blocks readers for long.
 -- Returns the number of steps still queued, or the name of what was not as expected. store/writes.py calls it.
--- Needs tally.lua, and for the kinds of step ads.lua, cells.lua, measures.lua, join.lua, erase.lua and progress.lua.
+-- Needs tally.lua, and for the kinds of step ads.lua, cells.lua, measures.lua, join.lua, retract.lua,
+-- clicked_ids.lua, erase.lua and progress.lua.
 
 -- Each takes the step's header, the whole step, and the position of the bytes that follow the header.
 local STEP_KINDS = {
@@ -13,6 +14,7 @@ local STEP_KINDS = {
   end,
   cells = add_folded_cells,
   join = join_events,
+  retract = take_retractions,
   erase = erase_ads,
   progress = record_progress,
 }
@@ -25,7 +27,9 @@ end
 local function apply(packed)
   local header_at, kind = cmsgpack.unpack_one(packed)
   local rest_at, step = cmsgpack.unpack_one(packed, header_at)
+  step.clicked_ads, step.clicked_cells = {}, {}
   STEP_KINDS[kind](step, packed, rest_at + 1)
+  settle_clicked(step)
   return step.work
 end
 

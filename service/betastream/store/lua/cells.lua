@@ -23,12 +23,16 @@ local function add_cells(ids, changes, at, buckets, step)
     room = room - 1
     return true
   end
-  local cells = {records = CELLS, buckets = CELL_BUCKETS, admit = admit, refused_campaigns = {}}
+  local cells = {records = CELLS, buckets = CELL_BUCKETS, admit = admit, refused_campaigns = {}, clicked = step.clicked_cells}
   add_changes(cells, ids, {''}, changes, at, buckets, step)
+end
+
+local function name_combinations(names)
+  for reference, name in pairs(names) do redis.call('HSETNX', COMBINATIONS, reference, name) end
 end
 
 -- `step.cells` has the `ids` and `buckets` of the changes from byte `at`, and the names of their `combinations`.
 local function add_folded_cells(step, packed, at)
-  for reference, name in pairs(step.cells.combinations) do redis.call('HSETNX', COMBINATIONS, reference, name) end
+  name_combinations(step.cells.combinations)
   add_cells(step.cells.ids, packed, at, step.cells.buckets, step)
 end

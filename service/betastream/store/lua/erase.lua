@@ -1,16 +1,10 @@
--- Resets or removes ads. Needs tally.lua, and from store/keys.py the list PER_AD_KEYS.
-
-local function measure_names()
-  local names = {}
-  for _, field in ipairs(redis.call('HKEYS', META)) do names[#names + 1] = field:match('^measure:(.*)') end
-  return names
-end
+-- Resets or removes ads. Needs tally.lua, measures.lua and retract.lua, and from store/keys.py the list PER_AD_KEYS.
 
 -- The fields that an ad has in each kind of hash. The names are those of `AdField` in store/keys.py.
 local function fields_by_kind(id, reference, measures)
   local of_measures = {}
   for i, name in ipairs(measures) do of_measures[i] = name .. ':' .. id end
-  local cells, listed = {}, redis.call('HGET', AD_CELLS, id) or ''
+  local cells, listed = {NO_COMBINATION .. id}, redis.call('HGET', AD_CELLS, id) or ''
   for at = 1, #listed, REFERENCE_DIGITS do cells[#cells + 1] = listed:sub(at, at + REFERENCE_DIGITS - 1) .. id end
   return {ID = {id}, MEASURE_AND_ID = of_measures, REFERENCE = {reference}, CELL = cells}
 end
@@ -26,6 +20,7 @@ local function erase_ads(step, packed, at)
     if record and (not step.idle_before or last < step.idle_before) then
       tally('impressions', -impressions)
       tally('clicks', -clicks)
+      tally_retractions(step.ids[i], -1)
       local fields = fields_by_kind(step.ids[i], reference, measures)
       for _, hash in ipairs(PER_AD_KEYS) do
         local own = fields[hash.field]

@@ -40,6 +40,13 @@ local function add_to_series(series, width, age, n, k, kept)
   return series .. string.rep('\0', before - #series) .. pair, width
 end
 
+-- The clicks in the bucket of that age.
+local function clicks_at(series, width, age)
+  if age < 0 or 2 * width * age >= #series then return 0 end
+  local _, k = struct.unpack(PAIR[width], series, 2 * width * age + 1)
+  return k
+end
+
 -- The series as it is `age` hours or days later.
 local function aged(series, width, age, kept)
   if age <= 0 or series == '' then return series end
@@ -131,8 +138,7 @@ local function add_store_hours(impressions, clicks, days_kept)
   for hour, n in pairs(impressions) do
     local old_n, old_k, old = 0, 0, redis.call('HGET', STORE_HOURS, hour)
     if old then old_n, old_k = struct.unpack(STORE_HOUR, old) else has_new_hour = true end
-    local sums = struct.pack(STORE_HOUR, math.max(old_n + n, 0), math.max(old_k + clicks[hour], 0))
-    redis.call('HSET', STORE_HOURS, hour, sums)
+    redis.call('HSET', STORE_HOURS, hour, struct.pack(STORE_HOUR, old_n + n, old_k + clicks[hour]))
   end
   if has_new_hour then drop_old_store_hours(24 * days_kept) end
 end

@@ -3,7 +3,8 @@
 -- Nearly every impression is new, so the worker has folded them all into the step's counts, and an impression whose id
 -- is unknown only needs storing. Every other event is judged with all that is known of its id, and the counts are
 -- corrected wherever a verdict differs from the stored one.
--- Needs tally.lua, ads.lua, cells.lua, measures.lua, sightings.lua, verdicts.lua and expiry.lua.
+-- Needs tally.lua, ads.lua, cells.lua, measures.lua, retract.lua, sightings.lua, clicked_ids.lua,
+-- verdicts.lua and expiry.lua.
 
 local ROW, ROW_BYTES = 'c' .. DIGEST_BYTES .. 'c' .. SIGHTING_BYTES, DIGEST_BYTES + SIGHTING_BYTES
 local COUNTS = {[COUNTED] = true, [UNMATCHED] = true, [UNCHECKED] = true}
@@ -99,8 +100,15 @@ end
 local function correct(job, sighting, sign)
   local id = ad_id(job, sighting.ad)
   if not id then return end
-  local correction = {id, sighting.click, sighting.time, sign * sighting.weight, sighting.combination}
-  table.insert(sign > 0 and job.additions or job.removals, correction)
+  local time, weight, combination = sighting.time, sighting.weight, sighting.combination
+  if sighting.click and sign < 0 and job.has_retractions then
+    table.insert(job.undone_clicks, {id = id, combination = combination, time = time, kind = A_CLICK, clicks = weight})
+  else
+    table.insert(sign > 0 and job.additions or job.removals, {id, sighting.click, time, sign * weight, combination})
+  end
+  if sighting.click and job.step.remembers_clicks then
+    table.insert(job.marks, {digest = job.digest, packed = click_mark(sighting), is_undone = sign < 0})
+  end
 end
 
 local function tally_outcome(sighting, sign)
@@ -172,6 +180,7 @@ local function judge_arrivals(job)
   local fields, opened = {}, {}
   for i, old in ipairs(redis.call('HMGET', OPEN_IDS, unpack(job.digests))) do
     local digest = job.digests[i]
+    job.digest = digest
     local entry, newest = update_entry(job, old or '', job.arrivals[digest])
     fields[2 * i - 1] = digest
     fields[2 * i] = entry
@@ -225,6 +234,7 @@ local function join_events(step, packed, at)
     -- An event from before this time may be a copy of one that is forgotten.
     late_before = forgotten > 0 and forgotten + step.join.window or 0,
     digests = {}, arrivals = {}, additions = {}, removals = {}, feeds_nothing = {},
+    has_retractions = redis.call('EXISTS', RETRACTED, WAITING) > 0, marks = {}, undone_clicks = {},
   }
   job.pronounce = function(...) pronounce(job, ...) end
   if step.cells then add_folded_cells(step, packed, row_at(job, step.events + 1)) end
@@ -241,9 +251,13 @@ local function join_events(step, packed, at)
   end
   arrive_rows(job, row, step.events)
   judge_arrivals(job)
-  -- Additions go first, since a count that was reset meanwhile stops at 0.
+  local released, claimed = note_marks(job.marks, names, step)
+  -- All that adds goes first, since a count stops at 0.
   apply_corrections(job.additions, step)
+  retract(released, step)
   apply_corrections(job.removals, step)
+  retract(job.undone_clicks, step)
+  retract(claimed, step)
   add_values(job)
   expire(step.join, 2 * step.events)
 end

@@ -3,6 +3,12 @@
 -- The exposure, the number of observations, their mean, and their sum of squared deviations from it.
 local SAMPLE = '<dddd'
 
+local function measure_names()
+  local names = {}
+  for _, field in ipairs(redis.call('HKEYS', META)) do names[#names + 1] = field:match('^measure:(.*)') end
+  return names
+end
+
 -- Chan's update for the mean and variance of two samples together.
 local function add_sample(measure, id, exposure, n, mean, m2)
   local field = measure.name .. ':' .. id

@@ -1,5 +1,5 @@
 -- The last step of a batch: its totals, its rejects, and how far each partition has come.
--- Needs tally.lua, expiry.lua and watermark.lua.
+-- Needs tally.lua, clicked_ids.lua, expiry.lua and watermark.lua.
 
 -- Join steps expire ids as they add them; this many more go with each batch, also an empty one.
 local EXPIRY_BUDGET = 5000
@@ -16,4 +16,5 @@ local function record_progress(step)
   if step.last > 0 then widen_stream_range(step.first, step.last) end
   advance_watermark(step)
   expire(step.join, EXPIRY_BUDGET)
+  forget_clicked_ids(0)
 end
