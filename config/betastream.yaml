@@ -70,7 +70,8 @@ mapping:
   type: type
   impression_types: [impression]
   click_types: [click]
-  every_record_is:             # Set this to impression or click where the topic alone decides what a record is.
+  retraction_types: []         # Events of these types take a click back. docs/retractions.md explains that.
+  every_record_is:             # Set this to impression, click or retraction where the topic alone decides that.
   click: click
   impressions: impressions
   clicks: clicks

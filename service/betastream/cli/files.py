@@ -21,9 +21,12 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
     from betastream.counts.record import AdCounts
+    from betastream.files.loading import Load
     from betastream.files.reading import Reading
     from betastream.files.request import FileRequest
+    from betastream.files.retraction_load import RetractionLoad
     from betastream.settings import Mapping, Settings
+    from betastream.store.store import Store
 
 _EVERY_DAY = 1_000_000
 _COLUMNS = {
@@ -80,7 +83,8 @@ def _with_file(command: Command) -> Command:
         from betastream.settings.sources import validated
 
         times = {name: value for name in ("time_format", "time_zone") if (value := given.pop(name))}
-        mapping = validated(Mapping, dict(settings.mapping) | times)
+        kind = {"every_record_is": "retraction"} if given.pop("retractions", False) else {}
+        mapping = validated(Mapping, dict(settings.mapping) | times | kind)
         encoding = given.pop("encoding")
         try:
             codecs.lookup(encoding)
@@ -149,8 +153,16 @@ def _read_without_store(request: FileRequest, settings: Settings) -> AdCounts:
 
     Days that are still to come stay out of the history, since one mistyped year would make all the others look old.
     """
+    from betastream.counts.retractions import without_retracted
+
     zone = settings.history.time_zone or settings.mapping.time_zone
-    counts = _read(request, settings.with_history(time_zone=zone)).counts
+    reading = _read(request, settings.with_history(time_zone=zone))
+    if not reading.counts.impressions.any():
+        raise UserError(f"{request.path} has only retractions; `betastream load` takes them from a store")
+    counts = reading.counts
+    if asked := reading.retractions.clicks.sum():
+        counts = without_retracted(counts, reading.retractions, settings.measures)
+        click.echo(f"Took back {counts.retracted_clicks.sum():,.0f} of {asked:,.0f} retracted clicks.", err=True)
     is_future = counts.days.number > counts.calendar.day(time.time() * 1000) + 1
     if not is_future.any() or is_future.all():
         return counts
@@ -216,10 +228,12 @@ def backtest(settings: Settings, request: FileRequest, days: int, output: str) -
 @click.command()
 @with_settings("redis")
 @_with_file
+@click.option("--retractions", is_flag=True, help="Every row is an invalid click, to be taken back.")
 @click.option("--add", is_flag=True, help="Load even where the store may already hold these events.")
 def load(settings: Settings, request: FileRequest, add: bool) -> None:
-    """Add a file's counts to the store. Loading it again changes nothing."""
+    """Add a file's counts to the store, or take clicks back. Loading it again changes nothing."""
     from betastream.files.loading import Load
+    from betastream.files.retraction_load import RetractionLoad
     from betastream.store.connection import connect
     from betastream.store.members import refuse_upgrade_under_old_workers
     from betastream.store.segment_places import placed_segments
@@ -231,16 +245,44 @@ def load(settings: Settings, request: FileRequest, add: bool) -> None:
         settings = store.with_own_history(settings)
     reading = _read(request, settings, placed_segments(store) if store else ())
     refuse_upgrade_under_old_workers(store)
-    job = Load(Store.open(client, settings), settings, request, reading)
-    if not job.remaining().any():
-        job.run()
+    store = Store.open(client, settings)
+    adding = Load(store, settings, request, reading) if len(reading.counts) else None
+    retracting = RetractionLoad(store, settings, request, reading) if len(reading.retractions) else None
+    jobs = [job for job in (adding, retracting) if job]
+    unfinished = [job for job in jobs if job.source.remaining().any()]
+    if not unfinished:
+        for job in jobs:
+            job.run()
         click.echo(f"{request.path} is already loaded; nothing was added.")
         if reading.counts.cells:
             click.echo("If it was first loaded without these segments, they take a new store.")
         return
-    job.check(add)
+    for job in unfinished:
+        job.check(add)
+    if adding in unfinished:
+        _add_counts(adding)
+    if retracting in unfinished:
+        _retract(retracting, store)
+
+
+def _add_counts(job: Load) -> None:
     with _progress() as progress:
         task = progress.add_task("Storing ads", total=len(job.counts))
         job.run(lambda done: progress.update(task, completed=done))
     shown, clicks = job.counts.impressions.sum(), job.counts.clicks.sum()
     click.echo(f"Loaded {shown:,.0f} impressions and {clicks:,.0f} clicks of {len(job.counts):,} ads.")
+
+
+def _retract(job: RetractionLoad, store: Store) -> None:
+    from betastream.store.status import read_status
+
+    before = read_status(store).totals
+    job.run()
+    added = read_status(store).totals - before
+    click.echo(f"Took back {added['retracted']:,} clicks.")
+    if copies := added["skipped:duplicate:retraction"]:
+        click.echo(f"{copies:,} were retracted before.")
+    if waiting := added["waiting"] + added["skipped:orphan:retraction"]:
+        click.echo(
+            f"{waiting:,} wait, since the store has no such click on that day. Check the ads' ids and the times."
+        )

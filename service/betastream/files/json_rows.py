@@ -111,7 +111,7 @@ def _rules(start: list[tuple[int, bytes]], request: FileRequest, settings: Setti
     stated = stated_roles(request, mapping)
     stated_paths = _paths_in_use(start, stated, request, mapping)
     roles = find_roles([*keys, *stated_paths], request, mapping, cells)
-    refuse_report_read_as_log(request, keys, roles | measure_roles(keys, settings.measures), cells)
+    refuse_report_read_as_log(request, mapping, keys, roles | measure_roles(keys, settings.measures), cells)
     # A document may leave a field out, so one that the first lack may still come.
     roles = stated | roles
     if "clicks" in roles and rows_are_impressions(roles, mapping):

@@ -1,10 +1,9 @@
-"""A file's counts into the store, once. The file is a source like a partition, whose offset counts its ads."""
+"""A file's counts into the store, once."""
 
-import hashlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import datetime, tzinfo
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from betastream.events.times import iso
 from betastream.files.reading import Reading
 from betastream.files.request import FileRequest
 from betastream.files.row_periods import ending_in_newest_day
+from betastream.files.source import FileSource, source_name
 from betastream.runtime.errors import UserError
 from betastream.settings import Settings, limits
 from betastream.stats.arrays import Bools, Floats, Ints, among
@@ -22,12 +22,11 @@ from betastream.store import journal
 from betastream.store.encoding import STEP_WORK, StepEncoder
 from betastream.store.journal import JournalEntry
 from betastream.store.keys import shard_numbers
-from betastream.store.offsets import read_offsets
 from betastream.store.reads import read_ads
 from betastream.store.segment_places import admit_segments
 from betastream.store.status import read_status
 from betastream.store.store import Store
-from betastream.store.writes import Conflict, Locked, OffsetMove, ShardWrite, Vanished, apply_queued_steps, write_shards
+from betastream.store.writes import apply_queued_steps
 
 
 class _StoredAds(NamedTuple):
@@ -59,14 +58,10 @@ class Load:
         self._untimed_ads = reading.untimed_ads
         self._segments = sorted(reading.segments)
         self.counts = reading.counts[np.argsort(reading.counts.ids)]
-        self._source = _source_name(request, self.counts)
-        self._shard = shard_numbers(self.counts.ids.tolist(), len(store.shards))
-        self._last_ms = _ends_of_rows(self.counts, settings.mapping.time_zone)
-
-    def remaining(self) -> Bools:
-        """Which ads an earlier run of this same load has not stored yet."""
-        loaded = np.array([offset or 0 for offset in self._offsets()])
-        return np.arange(len(self.counts)) >= loaded[self._shard]
+        counts = self.counts
+        name = source_name(request, counts.ids, [counts.impressions, counts.clicks, counts.first_ms, counts.last_ms])
+        self.source = FileSource(store, name, shard_numbers(counts.ids.tolist(), len(store.shards)))
+        self._last_ms = _ends_of_rows(counts, settings.mapping.time_zone)
 
     def check(self, add: bool) -> None:
         """Raises UserError if loading could not count every ad or, unless `add`, would count events twice."""
@@ -76,7 +71,7 @@ class Load:
                 "check --time-zone and --time-format, or leave them out with --before"
             )
         apply_queued_steps(self._store)
-        rows = np.flatnonzero(self.remaining())
+        rows = np.flatnonzero(self.source.remaining())
         stored = self._read_stored(rows)
         self._refuse_overflow(new_rows=rows[~stored.exists[rows]])
         if not add:
@@ -90,39 +85,15 @@ class Load:
         entry = JournalEntry(
             "load", self._request.path.name, size, first_ms=first_ms, last_ms=float(self._last_ms.max())
         )
-        journal.record(self._store, entry, self._source)
+        journal.record(self._store, entry, self.source.name)
         admit_segments(self._store, self._settings.store.max_segment_values, self._segments)
-        while True:
-            offsets = self._offsets()
-            start = min(offset or 0 for offset in offsets)
-            if start == size:
-                break
-            end = min(start + STEP_WORK, size)
-            try:
-                write_shards(self._store, self._writes(offsets, end))
-            except (Locked, Vanished):
-                raise
-            except Conflict:
-                # Another run of this load moved the offset, and the loop goes on from there.
-                pass
-            advance(end)
-        apply_queued_steps(self._store)
-
-    def _offsets(self) -> list[int | None]:
-        return [of_shard.get(self._source) for of_shard in read_offsets(self._store)]
-
-    def _writes(self, offsets: list[int | None], end: int) -> list[ShardWrite]:
-        """Takes each shard from its offset to the ad numbered `end`."""
         encoder = StepEncoder(self._store.with_own_history(self._settings), len(self._store.shards))
-        writes = []
-        for shard, offset in zip(self._store.shards, offsets, strict=True):
-            rows = np.arange(offset or 0, end)
-            rows = rows[self._shard[rows] == shard.number]
-            counts = self.counts[rows].also_cells(ending_in_newest_day)
-            steps = encoder.ads(Fold(counts, events=np.ones(len(rows), dtype=np.intp)))
-            move = OffsetMove(offset, max(offset or 0, end))
-            writes.append(ShardWrite(shard, {self._source: move}, list(steps)))
-        return writes
+
+        def steps_of(rows: Ints) -> Iterator[bytes]:
+            own = counts[rows].also_cells(ending_in_newest_day)
+            return encoder.ads(Fold(own, events=np.ones(len(rows), dtype=np.intp)))
+
+        self.source.write(steps_of, advance)
 
     def _read_stored(self, rows: Ints) -> _StoredAds:
         size = len(self.counts)
@@ -138,7 +109,7 @@ class Load:
 
     def _refuse_overflow(self, new_rows: Ints) -> None:
         shards = self._store.shards
-        new_ads = np.bincount(self._shard[new_rows], minlength=len(shards))
+        new_ads = np.bincount(self.source.shard[new_rows], minlength=len(shards))
         room = self._settings.store.ads_per_shard(len(shards))
         for shard in shards:
             if self._store.client.hlen(shard.key("ads")) + new_ads[shard.number] > room:
@@ -157,7 +128,7 @@ class Load:
             )
 
     def _refuse_overlap(self, stored: _StoredAds) -> None:
-        timed = self.remaining() & (self._last_ms > 0)
+        timed = self.source.remaining() & (self._last_ms > 0)
         overlapping, example = [], None
         for period in self._counted_periods(stored):
             counted_from = np.maximum(period.ad_first_ms, period.since_ms)
@@ -183,7 +154,7 @@ class Load:
         # A load of dates covers its last day too, though its ads' last times do not show that.
         end_of_last_day_ms = np.where(stored.last_ms > 0, stored.last_ms + DAY_MS - 1, 0)
         for source, entry in journal.entries(self._store).items():
-            if entry.action == "load" and source != self._source:
+            if entry.action == "load" and source != self.source.name:
                 ad_last_ms = end_of_last_day_ms if entry.has_only_dates else stored.last_ms
                 name = f"the load of {entry.subject}"
                 periods.append(_CountedPeriod(name, entry.first_ms, entry.last_ms, stored.first_ms, ad_last_ms))
@@ -198,16 +169,6 @@ class Load:
                 always = np.zeros(len(self.counts)), np.full(len(self.counts), np.inf)
                 periods.append(_CountedPeriod("what the stream has yet to read", since_ms, np.inf, *always))
         return periods
-
-
-def _source_name(request: FileRequest, counts: AdCounts) -> str:
-    """From the content and what the mapping made of it, so that two spellings of one mapping agree."""
-    with request.open("rb") as file:
-        digest = hashlib.file_digest(cast(Any, file), "sha256")
-    digest.update("\0".join(counts.ids).encode())
-    totals_and_times = np.column_stack([counts.impressions, counts.clicks, counts.first_ms, counts.last_ms])
-    digest.update(totals_and_times.astype("<f8").tobytes())
-    return f"file/{digest.hexdigest()[:32]}"
 
 
 def _ends_of_rows(counts: AdCounts, zone: tzinfo) -> Floats:

@@ -9,10 +9,12 @@ from collections.abc import Callable, Sequence
 
 from betastream.files.request import FileRequest
 from betastream.runtime.errors import UserError
+from betastream.settings import Mapping
 
 _WHOLE_NUMBER = re.compile(r"\d{1,3}([,.'\u2019\s]\d{3})+|\d{1,9}([.,]0+)?")
 # A time to the minute or finer, or one in seconds since 1970.
 _MOMENT = re.compile(r"(?<![-+]\d\d):(?!00)\d\d|\d{10}")
+_NAMES_CLICKS = re.compile(r"clicks|invalid|ivt|\bcount", re.IGNORECASE)
 
 
 def _may_be_counts(cells: Sequence[str]) -> bool:
@@ -40,12 +42,20 @@ def _looks_like_totals(roles: dict[str, str], cells: Callable[[str], list[str]])
 
 
 def refuse_report_read_as_log(
-    request: FileRequest, header: list[str], roles: dict[str, str], cells: Callable[[str], list[str]]
+    request: FileRequest, mapping: Mapping, header: list[str], roles: dict[str, str], cells: Callable[[str], list[str]]
 ) -> None:
     """Raises UserError if the rows look like totals and a spare column could hold their counts.
 
     `cells` gives a sample of a column as text.
     """
+    if mapping.is_all_retractions:
+        counts = [name for name in header if _NAMES_CLICKS.search(name) and _may_be_counts(cells(name))]
+        if counts and "clicks" not in roles:
+            raise UserError(
+                f"{request.path} may have totals, in {' or '.join(map(repr, counts[:5]))}; "
+                "name the column that holds the clicks to take back, with --clicks"
+            )
+        return
     if "type" in roles and "impressions" in request.columns and not roles.keys() & {"click", "clicks"}:
         raise UserError(
             f"name the column of {request.path} that holds the clicks, with --clicks; it may be the same one"

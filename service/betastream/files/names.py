@@ -25,6 +25,8 @@ _OBVIOUS = {
     "impressions": "impressions impr imps",
     "clicks": "clicks clicksall linkclicks",
 }
+# In a list of invalid clicks, the column Clicks may well have all the clicks, and Type the kind of fraud.
+_OF_RETRACTIONS = {"type": "", "click": "", "impressions": "", "clicks": "invalidclicks retractedclicks"}
 _DEFAULTS = Mapping().fields()
 
 
@@ -59,7 +61,9 @@ def stated_roles(request: FileRequest, mapping: Mapping) -> dict[str, str]:
 
 def rows_are_impressions(roles: dict[str, str], mapping: Mapping) -> bool:
     """Whether each row is one impression, because no column and no setting says otherwise."""
-    return not (roles.keys() & {"impressions", "type"} or mapping.every_record_is == "click")
+    return not (
+        roles.keys() & {"impressions", "type"} or mapping.every_record_is == "click" or mapping.is_all_retractions
+    )
 
 
 def find_roles(
@@ -78,7 +82,7 @@ def find_roles(
     stated_ads = {role for role in stated if role.startswith("ad:")}
     settled = found.keys() | request.columns.keys() | stated_ads
     free = [name for name in header if name not in found.values()]
-    for role, names in _OBVIOUS.items():
+    for role, names in (_OBVIOUS | _OF_RETRACTIONS if mapping.is_all_retractions else _OBVIOUS).items():
         if role in settled:
             continue
         name = _find(free, names.split())
@@ -89,7 +93,7 @@ def find_roles(
     # In a report, a column called Type is more likely to say "banner" than "click".
     if "type" in guessed:
         own = mapping_with(mapping, found, request)
-        known_types = own.impression_types + own.click_types
+        known_types = own.impression_types + own.click_types + own.retraction_types
         if not any(matches(known_types, value) for value in values(found["type"])):
             del found["type"]
     # Beside a count of impressions, a column called Click is a count too.
@@ -137,7 +141,8 @@ def require_roles(header: list[str], roles: dict[str, str], request: FileRequest
     # A table of nothing but counts has one ad in each row.
     named_columns = [name for name in header if name]
     only_counts = "impressions" in roles and len(named_columns) <= 2
-    if "ad:0" not in roles and not only_counts:
+    only_ids = mapping.is_all_retractions and "impression_id" in roles
+    if "ad:0" not in roles and not (only_counts or only_ids):
         raise UserError(f"name the column of {request.path} that holds the ad, with --ad; {there}")
     if not (mapping.every_record_is or roles.keys() & {"type", "click", "clicks"}):
         raise UserError(f"name the column of {request.path} that holds the clicks, with --clicks; {there}")

@@ -14,9 +14,11 @@ from betastream.counts.calendar import Calendar, calendar_of
 from betastream.counts.fold import fold
 from betastream.counts.merge import merged
 from betastream.counts.record import AdCounts
+from betastream.counts.retractions import Retractions
 from betastream.events.event_table import Events
 from betastream.events.reasons import Reason
 from betastream.events.segments import capped, dimension_of, with_room
+from betastream.files.file_retractions import FileRetractions
 from betastream.files.joining import FileJoin
 from betastream.files.json_rows import document_chunks, json_lines, parquet_rows
 from betastream.files.request import Chunk, FileRequest
@@ -54,6 +56,8 @@ class Reading:
     untimed_ads: set[str] = field(default_factory=set)
     segments: set[str] = field(default_factory=set)
     """Those that have a place."""
+    retractions: Retractions = field(default_factory=Retractions.none)
+    """They are not yet taken from the counts."""
     _parts: list[AdCounts] = field(default_factory=list)
 
     @property
@@ -129,10 +133,7 @@ def _read(request: FileRequest, settings: Settings, advance: Callable[[int], Non
         return reading.segments
 
     def add_within_range(events: Events, periods: bool = False) -> None:
-        if request.after_ms or request.before_ms < float("inf"):
-            if (events.time_ms == 0).any():
-                raise UserError(f"--before and --after need a time in every row of {request.path}")
-            within = (events.time_ms > request.after_ms) & (events.time_ms < request.before_ms)
+        if not (within := request.is_within_range(events.time_ms)).all():
             if periods:
                 # Such a row gave an event for each end of its period, and stays only if both are within.
                 within = ~np.isin(events.record, events.record[~within])
@@ -141,6 +142,7 @@ def _read(request: FileRequest, settings: Settings, advance: Callable[[int], Non
             events = events[within]
         reading.add(events, periods)
 
+    retractions = FileRetractions()
     with FileJoin(settings.join, settings.measures) as join:
         for chunk in _chunks(request, settings):
             events = chunk.raw.interpret()
@@ -149,13 +151,20 @@ def _read(request: FileRequest, settings: Settings, advance: Callable[[int], Non
                 listed = "\n".join(f"  line {line}: {fault}" for line, fault in reading.faults.items())
                 raise UserError(f"{request.path} has bad rows; mend them, or leave them out with --skip-bad\n{listed}")
             events = capped(events[events.reason == 0], admit)
+            if events.retracted.any():
+                retractions.add(events[events.retracted > 0])
+                events = events[events.retracted == 0]
             add_within_range(events[~events.joinable], chunk.periods)
             if events.joinable.any():
                 join.add(events[events.joinable])
             advance(len(chunk.lines))
         for events in join.results():
+            retractions.find_clicks(events)
             add_within_range(events)
-    reading.skipped += join.skipped
+    found = retractions.result(calendar_of(settings.mapping.time_zone), reading.calendar)
+    reading.retractions = found[request.is_within_range(found.time_ms)]
+    reading.skipped["out_of_range"] += len(found) - len(reading.retractions)
+    reading.skipped += join.skipped + retractions.skipped
     reading.unmatched_clicks = join.unmatched_clicks
     reading.finish()
     return reading
@@ -184,9 +193,10 @@ def read_file(
         raise UserError(f"cannot read {request.path}: {getattr(error, 'strerror', None) or error}") from None
     finally:
         gc.enable()
-    if not reading.counts.impressions.any():
+    if not (reading.counts.impressions.any() or len(reading.retractions)):
         left_out = "".join(f"; {count} rows {reason}" for reason, count in reading.skipped.items())
-        raise UserError(f"{request.path} gave no impressions{left_out}")
+        wanted = "retractions" if settings.mapping.is_all_retractions else "impressions"
+        raise UserError(f"{request.path} gave no {wanted}{left_out}")
     dimensions = {f"segment:{dimension_of(name)}" for name in reading.segments}
     for role, column in request.columns.items():
         if role.startswith("segment:") and role not in dimensions:

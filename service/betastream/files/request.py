@@ -6,7 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+import numpy as np
+
 from betastream.events.interpret import RawEvents
+from betastream.runtime.errors import UserError
+from betastream.stats.arrays import Bools, Floats
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,14 @@ class FileRequest:
     def extension(self) -> str:
         """The extension that decides the format, in lower case: ".csv" for Report.CSV.gz."""
         return Path(self.path.name.lower().removesuffix(".gz")).suffix
+
+    def is_within_range(self, time_ms: Floats) -> Bools:
+        """Which times --after and --before keep. Raises UserError if they are given and a time is missing."""
+        if not self.after_ms and self.before_ms == float("inf"):
+            return np.ones(len(time_ms), bool)
+        if (time_ms == 0).any():
+            raise UserError(f"--before and --after need a time in every row of {self.path}")
+        return (time_ms > self.after_ms) & (time_ms < self.before_ms)
 
     def open(self, mode: str, **options: Any) -> IO[Any]:
         """Like the built-in `open`, but a .gz file is unpacked as it is read."""

@@ -53,14 +53,14 @@ class Sheet:
             is_table=True,
         )
         roles = self._header.roles | measure_roles(names, settings.measures)
-        refuse_report_read_as_log(request, names, roles, self._header.cells)
+        refuse_report_read_as_log(request, settings.mapping, names, roles, self._header.cells)
         self._indexes = {role: names.index(roles[role]) for role in self._rules.fields() if role in roles}
         self._width = _row_width(self._header)
         self._count_roles = [role for role in ("impressions", "clicks", "click") if role in self._indexes]
         self._spellers = {role: self._speller(role, roles[role], settings) for role in self._indexes}
         # A row of a report covers a period, and its ad's last time must be the end of that.
         end_column = period_end(names)
-        if end_column and "time" in roles and "impressions" in roles:
+        if end_column and "time" in roles and "impressions" in roles and not settings.mapping.is_all_retractions:
             self._indexes["until"] = names.index(end_column)
             self._spellers["until"] = self._spellers["time"]
         self._totals = TotalsRows(len(self._count_roles), blank_ads_count="impression_id" in self._indexes)
@@ -147,7 +147,9 @@ class Sheet:
         lines = list(map(itemgetter(0), whole))
         rows = list(map(itemgetter(1), whole))
         columns, bad = self._columns(rows)
-        if "ad:0" not in columns:
+        if "ad:0" not in columns and self._rules.mapping.is_all_retractions:
+            columns["ad:0"] = [""] * len(rows)
+        elif "ad:0" not in columns:
             # In a table of nothing but counts, a row's number is its ad.
             columns["ad:0"] = [str(self._rows_read + number) for number in range(1, len(rows) + 1)]
         self._rows_read += len(rows)

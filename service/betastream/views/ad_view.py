@@ -89,6 +89,7 @@ class RecentView(TypedDict):
 class AdView(TypedDict):
     """One ad: its lifetime counts, the estimate of its CTR, and its flags. Rates are fractions, not percentages.
 
+    `retracted_clicks` were taken back as invalid, and are in no other figure.
     `first_event` and `last_event` are ISO 8601 times, or null if unknown. `target` is null if the ad has none.
     `change` is null unless the ad has the flag `ctr_drop` or `ctr_spike`. `at_usual_mix` is what its current CTR would
     be if it were shown in the store's usual mix of segments, and is null for an ad without `segments`.
@@ -99,6 +100,7 @@ class AdView(TypedDict):
     campaign: str | None
     impressions: int
     clicks: int
+    retracted_clicks: int
     first_event: str | None
     last_event: str | None
     prior: PriorView
@@ -150,6 +152,7 @@ def ad_views(scores: Scores) -> list[AdView]:
     # These figures are not cached, so they are worked out here for all ads at once.
     weight = prior.weight(counts.impressions)
     pull = prior.pull(counts.clicks, counts.impressions)
+    retracted_clicks = counts.retracted_clicks
     mean = posterior.mean
     mode = posterior.mode
     sd = posterior.sd
@@ -175,6 +178,7 @@ def ad_views(scores: Scores) -> list[AdView]:
             "campaign": counts.campaigns[counts.campaign[row]] or None,
             "impressions": int(counts.impressions[row]),
             "clicks": int(counts.clicks[row]),
+            "retracted_clicks": int(retracted_clicks[row]),
             "first_event": iso(counts.first_ms[row]),
             "last_event": iso(counts.last_ms[row]),
             "prior": {

@@ -38,6 +38,7 @@ class CampaignView(TypedDict):
     ads: int
     impressions: int
     clicks: int
+    retracted_clicks: int
     prior: CampaignPrior
     current: CurrentView
     target: float | None
@@ -54,6 +55,7 @@ class Campaigns:
         self.ads = self.total(np.ones(len(scores)))
         self.impressions = self.total(scores.counts.impressions)
         self.clicks = self.total(scores.counts.clicks)
+        self._retracted_clicks = self.total(scores.counts.retracted_clicks)
 
     def total(self, by_ad: Floats | Bools) -> Floats:
         """Add up a figure of each ad by campaign. For a mask, this counts the ads where it is true."""
@@ -92,6 +94,7 @@ class Campaigns:
             "ads": int(self.ads[row]),
             "impressions": int(self.impressions[row]),
             "clicks": int(self.clicks[row]),
+            "retracted_clicks": int(self._retracted_clicks[row]),
             "prior": {
                 "alpha": entry.alpha,
                 "beta": entry.beta,

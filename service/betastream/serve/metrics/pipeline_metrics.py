@@ -63,7 +63,11 @@ def _size_families(status: Status, settings: Settings, shards: int) -> Iterator[
         status.totals["impressions"],
     )
     yield single(
-        "betastream_clicks", "Clicks of all ads. Falls when ads are reset or removed.", status.totals["clicks"]
+        "betastream_clicks", "Clicks of all ads. Falls with retractions, resets and removals.", status.totals["clicks"]
+    )
+    yield single("betastream_retracted_clicks", "Clicks that were taken back as invalid.", status.totals["retracted"])
+    yield single(
+        "betastream_waiting_retractions", "Retracted clicks that their day does not have yet.", status.totals["waiting"]
     )
     yield single("betastream_open_impression_ids", "Impression ids that the join holds.", status.open_impression_ids)
     yield single(

@@ -15,6 +15,8 @@ class Summary(TypedDict):
     ads: int
     impressions: int
     clicks: int
+    retracted_clicks: int
+    waiting_retractions: int
     rejected: int
     rejected_by_reason: dict[str, int]
     skipped_by_reason: dict[str, int]
@@ -33,6 +35,8 @@ def summary(service: Served) -> Summary:
         "ads": status.ads,
         "impressions": status.totals["impressions"],
         "clicks": status.totals["clicks"],
+        "retracted_clicks": status.totals["retracted"],
+        "waiting_retractions": status.totals["waiting"],
         "rejected": sum(status.group("rejected").values()),
         "rejected_by_reason": status.group("rejected"),
         "skipped_by_reason": status.group("skipped"),
