@@ -7,7 +7,7 @@ import numpy as np
 from betastream.counts.record import AdCounts
 from betastream.scoring.parts import Patterns, parts_of
 from betastream.scoring.periods import Periods
-from betastream.stats.arrays import Bools
+from betastream.stats.arrays import Bools, Floats
 from betastream.stats.fatigue import fatigued
 from betastream.stats.onset import find_onset
 from betastream.stats.shifts import NO_WINDOW, Shifts, find_shifts
@@ -28,6 +28,9 @@ class ChangeFlags(NamedTuple):
     drop: Bools
     spike: Bools
     fatigue: Bools
+    clicks_in_drop: Floats
+    impressions_in_drop: Floats
+    """With `clicks_in_drop`, the counts since a drop of the last two days, at an average time of day. Else 0."""
 
 
 class Change(NamedTuple):
@@ -53,13 +56,14 @@ class AdChanges:
         self._noise = Noise.of_clicks(patterns.drift, patterns.rhythm.ctr_noise)
 
     def flags(self, counts: AdCounts) -> ChangeFlags:
-        found = np.zeros((3, len(counts)), bool)
+        found = ChangeFlags(*np.zeros((3, len(counts)), bool), *np.zeros((2, len(counts))))
         oldest_ms = self._periods.time_ms(self._periods.timeline.period_starts[1])
         rows = np.flatnonzero((counts.clicks >= _LEAST_CLICKS) & (counts.last_ms >= oldest_ms))
         if len(rows):
             for own, part in (counts if len(rows) == len(counts) else counts[rows]).chunks():
-                found[:, rows[own]] = self._tested(part).flags
-        return ChangeFlags(*found)
+                for of_all, of_part in zip(found, self._tested(part).flags, strict=True):
+                    of_all[rows[own]] = of_part
+        return found
 
     def changes(self, counts: AdCounts) -> list[Change]:
         """For a few thousand ads at most, which all have a drop or a spike."""
@@ -86,4 +90,11 @@ class AdChanges:
         drop = (drops.window != NO_WINDOW) & (is_sudden | ~fatigue)
         # An ad that has had both is flagged for the later.
         spike = spikes.window > np.where(drop, drops.window, NO_WINDOW)
-        return _AdTests(windows, drops, spikes, ChangeFlags(drop & ~spike, spike, fatigue))
+        drop &= ~spike
+
+        fresh = np.flatnonzero(drop & is_sudden)
+        in_window = (timeline.until_now * windows.scale).T[drops.window[fresh]]
+        at_own_mix = periods.with_cycle(parts.by_ad(parts.impressions)[fresh], patterns.rhythm)
+        in_drop = np.zeros((2, len(counts)))
+        in_drop[:, fresh] = (clicks[fresh] * in_window).sum(axis=1), (at_own_mix * in_window).sum(axis=1)
+        return _AdTests(windows, drops, spikes, ChangeFlags(drop, spike, fatigue, *in_drop))

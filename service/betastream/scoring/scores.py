@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 
 from betastream.counts.record import AdCounts
-from betastream.scoring.ad_changes import AdChanges, Change
+from betastream.scoring.ad_changes import AdChanges, Change, ChangeFlags
 from betastream.scoring.daily import current_of
 from betastream.scoring.measure_scores import MeasureScores
 from betastream.scoring.mix import at_usual_mix
@@ -17,7 +17,7 @@ from betastream.settings import Settings
 from betastream.stats import change, flags
 from betastream.stats.arrays import Bools, Floats, Rows
 from betastream.stats.beta import Beta
-from betastream.stats.current import Current, widened
+from betastream.stats.current import Current, after_drop, widened
 from betastream.stats.drift import STEADY
 from betastream.stats.thresholds import Thresholds
 
@@ -83,7 +83,22 @@ class Scores:
     @cached_property
     def current(self) -> Current:
         """The CTR as it is now. Everything that looks ahead starts from it."""
+        return self._after_drop(self._by_days)
+
+    @cached_property
+    def _by_days(self) -> Current:
         return current_of(self.counts, self.prior, self.book.drift, self.today)
+
+    def _after_drop(self, current: Current) -> Current:
+        """`current` may be at another mix of segments than the ads' own."""
+        if self.book.drift.is_off or not self.moment.caught_up:
+            return current
+        impressions = self._changed.impressions_in_drop * self._by_days.level.mean / current.level.mean
+        return after_drop(current, self.prior, self._changed.clicks_in_drop, impressions)
+
+    @cached_property
+    def _changed(self) -> ChangeFlags:
+        return self._judge.flags(self.counts)
 
     @cached_property
     def current_interval(self) -> tuple[Floats, Floats]:
@@ -166,7 +181,7 @@ class Scores:
         if not self.counts.cells:
             return self.current
         counts, variance = at_usual_mix(self.counts, self.book.patterns.mix)
-        current = current_of(counts, self.prior, self.book.drift, self.today)
+        current = self._after_drop(current_of(counts, self.prior, self.book.drift, self.today))
         return replace(current, level=widened(current.level, variance))
 
     @cached_property
@@ -192,7 +207,7 @@ class Scores:
         clicks = self.counts.clicks
         impressions = self.counts.impressions
         caught_up = self.moment.caught_up
-        changed = self._judge.flags(self.counts)
+        changed = self._changed
         log_odds_limit = np.log(self.settings.flags.below_target_odds)
         return {
             "low_evidence": self.evidence.low,

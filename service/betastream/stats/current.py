@@ -32,6 +32,8 @@ _MAX_SQUARED_Z = 16
 _RESTLESSNESS_SHRINKAGE = 3
 # Up to this share of a day's clicks may come after midnight, when the ad may hardly be shown any more.
 _LATE_CLICKS_SHARE = 0.02
+# The counts of a drop replace a level if they leave it less than this probability.
+_DROP_DOUBT = 0.01
 _MAX_LOG_FADE = 100
 _TINY = 1e-12
 
@@ -158,6 +160,19 @@ def current_ctr(prior: Beta, counts: DailyCounts, drift: Drift) -> Current:
     np.copyto(afresh.break_ratio, break_ratio[broken], where=np.isnan(afresh.break_ratio))
     current.put(broken, afresh)
     return current
+
+
+def after_drop(current: Current, prior: Beta, clicks: Floats, impressions: Floats) -> Current:
+    """An ad starts afresh from these latest counts if they are surely below its level, which days show too late."""
+    ads = np.flatnonzero(impressions > 0)
+    if not len(ads):
+        return current
+    divisor = 1 + current.drift.daily_noise * clicks[ads]
+    afresh = steady_ctr(capped(prior[ads], 1), clicks[ads] / divisor, impressions[ads] / divisor, current.drift)
+    is_below = afresh.level.above(current.level.mean[ads]) < _DROP_DOUBT
+    changed = current[np.arange(len(clicks))]
+    changed.put(ads[is_below], afresh[is_below])
+    return changed
 
 
 def filtered(prior: Beta, counts: DailyCounts, drift: Drift) -> Levels:

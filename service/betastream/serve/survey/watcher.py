@@ -78,7 +78,8 @@ class Watcher:
             if status.cells:
                 # Only an ad's cells can tell whether its flag is due to a move between segments.
                 changes = AdChanges(periods_until(counts.calendar, status.now_ms), self._patterns)
-                flagged = np.any(changes.flags(counts), axis=0)
+                found = changes.flags(counts)
+                flagged = found.drop | found.spike | found.fatigue
             rows = watch_order(counts, status.now_ms, wanted, flagged)
         if not status.cells:
             rows = np.sort(rows)
