@@ -1,6 +1,7 @@
 """Hours and days in one time zone, as numbers counted from 1970. store/lua/calendar.lua does the same inside Redis."""
 
 from bisect import bisect_left
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from functools import cache
 from itertools import pairwise
@@ -16,8 +17,27 @@ DAY_MS = 24 * HOUR_MS
 # Every time zone's offset is a multiple of this.
 QUARTER_HOUR_MS = HOUR_MS // 4
 _UTC = ZoneInfo("UTC")
+_FIRST_DATE = date(1970, 1, 1)
 _WEEK_SECONDS = 7 * 86_400
 _YEAR_2100_SECONDS = 4_102_444_800
+
+
+def date_of(day: int) -> date:
+    """The date of the day with that number."""
+    return _FIRST_DATE + timedelta(days=day)
+
+
+def day_number(day: date) -> int:
+    """The days from 1 January 1970 to that date."""
+    return (day - _FIRST_DATE).days
+
+
+def parse_date(text: str) -> date:
+    """Raises ValueError, with a message for the user."""
+    with suppress(ValueError):
+        if 1970 <= (day := date.fromisoformat(text.strip())).year < 3000:
+            return day
+    raise ValueError("it must be a date such as 2026-12-31")
 
 
 class Calendar:
@@ -52,7 +72,7 @@ class Calendar:
         return within.replace(minute=0, second=0)
 
     def start_of_day(self, day: int) -> datetime:
-        midnight = datetime.combine(date(1970, 1, 1) + timedelta(days=day), time(), self.zone)
+        midnight = datetime.combine(date_of(day), time(), self.zone)
         # Where the clocks skip midnight, this gives the time that they skip to.
         return datetime.fromtimestamp(midnight.timestamp(), self.zone)
 

@@ -102,7 +102,7 @@ class Service:
             counts, learned = read_ads(store, ad_ids, self.settings.measures)
         learned = self._survey.status.own_priors or learned
         book = replace(learned.with_stated(self.settings, counts), patterns=self._survey.status.patterns)
-        return Scores(counts, book, self.settings, Moment(time.time() * 1000, self.caught_up))
+        return Scores(counts, book, self._with_own_history(), Moment(time.time() * 1000, self.caught_up))
 
     def all_of(self, ad_ids: list[str]) -> Scores:
         """As `ads`, but raises a 404 if one is missing."""

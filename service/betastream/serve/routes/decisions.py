@@ -6,9 +6,11 @@ from fastapi import APIRouter, HTTPException, Query
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from betastream.counts.calendar import day_number
 from betastream.serve.routes.parameters import (
     ChosenModel,
     Count,
+    FirstDay,
     InCampaign,
     OptionalCount,
     PathId,
@@ -22,15 +24,9 @@ from betastream.settings.schema import Override
 from betastream.views.ad_view import AdView, ad_views
 from betastream.views.evidence_view import EvidenceReport, SensitivityReport, evidence_report, sensitivity_report
 from betastream.views.prediction_view import Prediction, outlook, prediction
-from betastream.views.standings import MAX_COMPARED, Standing, standings
+from betastream.views.standings import MAX_COMPARED, Comparison, comparison
 
 router = APIRouter(prefix="/v1")
-
-
-class Comparison(TypedDict):
-    """The ads compared, by lower bound with the highest first."""
-
-    ads: list[Standing]
 
 
 class WhatIf(TypedDict):
@@ -71,9 +67,10 @@ def compare(
     service: Served,
     ids: Annotated[list[str] | None, Query(alias="id", max_length=MAX_COMPARED)] = None,
     campaign: InCampaign = None,
+    first: FirstDay = None,
     model: ChosenModel = "current",
 ) -> Comparison:
-    """The named ads, or a campaign's, ranked by lower bound, with each one's chance of being the best."""
+    """The named ads, or a campaign's, ranked by lower bound, with the winner once that is safe to say."""
     if (ids is None) == (campaign is None):
         raise HTTPException(422, "id: name the ads, or else give a campaign")
     ids = ids or service.from_snapshot(Snapshot.ad_ids, ListQuery(campaign, limit=MAX_COMPARED + 1))
@@ -81,7 +78,10 @@ def compare(
         raise HTTPException(404, f"no ad has been seen in campaign {campaign!r}")
     if len(ids) > MAX_COMPARED:
         raise HTTPException(422, f"campaign: it has over {MAX_COMPARED} ads; name those to compare with id")
-    return {"ads": standings(service.all_of(ids).under(model))}
+    scores = service.all_of(ids).under(model)
+    if first and not len(scores.counts.days):
+        raise HTTPException(422, "from: the counts of these ads are in no day")
+    return comparison(scores, day_number(first) if first else None)
 
 
 @router.get("/what-if")

@@ -1,13 +1,15 @@
 """Parameters that several routes take."""
 
+from datetime import date
 from functools import cache
 from typing import Annotated, Any, Self
 from urllib.parse import unquote
 
 from fastapi import Depends, FastAPI, HTTPException, Path, Query, Request
 from fastapi.exceptions import RequestValidationError
-from pydantic import AfterValidator, BaseModel, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
 
+from betastream.counts.calendar import parse_date
 from betastream.scoring.scores import CtrModel
 from betastream.serve.service import Service
 from betastream.serve.survey.snapshot import Place, decode_cursor
@@ -31,6 +33,9 @@ Days = Annotated[float, Query(ge=1, le=365, description="The days that the impre
 ChosenModel = Annotated[CtrModel, Query(description="steady takes the CTR for constant, at the lifetime posterior.")]
 Cursor = Annotated[str | None, Query(max_length=5000, description="The `next` of the page before.")]
 InCampaign = Annotated[str | None, Query(description="Empty for the ads without a campaign.")]
+Day = Annotated[date, BeforeValidator(parse_date)]
+FirstDay = Annotated[Day | None, Query(alias="from", description="The first day, in the history's time zone.")]
+LastDay = Annotated[Day | None, Query(alias="to", description="The last day, which is included.")]
 IfUnseen = Annotated[str | None, Query(description="Answer for an ad never seen from this campaign's prior.")]
 Priors = Annotated[list[str] | None, Query(max_length=8, description="Further priors: uniform, jeffreys or A,B.")]
 
