@@ -10,6 +10,7 @@ BENCHMARKS = {
     "survey": "serving.survey",
     "history": "serving.history_memory",
     "cells": "serving.cells",
+    "report": "serving.reports",
     "soak": "serving.soak",
     "shapes": "inputs.shapes",
     "segments": "inputs.segments",
@@ -22,6 +23,7 @@ BENCHMARKS = {
     "backtests": "estimates.backtests",
     "watching": "estimates.watching",
     "incidents": "estimates.incidents",
+    "winners": "estimates.winners",
     "quiet": "estimates.quiet_weeks",
     "statistics": "estimates.speed",
 }

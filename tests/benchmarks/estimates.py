@@ -1,7 +1,9 @@
 """How well and how fast the statistics do."""
 
+import multiprocessing
 import time
 from collections import Counter, defaultdict
+from functools import partial
 
 import numpy as np
 from scipy import stats
@@ -16,6 +18,7 @@ from tests.servers.process import ROOT
 from tests.simulations import public_data as public
 from tests.simulations import troubles
 from tests.simulations.campaigns import MISFITS, ROWS, bot_harm, simulate
+from tests.simulations.contests import TRIALS, first_winner
 from tests.simulations.drifting import every_day_of, redrawn, width_ratio
 from tests.simulations.stores import every_store
 from tests.simulations.watching import TROUBLES, false_alarms, minutes_to_notice, new_flags_on_busy_days
@@ -69,6 +72,17 @@ def backtests():
         for band in band_results(predictions):
             figures = (f"{figure:9.3f}" for model in ("current", "steady") for figure in band[model].values())
             print(f"  {band['expected_clicks']:<12}{band['predictions']:>8,}", *figures, flush=True)
+
+
+def winners(runs=300):
+    with multiprocessing.get_context("spawn").Pool() as pool:
+        for name, trial in TRIALS.items():
+            named, days = zip(*pool.map(partial(first_winner, trial), range(runs)), strict=True)
+            first, other = named.count(0) / runs, 1 - (named.count(0) + named.count(None)) / runs
+            print(
+                f"{name}: the first ad wins {first:.1%}, another {other:.1%}; median {np.median(days):.1f} days",
+                flush=True,
+            )
 
 
 def milliseconds(function, *arguments):

@@ -5,7 +5,8 @@ import gc
 import multiprocessing
 import time
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import numpy as np
 import psutil
@@ -182,6 +183,40 @@ def cells(ads=100_000, seconds=75):
             print(f"incidents judged every {np.median(gaps):.1f} s, and at the longest after {gaps.max():.1f} s")
             report("queries meanwhile", asyncio.run(requests(service.port, 100, 15)))
             print(f"memory {max(map(peak_mb, with_children(service))):.0f} MB")
+
+
+async def probes_during(port, request):
+    """Milliseconds for each probe while `request` runs, and its seconds."""
+    pool, delays, began = await connections(port, 1), [], time.perf_counter()
+    running = asyncio.create_task(asyncio.to_thread(request))
+    while not running.done():
+        sent = time.perf_counter()
+        await ask(pool, "/readyz" if len(delays) % 2 else "/healthz")
+        delays.append((time.perf_counter() - sent) * 1000)
+        await asyncio.wait([running], timeout=0.02)
+    assert running.result().status_code == 200
+    return delays, time.perf_counter() - began
+
+
+def reports(ads=100_000):
+    """28 days, while the service surveys as usual. Every ad of the busier store has counts on every day."""
+    first = datetime.now(UTC).date() - timedelta(days=28)
+    with stage() as bench:
+        for each in (26, 10_000):
+            fill_store(bench.redis, ads, each * ads, days=35)
+            with Betastream("serve", bench.folder(), redis=bench.redis.url) as service:
+                service.ready(120)
+                for query in ("format=json", "format=csv", "format=html", "by=campaign"):
+                    request = partial(service.http.get, f"/v1/report?from={first}&{query}")
+                    delays, seconds = zip(
+                        *(asyncio.run(probes_during(service.port, request)) for _ in range(7)), strict=True
+                    )
+                    took = f"median {np.median(seconds):.2f} s, longest {max(seconds):.2f} s"
+                    probes = f"slowest probe {max(map(max, delays)):.0f} ms"
+                    print(f"{ads:,} ads with {each:,} impressions a day, {query}: {took}; {probes}", flush=True)
+                began = time.perf_counter()
+                assert service.command("report", "--from", first, "--format", "csv").returncode == 0
+                print(f"  the command, which reads the store itself: {time.perf_counter() - began:.1f} s", flush=True)
 
 
 def survey():

@@ -6,12 +6,12 @@ import sys
 import click
 
 from betastream import __version__
-from betastream.cli import files, running, upkeep
+from betastream.cli import files, reporting, running, upkeep
 from betastream.runtime.errors import UserError
 
 _COMMANDS = [
     *(running.run, running.ingest, running.serve, running.demo, running.simulate),
-    *(files.analyze, files.backtest, files.load),
+    *(files.analyze, files.backtest, files.load, reporting.report),
     *(upkeep.check, upkeep.rejects, upkeep.history, upkeep.reset, upkeep.remove, upkeep.prune, upkeep.resume),
     *(upkeep.export, upkeep.import_),
 ]

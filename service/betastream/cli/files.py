@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from betastream.cli.options import Command, with_settings
+from betastream.cli.reporting import TABLE_ROWS, report_query, with_report_flags, write_report
 from betastream.runtime.errors import UserError
 
 if TYPE_CHECKING:
@@ -174,21 +175,31 @@ def _read_without_store(request: FileRequest, settings: Settings) -> AdCounts:
 @click.command()
 @with_settings("prior", "drift", "target")
 @_with_file
-@click.option("--format", "output", type=click.Choice(["table", "json", "csv"]), default="table", help="[table]")
-@click.option("--limit", type=click.IntRange(1), default=50, help="Rows of the table; JSON and CSV hold every ad. [50]")
-def analyze(settings: Settings, request: FileRequest, output: str, limit: int) -> None:
-    """Rank the ads in a CSV, TSV, JSON Lines or Parquet file. Needs no server."""
+@with_report_flags
+def analyze(settings: Settings, request: FileRequest, **flags: Any) -> None:
+    """Rank the ads in a CSV, TSV, JSON Lines or Parquet file. Needs no server.
+
+    With --by, --from, --to or --format html, make a report on a period instead.
+    """
     from betastream.files.row_periods import end_of_file_ms
     from betastream.scoring.fitting import fit_book, with_patterns
     from betastream.scoring.scores import Moment, Scores
     from betastream.views.output import write_csv, write_json, write_table
+    from betastream.views.report_making import ReportSource
+    from betastream.views.report_periods import Coverage
 
-    counts = _read_without_store(request, settings)
+    query, output = report_query(**flags), flags["output"]
+    is_report = output == "html" or any(flags[name] for name in ("by", "first", "last"))
+    counts = _read_without_store(request, settings.with_history(days=_EVERY_DAY) if is_report else settings)
     moment = Moment(end_of_file_ms(counts))
     book = fit_book(counts, settings, int(counts.calendar.day(moment.now_ms)))
     scores = Scores(counts, with_patterns(book, counts, moment.now_ms), settings, moment)
-    if output == "table":
-        write_table(scores, limit, sys.stdout)
+    if is_report:
+        write_report(
+            ReportSource.with_every_cell(scores, Coverage.of(counts, scores.today, is_live=False)), query, output
+        )
+    elif output == "table":
+        write_table(scores, query.limit or TABLE_ROWS, sys.stdout)
     elif output == "json":
         write_json(scores, sys.stdout)
     else:

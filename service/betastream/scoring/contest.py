@@ -16,6 +16,7 @@ from betastream.stats.windows import ratio_of
 # The traffic of this many latest days is taken to go on.
 _PACE_DAYS = 3
 _MOST_DAYS_NEEDED = 3650
+_PRIOR_CLICKS = USUAL_LOG_LIFT**-2
 
 
 class ContestRules(NamedTuple):
@@ -53,7 +54,8 @@ def contest_of(counts: AdCounts, rules: ContestRules, now_ms: float, first_day: 
     if not has_company.any():
         return None
     merit = _merit(shown.only(has_company), len(counts))
-    leader, day = int(merit.argmax()), day_of_slot[shown.slot]
+    day = day_of_slot[shown.slot]
+    leader = _leader(shown, merit, day - day.min(), rules.drift)
 
     # An ad that ended before the leader began is no rival. One that runs elsewhere, or later, stays unbeaten.
     is_rival = np.bincount(shown.ad, day >= day[shown.ad == leader].min(), len(counts)) > 0
@@ -101,8 +103,14 @@ def _merit(shown: Showings, ads: int) -> Floats:
     observed, expected = (
         np.bincount(shown.ad, each, ads) for each in (shown.clicks, shown.impressions * clicks / impressions)
     )
-    prior_clicks = USUAL_LOG_LIFT**-2
-    return floats((observed + prior_clicks) / (expected + prior_clicks) * (np.bincount(shown.ad, minlength=ads) > 0))
+    return floats((observed + _PRIOR_CLICKS) / (expected + _PRIOR_CLICKS) * (np.bincount(shown.ad, minlength=ads) > 0))
+
+
+def _leader(shown: Showings, merit: Floats, day: Ints, drift: Drift) -> int:
+    """The ad with the most merit, unless the next one did better where the two of them ran, and not by a few clicks."""
+    first, second = np.argsort(-merit, kind="stable")[:2].tolist()
+    lift = Lift.of(_beside(first, shown, day), len(merit), drift)
+    return int(second if lift.ratio[second] < 1 and lift.information[second] > _PRIOR_CLICKS else first)
 
 
 def _beside(leader: int, shown: Showings, day: Ints) -> Strata:

@@ -12,7 +12,10 @@ from betastream.counts.combinations import segments_in
 from betastream.counts.record import COLUMN, AdCounts, Cells
 from betastream.events.segments import dimension_of
 from betastream.stats.arrays import Floats, floats
+from betastream.stats.beta import Beta
 from betastream.stats.effects import NO_SEGMENT, SHRINKAGE_CLICKS, CellCounts, fit_effects, own_effects
+
+_HIGHEST_CTR = 0.99
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,13 @@ class Mix:
     def of_combinations(self, names: list[str]) -> Floats:
         """Their effects, which average 1 over the usual mix."""
         return self._products(names) / self._average
+
+    def of_segments(self, segments: list[str]) -> float:
+        """The average effect of the traffic that is in all of them, or their product if there has been none."""
+        names = [name for name, share in self.shares.items() if share and set(segments) <= set(segments_in(name))]
+        if not names:
+            return math.prod(self.effects.get(segment, 1) for segment in segments)
+        return float(np.average(self.of_combinations(names), weights=[self.shares[name] for name in names]))
 
     def of_cells(self, cells: Cells) -> Floats:
         """Each cell's effect on its own ad."""
@@ -118,3 +128,23 @@ def at_usual_mix(counts: AdCounts, mix: Mix) -> Standardised:
     variance = (by_ad(of_cells_variance) + of_rest) / effect_at_usual_mix**2 - 1 / (counts.clicks + 1)
     standardised = replace(counts, numbers=numbers, cells=None).with_buckets(weighted, Buckets.none())
     return Standardised(standardised, np.maximum(variance, 0) * (by_ad(shown) > 0))
+
+
+def in_segment(at_mix: Beta, counts: AdCounts, mix: Mix, segments: list[str]) -> Beta:
+    """Ads' CTRs where all of `segments` hold, from those at the usual mix. An ad's own clicks there move its effect."""
+    effect = np.full(len(counts), mix.of_segments(segments))
+    clicks_there: Floats = np.zeros(len(counts))
+    if cells := counts.cells:
+        combinations, combination = cells.counts.campaigns, cells.counts.campaign
+        is_there = np.array([set(segments) <= set(segments_in(name)) for name in combinations])[combination]
+        exposure = cells.counts.impressions * mix.of_combinations(combinations)[combination]
+        clicks_there, exposure_there, clicks, all_exposure = (
+            floats(np.bincount(cells.ad, each, len(counts)))
+            for each in (cells.counts.clicks * is_there, exposure * is_there, cells.counts.clicks, exposure)
+        )
+        expected = exposure_there * clicks / np.maximum(all_exposure, 1e-9)
+        effect *= (clicks_there + SHRINKAGE_CLICKS) / (expected + SHRINKAGE_CLICKS)
+    mean = np.minimum(at_mix.mean * effect, _HIGHEST_CTR)
+    # The level is as unsure as before, or as the ad's own effect there if that is less sure.
+    alpha = np.minimum(at_mix.alpha, clicks_there + SHRINKAGE_CLICKS)
+    return Beta(alpha, alpha * (1 - mean) / mean)

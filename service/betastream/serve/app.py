@@ -21,6 +21,7 @@ from betastream.serve.routes import (
     operations,
     page,
     predictions,
+    report_routes,
     segment_routes,
     summary,
 )
@@ -68,7 +69,8 @@ def create_app(service: Service) -> FastAPI:
         responses={status: {"model": Error} for status in (401, 404, 422, 503)},
     )
     app.state.service = service
-    for module in (ads, predictions, decisions, measures, campaigns, history, segment_routes, incident_routes, summary):
+    of_ads = (ads, predictions, decisions, measures)
+    for module in (*of_ads, campaigns, history, segment_routes, incident_routes, report_routes, summary):
         app.include_router(module.router, dependencies=[Depends(refuse_unknown_parameters)])
     # Load balancers, scrapers and links add parameters of their own.
     for module in (operations, page):

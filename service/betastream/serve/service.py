@@ -16,6 +16,7 @@ from betastream.counts.record import AdCounts
 from betastream.runtime.errors import UserError
 from betastream.runtime.processes import member_name
 from betastream.scoring.open_incidents import Judgement
+from betastream.scoring.parts import Patterns
 from betastream.scoring.priorbook import STARTING_PRIOR, PriorBook
 from betastream.scoring.scores import Moment, Scores
 from betastream.serve.lookups import Lookups
@@ -101,7 +102,7 @@ class Service:
         if store := self._store or self._find_store():
             counts, learned = read_ads(store, ad_ids, self.settings.measures)
         learned = self._survey.status.own_priors or learned
-        book = replace(learned.with_stated(self.settings, counts), patterns=self._survey.status.patterns)
+        book = replace(learned.with_stated(self.settings, counts), patterns=self.patterns)
         return Scores(counts, book, self._with_own_history(), Moment(time.time() * 1000, self.caught_up))
 
     def all_of(self, ad_ids: list[str]) -> Scores:
@@ -137,6 +138,10 @@ class Service:
         # Each shard keeps its own latest hours, so the oldest of them may be missing from others.
         hours = hours.latest(24 * self._with_own_history().history.days, hours.number.max(initial=0, keepdims=True))
         return history_view(hours, "hour", self.calendar, self._learned_for("").default.prior, self.settings.level)
+
+    @property
+    def patterns(self) -> Patterns:
+        return self._survey.status.patterns
 
     @property
     def calendar(self) -> Calendar:

@@ -1,5 +1,6 @@
 """Reading ads' cells. A large store has too many to read them all at once, so they are always read by ad."""
 
+import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -37,6 +38,11 @@ def read_cell_lists(store: Store, ad_ids: list[str], most_cells: int) -> list[by
                 return lists
             lists.append(entry or b"")
     return lists
+
+
+def with_all_cells(store: Store, counts: AdCounts) -> AdCounts:
+    """The ads with their cells, however many those are."""
+    return with_cells(store, replace(counts, cells=None), read_cell_lists(store, counts.ids.tolist(), sys.maxsize))
 
 
 def with_cells(store: Store, counts: AdCounts, lists: list[bytes]) -> AdCounts:

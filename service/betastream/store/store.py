@@ -27,6 +27,8 @@ class Store:
     time_zone: str | None
     """That of the history's days. It is None until the history has begun, which a migration does."""
     history_days: int
+    history_since_ms: int
+    """When the history began, if the store had counts before that. Otherwise 0."""
 
     @classmethod
     def find(cls, client: redis.Redis, settings: Settings) -> Self | None:
@@ -57,7 +59,7 @@ class Store:
                 )
         shards = tuple(Shard(prefix, number) for number in range(int(meta["shards"])))
         days = settings.history.stated_days or int(meta.get("history_days", settings.history.days))
-        return cls(client, meta["id"], shards, time_zone, days)
+        return cls(client, meta["id"], shards, time_zone, days, int(meta.get("history_since", 0)))
 
     @classmethod
     def existing(cls, client: redis.Redis, settings: Settings) -> Self:

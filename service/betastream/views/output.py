@@ -60,7 +60,7 @@ def write_json(scores: Scores, file: TextIO) -> None:
     file.write("\n]}\n")
 
 
-def _escape_formula(text: str) -> str:
+def escape_formula(text: str) -> str:
     """Put an apostrophe before text that starts like a formula, which a spreadsheet would run (CSV injection)."""
     looks_like_formula = text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{text}" if looks_like_formula else text
@@ -70,8 +70,8 @@ def _csv_row(ad: AdView, with_mix: bool) -> dict[str, Any]:
     prior = ad["prior"]
     posterior = ad["posterior"]
     row: dict[str, Any] = {
-        "ad_id": _escape_formula(ad["ad_id"]),
-        "campaign": _escape_formula(ad["campaign"] or ""),
+        "ad_id": escape_formula(ad["ad_id"]),
+        "campaign": escape_formula(ad["campaign"] or ""),
         "impressions": ad["impressions"],
         "clicks": ad["clicks"],
         "mean": posterior["mean"],

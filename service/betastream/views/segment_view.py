@@ -41,12 +41,18 @@ class SegmentView(AdSegmentView):
     effect: float
 
 
-def segment_views(segments: AdCounts, of_ads: Scores) -> list[SegmentView]:
-    """`segments` has a record for each. They come by dimension, and the busiest first."""
+def segment_scores(segments: AdCounts, of_ads: Scores) -> Scores:
+    """Each segment's record, scored as if it were an ad with a weak prior."""
     default = of_ads.book.default
     weak = capped(default.prior, 1)
     book = PriorBook(default._replace(alpha=weak.alpha.item(), beta=weak.beta.item()), {}, {})
-    scores = Scores(segments, replace(book, drift=of_ads.book.drift), of_ads.settings, of_ads.moment)
+    book = replace(book, drift=of_ads.book.drift, patterns=of_ads.book.patterns)
+    return Scores(segments, book, of_ads.settings, of_ads.moment)
+
+
+def segment_views(segments: AdCounts, of_ads: Scores) -> list[SegmentView]:
+    """`segments` has a record for each. They come by dimension, and the busiest first."""
+    scores = segment_scores(segments, of_ads)
     level = scores.settings.level
     lifetime = _views(segments.ids.tolist(), segments.clicks, segments.impressions, scores.prior, level)
 

@@ -1,5 +1,7 @@
 """Ads as a table for a terminal."""
 
+import math
+
 from rich import box
 from rich.table import Table
 from rich.text import Text
@@ -13,6 +15,7 @@ _WIDE = 110
 _WIDE_ENOUGH_FOR_MEASURES = 140
 # From this share of a unit, a count rounds up to the whole unit at three digits: 999,500 is shown as 1M.
 _ROUNDS_UP_FROM = 0.9995
+_MOST_DECIMALS = 6
 
 
 def percent(rate: float) -> str:
@@ -24,7 +27,15 @@ def percent(rate: float) -> str:
     return f"{digits}%"
 
 
-def _abbreviated(count: int) -> str:
+def percents(mean: float, lower: float, upper: float) -> list[str]:
+    """An estimate and its bounds as percentages, with enough decimals to tell the bounds apart."""
+    step = min(mean / 100, upper - lower) * 100
+    decimals = min(max(-math.floor(math.log10(step)), 0), _MOST_DECIMALS) if step > 0 else 0
+    return [f"{rate * 100:.{decimals}f}%" for rate in (mean, lower, upper)]
+
+
+def abbreviated(count: int) -> str:
+    """A count with three significant digits, such as "12.5k"."""
     for size, unit in ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")):
         if count >= size * _ROUNDS_UP_FROM:
             return f"{count / size:.3g}{unit}"
@@ -86,7 +97,7 @@ def _ctr_cells(ad: AdView, exact_counts: bool) -> list[str]:
     clicks = ad["clicks"]
     impressions = ad["impressions"]
     current = ad["current"]
-    counts = f"{clicks:,}/{impressions:,}" if exact_counts else f"{_abbreviated(clicks)}/{_abbreviated(impressions)}"
+    counts = f"{clicks:,}/{impressions:,}" if exact_counts else f"{abbreviated(clicks)}/{abbreviated(impressions)}"
     raw_ctr = percent(clicks / impressions) if impressions else "-"
     interval = f"{percent(current['lower'])}-{percent(current['upper'])}"
     return [counts, raw_ctr, percent(current["mean"]), interval]

@@ -7,7 +7,7 @@ from fastapi.responses import JSONResponse
 from typing_extensions import TypedDict
 
 from betastream.scoring.scores import Flag
-from betastream.serve.routes.parameters import ChosenModel, Cursor, InCampaign, PathId, Served, place
+from betastream.serve.routes.parameters import ChosenModel, Cursor, InCampaign, PathId, Served, checked_segments, place
 from betastream.serve.routes.responses import FastJSONResponse
 from betastream.serve.service import unseen
 from betastream.serve.survey.snapshot import AdPage, ListQuery, PosteriorPage, Snapshot
@@ -63,10 +63,12 @@ def ads(
 def posteriors(
     service: Served,
     campaign: InCampaign = None,
+    segments: Annotated[list[str] | None, Query(alias="segment", description="Such as placement=footer.")] = None,
     limit: Annotated[int, Query(ge=1, le=50_000)] = 10_000,
     cursor: Cursor = None,
     model: ChosenModel = "current",
-) -> JSONResponse:
-    """Each ad's current alpha and beta from the latest survey, as columns, for an ad server that samples from them."""
-    query = ListQuery(campaign, sort="ad_id", limit=limit, after=place(cursor), model=model)
-    return JSONResponse(service.from_snapshot(Snapshot.posterior_page, query))
+) -> Response:
+    """Each ad's current alpha, beta and flags from the latest survey, as columns, for an ad server to sample from."""
+    in_segments = checked_segments(segments or [], service.patterns.mix.effects)
+    query = ListQuery(campaign, sort="ad_id", limit=limit, after=place(cursor), model=model, segments=in_segments)
+    return FastJSONResponse(service.from_snapshot(Snapshot.posterior_page, query))

@@ -1,5 +1,6 @@
 """Parameters that several routes take."""
 
+from collections.abc import Collection
 from datetime import date
 from functools import cache
 from typing import Annotated, Any, Self
@@ -10,6 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
 
 from betastream.counts.calendar import parse_date
+from betastream.events.segments import dimension_of
 from betastream.scoring.scores import CtrModel
 from betastream.serve.service import Service
 from betastream.serve.survey.snapshot import Place, decode_cursor
@@ -105,3 +107,16 @@ def priors(stated: list[str] | None) -> list[Prior]:
         return [parse_prior(each) for each in stated or ()]
     except ValueError as error:
         raise HTTPException(422, f"prior: {error}") from None
+
+
+def checked_segments(segments: list[str], known: Collection[str]) -> tuple[str, ...]:
+    """Raises a 422 unless each names another of the `known` segments' dimensions. A new value is no fault."""
+    dimensions, named = set(map(dimension_of, known)), list(map(dimension_of, segments))
+    for segment in segments:
+        # A store that has no segments yet cannot tell a right name from a wrong one.
+        if "=" not in segment or (dimensions and dimension_of(segment) not in dimensions):
+            example = min(known, default="placement=footer")
+            raise HTTPException(422, f"segment: {segment!r} is in no dimension of the store; write one like {example}")
+    if len(set(named)) < len(named):
+        raise HTTPException(422, "segment: name at most one value of each dimension")
+    return tuple(segments)

@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import redis
 
 from betastream.counts.record import AdCounts
@@ -97,13 +98,13 @@ class SurveyLoop:
         learned = self._priors.learned(store, settings, counts, sample, moment.now_ms, lock_seconds)
         book = learned.book.with_stated(settings, counts)
 
-        watch = WatchResult(counts, Patterns())
+        watch = WatchResult(counts, np.zeros(0, bool), Patterns())
         segments: SegmentCounts | None = SegmentCounts(counts, moment.now_ms)
         if store:
             watch = self._watcher.watch(store, status, counts, learned, book.drift.for_changes, settings)
             segments = self._segments.update(store, watch.counts, status.cells, moment.now_ms)
         scores = Scores(watch.counts, replace(book, patterns=watch.patterns), settings, moment)
-        snapshot = Snapshot(scores, self._checked(scores, sample), segments)
+        snapshot = Snapshot(scores, self._checked(scores, sample), segments, store, watch.lacks_cells)
         exposition = self._metrics.render(snapshot)
 
         self.snapshot = snapshot

@@ -17,12 +17,20 @@ from betastream.runtime.errors import UserError
 from betastream.scoring.backtest import BandResult
 from betastream.scoring.scores import CtrModel, Flag, Scores
 from betastream.serve.survey.segment_totals import SegmentCounts
-from betastream.stats.arrays import Floats, Ints, Objects, among
+from betastream.stats.arrays import Bools, Floats, Ints, Objects, among
+from betastream.store.cell_reads import with_all_cells
+from betastream.store.store import Store
+from betastream.store.stored_incidents import read_judgement
 from betastream.views.ad_view import AdView, ad_views
 from betastream.views.campaign_view import Campaigns, CampaignView
 from betastream.views.current_view import DriftView, drift_view
+from betastream.views.feed_view import Feed, feed
 from betastream.views.history_view import HistoryView, history_of
 from betastream.views.ordering import Sort, first_rows, sort_key
+from betastream.views.report_making import ReportSource, make_report
+from betastream.views.report_output import ReportFormat, report_bytes
+from betastream.views.report_periods import Coverage
+from betastream.views.report_view import ReportQuery
 from betastream.views.segment_view import SegmentView, segment_views
 
 Place = tuple[float, str]
@@ -49,12 +57,8 @@ class CampaignPage(ListPage):
     campaigns: list[CampaignView]
 
 
-class PosteriorPage(ListPage):
-    """A page of current CTRs, as three columns of equal length."""
-
-    ad_id: list[str]
-    alpha: list[float]
-    beta: list[float]
+class PosteriorPage(ListPage, Feed):
+    """A page of current CTRs as columns of equal length, and the `prior` of a new ad in the campaign."""
 
 
 class SegmentList(TypedDict):
@@ -82,6 +86,7 @@ class ListQuery:
     limit: int = 100
     after: Place | None = None
     model: CtrModel = "current"
+    segments: tuple[str, ...] = ()
 
 
 def encode_cursor(key: float, name: str) -> str:
@@ -105,6 +110,9 @@ class Snapshot:
     accuracy: list[BandResult]
     segment_counts: SegmentCounts | None
     """None until all the cells of a large store have been added up once."""
+    store: Store | None
+    lacks_cells: Bools
+    """Which ads may have cells that the survey did not read."""
 
     @cached_property
     def segments(self) -> list[SegmentView]:
@@ -123,13 +131,37 @@ class Snapshot:
 
     def ad_page(self, query: ListQuery) -> AdPage:
         rows, page = self._ads(query)
-        return {"ads": ad_views(self.scores[rows].under(query.model)), **page}
+        return {"ads": ad_views(self._with_cells(rows).under(query.model)), **page}
 
     def posterior_page(self, query: ListQuery) -> PosteriorPage:
         rows, page = self._ads(query)
-        scores = self.scores[rows].under(query.model)
-        ids, level = scores.counts.ids, scores.current.level
-        return {"ad_id": ids.tolist(), "alpha": level.alpha.tolist(), "beta": level.beta.tolist(), **page}
+        scores = self._with_cells(rows) if query.segments else self.scores[rows]
+        return {**feed(scores.under(query.model), query.campaign, list(query.segments)), **page}
+
+    def report(self, query: ReportQuery, output: ReportFormat) -> bytes | None:
+        """None for a campaign without ads. Raises BadReportQuery."""
+        source = self.report_source(query.campaign)
+        return report_bytes(make_report(source, query), output) if source else None
+
+    def report_source(self, campaign: str | None) -> ReportSource | None:
+        """None for a campaign without ads."""
+        counts = self.scores.counts
+        since_ms = self.store.history_since_ms if self.store else 0
+        coverage = Coverage.of(counts, self.scores.today, is_live=True, history_since_ms=since_ms)
+        incidents = read_judgement(self.store).incidents if self.store else []
+        if campaign is None:
+            return ReportSource(self.scores, coverage, lambda: self._added_up().counts, self.lacks_cells, incidents)
+        if campaign not in counts.campaigns:
+            return None
+        own = self._with_cells(self._matching(ListQuery(campaign)))
+        return ReportSource.with_every_cell(own, coverage)._replace(incidents=incidents)
+
+    def _with_cells(self, rows: Ints) -> Scores:
+        """Those ads. In a large store, their cells may have to be read from Redis now."""
+        scores = self.scores[rows]
+        if not (self.store and self.lacks_cells[rows].any()):
+            return scores
+        return Scores(with_all_cells(self.store, scores.counts), scores.book, scores.settings, scores.moment)
 
     def campaign_page(self, query: ListQuery) -> CampaignPage:
         campaigns = self._under(query.model).campaigns

@@ -15,7 +15,7 @@ from betastream.scoring.periods import periods_until
 from betastream.scoring.watch_list import MOST_WATCHED_CELLS, ads_named, is_too_large, recent_traffic, watch_order
 from betastream.serve.survey.shared_priors import LearnedPriors
 from betastream.settings import Settings
-from betastream.stats.arrays import Ints
+from betastream.stats.arrays import Bools, Ints
 from betastream.stats.drift import Drift
 from betastream.store.cell_reads import read_cell_lists, with_cells
 from betastream.store.reads import read_store_hours
@@ -29,6 +29,8 @@ class WatchResult(NamedTuple):
 
     counts: AdCounts
     """All ads, and the cells of the watched ones."""
+    lacks_cells: Bools
+    """Which ads may have cells that were not read."""
     patterns: Patterns
     own_judgement: Judgement | None = None
     """The judgement, if it could not be shared through Redis."""
@@ -62,7 +64,9 @@ class Watcher:
                 write_judgement(store, self._own)
                 self._own = None
         cells = ads.cells and Cells(rows[ads.cells.ad], ads.cells.counts)
-        return WatchResult(replace(counts, cells=cells), self._patterns, self._own)
+        lacks_cells = np.full(len(counts), status.cells > 0)
+        lacks_cells[rows] = False
+        return WatchResult(replace(counts, cells=cells), lacks_cells, self._patterns, self._own)
 
     def _watched_ads(
         self, store: Store, status: Status, counts: AdCounts, before: Judgement, settings: Settings

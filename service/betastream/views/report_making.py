@@ -1,0 +1,216 @@
+"""Makes a report from ads' scores and their days."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from betastream.counts.buckets import Buckets
+from betastream.counts.merge import by_segment
+from betastream.counts.record import AdCounts
+from betastream.events.segments import dimension_of
+from betastream.events.times import iso
+from betastream.scoring.incidents import Incident
+from betastream.scoring.period_counts import DailyRecords, Period, PeriodSums
+from betastream.scoring.scores import Flag, Scores
+from betastream.scoring.suggestions import advice_for, impressions_for_evidence
+from betastream.stats.arrays import Bools, Floats, Ints, Objects, objects
+from betastream.stats.beta import Beta
+from betastream.views.history_view import BucketView, history_view
+from betastream.views.ordering import first_rows
+from betastream.views.report_periods import Coverage, chosen_period, gaps_in, period_view
+from betastream.views.report_rows import Units, report_rows
+from betastream.views.report_view import MOST_ROWS_WITH_DAYS, BadReportQuery, Report, ReportPeriod, ReportQuery
+from betastream.views.segment_view import segment_scores
+
+_MOST_SEGMENT_DAYS = 2000
+_FLAGS_OF_GROUPS: tuple[Flag, ...] = ("ctr_drop", "ctr_spike", "fatigue", "below_target")
+
+
+class ReportSource(NamedTuple):
+    """The ads that a report is about."""
+
+    scores: Scores
+    coverage: Coverage
+    segments: Callable[[], AdCounts]
+    """It gives a record for each of their segments."""
+    lacks_cells: Bools
+    """Which ads may have cells that were not read."""
+    incidents: Sequence[Incident] = ()
+
+    @classmethod
+    def with_every_cell(cls, scores: Scores, coverage: Coverage) -> Self:
+        cells = scores.counts.cells
+
+        def segments() -> AdCounts:
+            days = min(coverage.last - coverage.first + 2, _MOST_SEGMENT_DAYS)
+            return by_segment(cells.counts, days) if cells else AdCounts.none()
+
+        return cls(scores, coverage, segments, np.zeros(len(scores), bool))
+
+
+class _Grouping(NamedTuple):
+    """The units, and the records whose days they have. A unit may have none."""
+
+    units: Units
+    records: DailyRecords
+    unit_of_record: Ints
+
+
+def make_report(source: ReportSource, query: ReportQuery) -> Report:
+    """Raises BadReportQuery for an unknown dimension, or a period of which nothing is known."""
+    return _ReportMaker(source, query).report()
+
+
+class _ReportMaker:
+    def __init__(self, source: ReportSource, query: ReportQuery) -> None:
+        self._source = source
+        self._query = query
+        self._scores = scores = source.scores
+        self._ads = DailyRecords(scores.counts, source.coverage.history_since_ms)
+        self._period: Period | None = None
+        if self._ads.has_days or not len(scores):
+            last_event_day = int(scores.counts.calendar.day(scores.counts.last_ms.max(initial=0)))
+            self._period = chosen_period(query, source.coverage, last_event_day)
+        elif query.first or query.last:
+            raise BadReportQuery("from: the counts are in no day, so there is only a report on all of them")
+        self._now, self._before = self._sums(self._ads)
+        if self._now.is_partial.any() and not self._now.impressions.any():
+            raise BadReportQuery(
+                "from: the history does not have that period; history.days says how many days it keeps"
+            )
+
+    def report(self) -> Report:
+        scores, query = self._scores, self._query
+        grouping = {"ad": self._by_ad, "campaign": self._by_campaign}.get(query.by, self._by_segment)()
+        units, days = grouping.units, self._period.days if self._period else 1
+        listed = np.flatnonzero(np.any([*units.now, units.before.impressions], axis=0))
+        if (query.limit or len(listed)) > query.most_rows:
+            raise BadReportQuery(f"limit: give one, or a campaign, as the report has over {query.most_rows:,} rows")
+        rows = first_rows(-units.now.impressions, units.names, listed, query.limit or len(listed))
+        daily = self._daily(grouping, rows) if len(rows) <= MOST_ROWS_WITH_DAYS else None
+        whole = self._grouped(objects([""]), np.zeros(len(scores), np.intp))
+
+        periods, notes = self._periods()
+        return {
+            "by": query.by,
+            "campaign": query.campaign,
+            "period": periods[0],
+            "previous": periods[1],
+            "time_zone": scores.counts.calendar.zone.key,
+            "level": scores.settings.level,
+            "as_of": iso(scores.moment.now_ms),
+            "notes": notes,
+            "total": report_rows(self._with_gaps(whole), np.arange(1), scores, days)[0],
+            "days": self._days(),
+            "row_count": len(listed),
+            "rows": report_rows(self._with_gaps(units), rows, scores, days, daily),
+        }
+
+    def _sums(self, records: DailyRecords) -> tuple[PeriodSums, PeriodSums]:
+        now = records.sums(self._period)
+        return now, records.sums(self._period.before) if self._period else PeriodSums._make(map(np.zeros_like, now))
+
+    def _periods(self) -> tuple[list[ReportPeriod | None], list[str]]:
+        if self._period is None:
+            return [None, None], ["The counts are in no day, so this report is about all of them."]
+        views: list[ReportPeriod | None] = []
+        notes = []
+        for name, period, sums in [
+            ("The period", self._period, self._now),
+            ("The period before", self._period.before, self._before),
+        ]:
+            gaps = gaps_in(period, self._source.coverage, sums)
+            views.append(period_view(period, gaps))
+            notes += [f"{name} is partial, as {' and '.join(gaps)}."] * bool(gaps)
+        if not self._scores.moment.caught_up:
+            notes.append("Some events are not counted yet, so the latest days may be incomplete.")
+        return views, notes
+
+    def _with_gaps(self, units: Units) -> Units:
+        """Every unit is partial in a period that reaches beyond the counts. A CSV file has only its rows to say so."""
+        if self._period is None:
+            return units
+        coverage = self._source.coverage
+        now, before = (
+            sums._replace(
+                is_partial=sums.is_partial | (period.first < coverage.first or period.last > coverage.last_whole)
+            )
+            for period, sums in [(self._period, units.now), (self._period.before, units.before)]
+        )
+        return units._replace(now=now, before=before)
+
+    def _by_ad(self) -> _Grouping:
+        scores, counts = self._scores, self._scores.counts
+        is_low = self._now.impressions < impressions_for_evidence(scores)
+        flags: dict[Flag, Bools] = {**scores.flags, "low_evidence": is_low}
+        source = self._source
+        advice = advice_for(scores, self._ads, self._period, self._now, source.lacks_cells, source.incidents)
+        campaigns = objects(counts.campaigns)[counts.campaign]
+        units = Units(counts.ids, campaigns, scores.prior, self._now, self._before, flags, advice)
+        return _Grouping(units, self._ads, np.arange(len(counts)))
+
+    def _by_campaign(self) -> _Grouping:
+        counts = self._scores.counts
+        names = objects(counts.campaigns)
+        return _Grouping(self._grouped(names, counts.campaign)._replace(campaigns=names), self._ads, counts.campaign)
+
+    def _grouped(self, names: Objects, group: Ints) -> Units:
+        """A group has the flags that ads with most of its impressions have."""
+        now, before = self._now.by(group, len(names)), self._before.by(group, len(names))
+
+        def total(of_ads: Floats) -> Floats:
+            return np.bincount(group, self._now.impressions * of_ads, len(names)).astype(float)
+
+        flags: dict[Flag, Bools] = {"low_evidence": total(1 / impressions_for_evidence(self._scores)) < 1}
+        flags |= {flag: total(self._scores.flags[flag] * 1.0) > now.impressions / 2 for flag in _FLAGS_OF_GROUPS}
+        return Units(names, np.full(len(names), "", object), self._default_prior(len(names)), now, before, flags)
+
+    def _by_segment(self) -> _Grouping:
+        """The last unit is what has no value in the dimension."""
+        segments = self._source.segments()
+        dimensions = objects(list(map(dimension_of, segments.ids)))
+        if self._query.by not in dimensions:
+            known = ", ".join(["ad", "campaign", *sorted(set(dimensions))])
+            raise BadReportQuery(f"by: there is no dimension {self._query.by!r}; choose from {known}")
+        records = DailyRecords(segments[dimensions == self._query.by])
+        now, before = map(_with_rest, self._sums(records), (self._now, self._before))
+        names, scores = np.append(records.counts.ids, ""), segment_scores(records.counts, self._scores)
+
+        rate = max(self._now.clicks.sum() / max(self._now.impressions.sum(), 1), scores.thresholds.min_rate)
+        flags: dict[Flag, Bools] = {"low_evidence": now.impressions * rate < scores.thresholds.min_expected_clicks}
+        flags |= {flag: np.append(scores.flags[flag], False) for flag in ("ctr_drop", "ctr_spike")}
+        units = Units(names, np.full(len(names), "", object), self._default_prior(len(names)), now, before, flags)
+        return _Grouping(units, records, np.arange(len(records.counts)))
+
+    def _default_prior(self, size: int) -> Beta:
+        default = self._scores.book.default
+        return Beta(np.full(size, default.alpha), default.beta)
+
+    def _daily(self, grouping: _Grouping, rows: Ints) -> tuple[Floats, Floats] | None:
+        if self._period is None:
+            return None
+        position = np.full(len(grouping.units.names), -1)
+        position[rows] = np.arange(len(rows))
+        return grouping.records.tables(self._period, position[grouping.unit_of_record], len(rows))
+
+    def _days(self) -> list[BucketView]:
+        """Those of both periods, for all the ads together."""
+        if self._period is None:
+            return []
+        scores, both = self._scores, Period(self._period.before.first, self._period.last)
+        (clicks,), (impressions,) = self._ads.tables(both, np.zeros(len(scores), np.intp), 1)
+        days = Buckets.summed(np.zeros(both.days, np.intp), both.first + np.arange(both.days), impressions, clicks)
+        return history_view(days, "day", scores.counts.calendar, scores.book.default.prior, scores.settings.level)[
+            "buckets"
+        ]
+
+
+def _with_rest(of_segments: PeriodSums, of_ads: PeriodSums) -> PeriodSums:
+    """With a last entry for what the ads have beyond the segments. Any ad's gap may be in any of them."""
+    counts = [
+        np.append(own, max(whole.sum() - own.sum(), 0)) for own, whole in zip(of_segments[:3], of_ads[:3], strict=True)
+    ]
+    has_counts = np.append(np.ones(len(of_segments.clicks), bool), counts[0][-1] > 0)
+    is_partial = np.append(of_segments.is_partial, of_segments.is_partial.any()) | of_ads.is_partial.any()
+    return PeriodSums(counts[0], counts[1], counts[2], is_partial & has_counts)

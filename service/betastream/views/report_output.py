@@ -1,0 +1,85 @@
+"""A report as a table for a terminal, as JSON, as CSV or as a web page."""
+
+import csv
+import io
+from dataclasses import fields
+from operator import attrgetter
+from typing import Literal, TextIO
+
+import msgspec
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from betastream.views.output import escape_formula
+from betastream.views.report_page import report_page
+from betastream.views.report_view import Report, ReportRow
+from betastream.views.report_words import SUGGESTIONS, change_words, estimate_words, period_words, title
+from betastream.views.terminal import printable
+
+ReportFormat = Literal["json", "csv", "html"]
+_FIGURES = [field.name for field in fields(ReportRow) if field.name not in ("name", "campaign", "flags", "daily")]
+_FIXED_TABLE_WIDTH = 160
+
+
+def report_bytes(report: Report, output: ReportFormat) -> bytes:
+    """The whole file, in UTF-8."""
+    if output == "json":
+        return msgspec.json.encode(report)
+    # Without a byte-order mark, Excel takes a CSV file for the local code page.
+    return _csv(report).encode("utf-8-sig") if output == "csv" else report_page(report).encode()
+
+
+def _csv(report: Report) -> str:
+    """One header and the rows, with no title or total that a reader would have to skip."""
+    period = (report["period"]["from"], report["period"]["to"]) if report["period"] else ("", "")
+    figures = attrgetter(*_FIGURES)
+    text = io.StringIO()
+    text.write(",".join(["from", "to", "name", "campaign", *_FIGURES, "flags"]) + "\n")
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n").writerows(
+        (
+            *period,
+            escape_formula(row.name or ""),
+            escape_formula(row.campaign or ""),
+            *figures(row),
+            " ".join(row.flags),
+        )
+        for row in report["rows"]
+    )
+    return text.getvalue()
+
+
+def write_report_table(report: Report, file: TextIO) -> None:
+    """For people to read. It ends with the total, and with whatever the reader must know about the periods."""
+    is_by_ad = report["by"] == "ad"
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table.add_column(Text(printable(report["by"].capitalize())), overflow="fold", min_width=5)
+    for heading in ("Clicks/shown", "CTR", f"{report['level'] * 100:g}% interval"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    table.add_column("Change", justify="right")
+    table.add_column("Flags", style="yellow", overflow="fold")
+    if is_by_ad:
+        table.add_column("Suggestion", overflow="fold")
+    for row in report["rows"]:
+        advice = [f"{SUGGESTIONS[row.suggestion]}. {row.reason}"] if row.suggestion else []
+        table.add_row(*(Text(printable(cell)) for cell in [row.name or "(none)", *_cells(row), *advice]))
+    table.add_section()
+    table.add_row("Total", *_cells(report["total"]))
+
+    console = Console(file=file, width=None if file.isatty() else _FIXED_TABLE_WIDTH, markup=False, highlight=False)
+    console.print(printable(f"{title(report)}, {period_words(report)}"), end="\n\n")
+    console.print(table)
+    if retracted := report["total"].retracted_clicks:
+        console.print(f"Retracted clicks, which are left out: {retracted:,}.")
+    if report["row_count"] > len(report["rows"]):
+        console.print(f"These are the busiest {len(report['rows']):,} of {report['row_count']:,}; --limit shows more.")
+    for note in report["notes"]:
+        console.print(note)
+
+
+def _cells(row: ReportRow) -> list[str]:
+    mean, lower, upper = estimate_words(row)
+    estimate = [mean, f"{lower}-{upper}" if row.impressions else "-"]
+    change = change_words(row) + (" (noise)" if row.change is not None and not row.significant else "")
+    return [f"{row.clicks:,}/{row.impressions:,}", *estimate, change, " ".join(row.flags + ("partial",) * row.partial)]
