@@ -74,7 +74,7 @@ def backtests():
             print(f"  {band['expected_clicks']:<12}{band['predictions']:>8,}", *figures, flush=True)
 
 
-def winners(runs=300):
+def winners(runs=200):
     with multiprocessing.get_context("spawn").Pool() as pool:
         for name, trial in TRIALS.items():
             named, days = zip(*pool.map(partial(first_winner, trial), range(runs)), strict=True)

@@ -2,6 +2,7 @@ import csv
 import io
 import json
 
+import numpy as np
 import pytest
 
 from betastream.files.loading import Load
@@ -37,11 +38,26 @@ def test_public_tables_analyze_as_they_are_and_agree_with_the_service(data, redi
     assert command("load", data / name, *flags.split(), "--redis", redis.url).returncode == 0
     service = start("serve").ready()
     until(lambda: service.get("/v1/ads")["total"] == len(ranked))
+    if "upworthy" in name:
+        check_comparisons_without_times(service, ranked)
     for ad in ranked[:: len(ranked) // 15]:
         served = service.ad(ad["ad_id"])
         for field in ("campaign", "impressions", "clicks", "first_event", "last_event", "flags"):
             assert served[field] == ad[field]
         assert served["posterior"] == pytest.approx(ad["posterior"], rel=1e-5)
+
+
+def check_comparisons_without_times(service, ads):
+    """`p_best` is that of the lifetime posteriors, and a winner needs more than a high `p_best`."""
+    posteriors = {ad["ad_id"]: (ad["posterior"]["alpha"], ad["posterior"]["beta"]) for ad in ads}
+    answers = [service.get("/v1/compare", campaign=name) for name in sorted({ad["campaign"] for ad in ads})[:60]]
+    for answer in answers:
+        alpha, beta = np.transpose([posteriors[ad["ad_id"]] for ad in answer["ads"]])
+        best = np.random.default_rng(1).beta(alpha, beta, (40_000, len(alpha))).argmax(axis=1)
+        p_best = {ad["ad_id"]: ad["p_best"] for ad in answer["ads"]}
+        assert list(p_best.values()) == pytest.approx(np.bincount(best, minlength=len(alpha)) / 40_000, abs=0.01)
+        assert answer["period"] is None and p_best.get(answer["winner"], 1) > 0.99
+    assert any(answer["winner"] for answer in answers)
 
 
 def test_output_stays_text(save):

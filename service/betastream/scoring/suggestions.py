@@ -60,8 +60,8 @@ def advice_for(
     is_level = (lower > _WORSE_RATIO) & (upper < 1 / _WORSE_RATIO)
 
     for_evidence = np.maximum(impressions_for_evidence(scores) - sums.impressions, 0)
-    needed = np.maximum(for_evidence, (lift.growth_needed(error) - 1) * sums.impressions * has_peers)
     is_low = for_evidence > 0
+    needed = np.where(is_low, for_evidence, (lift.growth_needed(error) - 1) * sums.impressions * has_peers)
     shares_drop, fell_behind = _drops(scores, sums)
     shares_drop |= flags["ctr_drop"] & _in_wider_incident(scores.counts, incidents)
     beats_target = _beats_target(scores, sums) & ~has_peers & ~is_low

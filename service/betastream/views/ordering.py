@@ -61,5 +61,5 @@ def first_rows(key: Floats, ids: Objects, rows: Ints, limit: int, after: tuple[f
         chosen = heapq.nsmallest(places_left, tied.tolist(), key=ids.__getitem__)
         rows = np.concatenate([before_cutoff, np.array(chosen, dtype=np.intp)])
     # The second sort is stable, so rows with equal keys stay in the order of their ids.
-    rows = rows[np.argsort(ids[rows])]
+    rows = np.array(sorted(rows.tolist(), key=ids.__getitem__), np.intp)
     return rows[np.argsort(key[rows], kind="stable")]

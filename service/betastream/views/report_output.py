@@ -1,8 +1,6 @@
 """A report as a table for a terminal, as JSON, as CSV or as a web page."""
 
-import csv
-import io
-from dataclasses import fields
+from functools import cache
 from operator import attrgetter
 from typing import Literal, TextIO
 
@@ -19,7 +17,11 @@ from betastream.views.report_words import SUGGESTIONS, change_words, estimate_wo
 from betastream.views.terminal import printable
 
 ReportFormat = Literal["json", "csv", "html"]
-_FIGURES = [field.name for field in fields(ReportRow) if field.name not in ("name", "campaign", "flags", "daily")]
+_NUMBERS = [
+    name
+    for name in ReportRow.__struct_fields__
+    if name not in ("name", "campaign", "flags", "suggestion", "reason", "daily")
+]
 _FIXED_TABLE_WIDTH = 160
 
 
@@ -33,21 +35,22 @@ def report_bytes(report: Report, output: ReportFormat) -> bytes:
 
 def _csv(report: Report) -> str:
     """One header and the rows, with no title or total that a reader would have to skip."""
-    period = (report["period"]["from"], report["period"]["to"]) if report["period"] else ("", "")
-    figures = attrgetter(*_FIGURES)
-    text = io.StringIO()
-    text.write(",".join(["from", "to", "name", "campaign", *_FIGURES, "flags"]) + "\n")
-    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n").writerows(
-        (
-            *period,
-            escape_formula(row.name or ""),
-            escape_formula(row.campaign or ""),
-            *figures(row),
-            " ".join(row.flags),
-        )
-        for row in report["rows"]
-    )
-    return text.getvalue()
+    rows, period = report["rows"], report["period"]
+    dates = f"{period['from']},{period['to']}" if period else ","
+    # The csv module would take longer over the numbers than the whole report does. JSON spells them the same way.
+    arrays = msgspec.json.Encoder().encode_lines(map(attrgetter(*_NUMBERS), rows))
+    numbers = arrays.decode().replace("null", "").splitlines()
+    cell = cache(_text_cell)
+    lines = [",".join(["from", "to", "name", "campaign", *_NUMBERS, "flags", "suggestion", "reason"])]
+    for row, own in zip(rows, numbers, strict=True):
+        words = f"{' '.join(row.flags)},{row.suggestion or ''},{cell(row.reason)}"
+        lines.append(f"{dates},{_text_cell(row.name)},{cell(row.campaign)},{own[1:-1]},{words}")
+    return "\n".join(lines) + "\n"
+
+
+def _text_cell(text: str | None) -> str:
+    """It is always quoted, so that a spreadsheet which splits at semicolons cannot start a cell within it."""
+    return '"' + escape_formula(text or "").replace('"', '""') + '"'
 
 
 def write_report_table(report: Report, file: TextIO) -> None:

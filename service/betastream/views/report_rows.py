@@ -1,6 +1,7 @@
 """The rows of a report, worked out as columns."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import compress, repeat
 from typing import Any, NamedTuple
 
@@ -92,9 +93,14 @@ def _advice(advice: Advice, rows: Ints) -> list[Any]:
     """The columns of suggestions, reasons and impressions needed."""
     number = np.argmax([rule.applies[rows] for rule in advice.rules], axis=0)
     suggestions = objects([rule.suggestion for rule in advice.rules])[number]
-    reasons = objects([rule.reason for rule in advice.rules])[number]
-    needed, lift = advice.impressions_needed[rows], np.abs(advice.ratio[rows] - 1)
-    for row in np.flatnonzero(np.array(["{" in rule.reason for rule in advice.rules])[number]).tolist():
-        reasons[row] = reasons[row].format(lift=f"{lift.item(row):,.0%}", needed=f"{needed.item(row):,.0f}")
+    templates = objects([rule.reason for rule in advice.rules])[number]
+    needed = advice.impressions_needed[rows]
+    lift = np.nan_to_num(np.abs(advice.ratio[rows] - 1), posinf=0).round(2)
+    reasons = map(_reason, templates, lift.tolist(), needed.tolist())
     needed_to_wait = [int(each) or None for each in (needed * (suggestions == "wait")).tolist()]
-    return [suggestions.tolist(), reasons.tolist(), needed_to_wait]
+    return [suggestions.tolist(), reasons, needed_to_wait]
+
+
+@lru_cache(maxsize=50_000)
+def _reason(template: str, lift: float, needed: float) -> str:
+    return template.format(lift=f"{lift:,.0%}", needed=f"{needed:,.0f}")

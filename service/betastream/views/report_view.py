@@ -1,9 +1,12 @@
 """A report sets a period beside the one before it. This is what one holds, in every format."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, make_dataclass
 from datetime import date
+from typing import Any
 
+import msgspec
+from pydantic import GetCoreSchemaHandler
 from typing_extensions import TypedDict
 
 from betastream.scoring.scores import Flag
@@ -31,8 +34,7 @@ class BadReportQuery(ValueError):
     """The message begins with the name of the parameter that is at fault."""
 
 
-@dataclass(slots=True)
-class ReportRow:
+class ReportRow(msgspec.Struct, gc=False):
     """One ad, campaign or segment. `name` is null for the traffic that has no campaign, or no such segment.
 
     `ctr` is the clicks over the impressions. `mean` is the estimate of the CTR, between `lower` and `upper`. `change`
@@ -64,6 +66,12 @@ class ReportRow:
     reason: str | None
     impressions_needed: int | None
     daily: list[float | None] | None
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> Any:
+        """For the OpenAPI document. A Struct is much quicker to make than the classes that Pydantic knows."""
+        alike = make_dataclass(cls.__name__, cls.__annotations__.items(), namespace={"__doc__": cls.__doc__})
+        return handler.generate_schema(alike)
 
 
 ReportPeriod = TypedDict("ReportPeriod", {"from": str, "to": str, "days": int, "partial": bool})
