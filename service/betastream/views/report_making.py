@@ -19,7 +19,7 @@ from betastream.stats.beta import Beta
 from betastream.views.history_view import BucketView, history_view
 from betastream.views.ordering import first_rows
 from betastream.views.report_periods import Coverage, chosen_period, gaps_in, period_view
-from betastream.views.report_rows import Units, report_rows
+from betastream.views.report_rows import ReportUnits, report_rows
 from betastream.views.report_view import MOST_ROWS_WITH_DAYS, BadReportQuery, Report, ReportPeriod, ReportQuery
 from betastream.views.segment_view import segment_scores
 
@@ -52,7 +52,7 @@ class ReportSource(NamedTuple):
 class _Grouping(NamedTuple):
     """The units, and the records whose days they have. A unit may have none."""
 
-    units: Units
+    units: ReportUnits
     records: DailyRecords
     unit_of_record: Ints
 
@@ -127,7 +127,7 @@ class _ReportMaker:
             notes.append("Some events are not counted yet, so the latest days may be incomplete.")
         return views, notes
 
-    def _with_gaps(self, units: Units) -> Units:
+    def _with_gaps(self, units: ReportUnits) -> ReportUnits:
         """Every unit is partial in a period that reaches beyond the counts. A CSV file has only its rows to say so."""
         if self._period is None:
             return units
@@ -147,7 +147,7 @@ class _ReportMaker:
         source = self._source
         advice = advice_for(scores, self._ads, self._period, self._now, source.lacks_cells, source.incidents)
         campaigns = objects(counts.campaigns)[counts.campaign]
-        units = Units(counts.ids, campaigns, scores.prior, self._now, self._before, flags, advice)
+        units = ReportUnits(counts.ids, campaigns, scores.prior, self._now, self._before, flags, advice)
         return _Grouping(units, self._ads, np.arange(len(counts)))
 
     def _by_campaign(self) -> _Grouping:
@@ -155,7 +155,7 @@ class _ReportMaker:
         names = objects(counts.campaigns)
         return _Grouping(self._grouped(names, counts.campaign)._replace(campaigns=names), self._ads, counts.campaign)
 
-    def _grouped(self, names: Objects, group: Ints) -> Units:
+    def _grouped(self, names: Objects, group: Ints) -> ReportUnits:
         """A group has the flags that ads with most of its impressions have."""
         now, before = self._now.by(group, len(names)), self._before.by(group, len(names))
 
@@ -164,7 +164,7 @@ class _ReportMaker:
 
         flags: dict[Flag, Bools] = {"low_evidence": total(1 / impressions_for_evidence(self._scores)) < 1}
         flags |= {flag: total(self._scores.flags[flag] * 1.0) > now.impressions / 2 for flag in _FLAGS_OF_GROUPS}
-        return Units(names, np.full(len(names), "", object), self._default_prior(len(names)), now, before, flags)
+        return ReportUnits(names, np.full(len(names), "", object), self._default_prior(len(names)), now, before, flags)
 
     def _by_segment(self) -> _Grouping:
         """The last unit is what has no value in the dimension."""
@@ -180,7 +180,7 @@ class _ReportMaker:
         rate = max(self._now.clicks.sum() / max(self._now.impressions.sum(), 1), scores.thresholds.min_rate)
         flags: dict[Flag, Bools] = {"low_evidence": now.impressions * rate < scores.thresholds.min_expected_clicks}
         flags |= {flag: np.append(scores.flags[flag], False) for flag in ("ctr_drop", "ctr_spike")}
-        units = Units(names, np.full(len(names), "", object), self._default_prior(len(names)), now, before, flags)
+        units = ReportUnits(names, np.full(len(names), "", object), self._default_prior(len(names)), now, before, flags)
         return _Grouping(units, records, np.arange(len(records.counts)))
 
     def _default_prior(self, size: int) -> Beta:

@@ -20,7 +20,7 @@ from betastream.views.report_view import ReportRow
 _DECIMALS = 9
 
 
-class Units(NamedTuple):
+class ReportUnits(NamedTuple):
     """What the rows are about: ads, campaigns or segments. Every array has an entry for each."""
 
     names: Objects
@@ -33,7 +33,7 @@ class Units(NamedTuple):
 
 
 def report_rows(
-    units: Units, rows: Ints, scores: Scores, days: int, daily: tuple[Floats, Floats] | None = None
+    units: ReportUnits, rows: Ints, scores: Scores, days: int, daily: tuple[Floats, Floats] | None = None
 ) -> list[ReportRow]:
     """For the units in `rows`. `days` is the period's length, and `daily` has their clicks and impressions by day."""
     now, before = (PeriodSums._make(each[rows] for each in sums) for sums in (units.now, units.before))
