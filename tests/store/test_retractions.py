@@ -16,6 +16,7 @@ from betastream.store.importing import import_store
 from betastream.store.marks import STORED_MARK_BYTES
 from betastream.store.reads import read_all_ads
 from betastream.store.status import read_status
+from betastream.store.waiting import forget_stray_retractions
 from tests.history_model import cells_as_ads, stored_cells, stored_history, tallied
 from tests.servers.product import command
 from tests.support import NOW, Writer, by_ad, stored
@@ -99,9 +100,11 @@ def test_a_click_from_before_a_reset_takes_none_of_the_new_ones(redis):
     writer = Writer(redis.url, mapping=MAPPING).write([SHOWN, CLICK, TODAY, TODAY | {"type": "invalid", "clicks": 2}])
     erase(writer.store, writer.settings, "reset", ["a"])
     assert read_status(writer.store).totals["retracted"] == 0
-    writer.write([TODAY, REPORTED])
-    assert (stored(writer.store), waiting(writer)) == ({"a": (100, 5)}, 1)
+    writer.write([TODAY, REPORTED, TODAY | {"type": "invalid", "clicks": 1, "ts": NOW - HOUR}])
+    assert (stored(writer.store), waiting(writer)) == ({"a": (100, 5)}, 2)
     erase(writer.store, writer.settings, "remove", ["a"])
+    assert waiting(writer) == 0
+    forget_stray_retractions(writer.store)
     assert (waiting(writer), redis.client.exists(*map(writer.store.home.key, ["waiting", "retracted"]))) == (0, 0)
 
 
@@ -138,15 +141,36 @@ def test_a_vendors_files_take_each_click_once(redis, tmp_path):
         done = command("load", path, "--retractions", "--redis", redis.url, *flags)
         return done.stdout or done.stderr
 
-    assert load("Impression ID,Type\nx,bot\nx,bot\n").startswith("Took back 1 clicks.")
-    assert "1 were retracted before" in load("Ad;Impression ID;Date\na;x;31/12/2026\n")
-    totals = "Date,Ad,Clicks,Invalid clicks\n2026-12-29,a,5,3\n2026-12-28,a,5,1\n2026-12-31,a,5,0\n"
-    assert load(totals).splitlines()[:2] == [
-        "Took back 3 clicks.",
-        "1 wait, since the store has no such click on that day. Check the ads' ids and the times.",
+    assert load("Impression ID,Type\nx,bot\nx,bot\n") == "Clicks taken back: 1\n"
+    assert "Already retracted: 1" in load("Ad;Click ID;Date\na;x;31/12/2026\n")
+    totals = (
+        "Date,Ad,Slot,Placement,Clicks,Invalid clicks\n2026-12-29,a,,side,5,3\n2026-12-28,A,,,5,1\n2026-12-31,a,,,5,0\n"
+    )
+    assert load(totals).splitlines() == [
+        "Clicks taken back: 3",
+        "Waiting, since their ad has no such click on that day: 1",
+        "The store does not have ads such as 'A'.",
     ]
     assert "already loaded" in load(totals)
-    assert "keep only its rows --after 2026-12-29" in load(totals + "\n")
-    assert "with --clicks" in load("Date,Ad,Clicks,SIVT\n2026-12-31,a,5,2\n")
+    for text, cause in {
+        totals + "\n": "keep only its rows --after 2026-12-29, or",
+        "Time,Ad\n2026-12-28 20:00,A\n": "'A' has already had retractions on 2026-12-28",
+        "Date,Ad,Clicks,SIVT\n2026-12-31,a,5,2\n": "with --clicks",
+        "When,Ad\n2026-12-31,a\n": "--time names its column",
+        "Reporting starts,Reporting ends,Ad\n2026-12-25,2026-12-31,a\n": "rows for several days",
+    }.items():
+        assert cause in load(text)
     days = {(day.day, kind): n for (_, day, kind), n in stored_history(writer.store)["day"].items() if kind == "click"}
     assert (days, stored(writer.store)) == ({(29, "click"): 2, (31, "click"): 5}, {"a": (201, 7)})
+    assert by_ad(stored_cells(writer.store))["a", "placement=side"] == (200, 7)
+    assert command("prune", "--idle", "900d", "--redis", redis.url).returncode == 0
+    assert waiting(writer) == 0
+
+
+def test_no_valid_click_is_taken_for_one_that_never_counted_or_whose_day_is_unknown(redis):
+    writer = Writer(redis.url, mapping=MAPPING, join={"require_impression": True}).write([TODAY])
+    writer.write([CLICK | {"ts": NOW}]).write([REPORTED])
+    assert stored(writer.store) == {"a": (100, 5)}
+    writer.write([{"type": "invalid", "ad_id": "a", "impression_id": "y"}])
+    assert stored(writer.store) == {"a": (100, 4)}
+    assert stored_history(writer.store) == tallied({("a", "impression", NOW): 100, ("a", "click", NOW): 5})

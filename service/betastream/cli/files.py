@@ -92,6 +92,8 @@ def _with_file(command: Command) -> Command:
         except LookupError:
             raise UserError(f"--encoding {encoding} is not known; try utf-16 or cp1252") from None
         segments = segment_columns(given.pop("segment"), mapping)
+        if (by := given.get("by") or "ad") not in ("ad", "campaign", *mapping.segments, *segments):
+            segments[by] = by
         mapping = mapping.model_copy(update={"segments": mapping.segments | segments})
         try:
             check_dimensions(mapping.segments)
@@ -163,7 +165,7 @@ def _read_without_store(request: FileRequest, settings: Settings) -> AdCounts:
     counts = reading.counts
     if asked := reading.retractions.clicks.sum():
         counts = without_retracted(counts, reading.retractions, settings.measures)
-        click.echo(f"Took back {counts.retracted_clicks.sum():,.0f} of {asked:,.0f} retracted clicks.", err=True)
+        click.echo(f"Clicks taken back: {counts.retracted_clicks.sum():,.0f} of {asked:,.0f}", err=True)
     is_future = counts.days.number > counts.calendar.day(time.time() * 1000) + 1
     if not is_future.any() or is_future.all():
         return counts
@@ -243,6 +245,7 @@ def backtest(settings: Settings, request: FileRequest, days: int, output: str) -
 @click.option("--add", is_flag=True, help="Load even where the store may already hold these events.")
 def load(settings: Settings, request: FileRequest, add: bool) -> None:
     """Add a file's counts to the store, or take clicks back. Loading it again changes nothing."""
+    from betastream.events.segments import dimension_of
     from betastream.files.loading import Load
     from betastream.files.retraction_load import RetractionLoad
     from betastream.store.connection import connect
@@ -254,7 +257,12 @@ def load(settings: Settings, request: FileRequest, add: bool) -> None:
     store = Store.find(client, settings)
     if store:
         settings = store.with_own_history(settings)
-    reading = _read(request, settings, placed_segments(store) if store else ())
+    placed = placed_segments(store) if store else set()
+    if settings.mapping.is_all_retractions:
+        # A column that is named like one of the store's dimensions tells the cell to take from.
+        dimensions = {name: name for name in map(dimension_of, placed)} | settings.mapping.segments
+        settings = settings.model_copy(update={"mapping": settings.mapping.model_copy(update={"segments": dimensions})})
+    reading = _read(request, settings, placed)
     refuse_upgrade_under_old_workers(store)
     store = Store.open(client, settings)
     adding = Load(store, settings, request, reading) if len(reading.counts) else None
@@ -290,10 +298,14 @@ def _retract(job: RetractionLoad, store: Store) -> None:
     before = read_status(store).totals
     job.run()
     added = read_status(store).totals - before
-    click.echo(f"Took back {added['retracted']:,} clicks.")
-    if copies := added["skipped:duplicate:retraction"]:
-        click.echo(f"{copies:,} were retracted before.")
-    if waiting := added["waiting"] + added["skipped:orphan:retraction"]:
-        click.echo(
-            f"{waiting:,} wait, since the store has no such click on that day. Check the ads' ids and the times."
-        )
+    lines = {
+        "Clicks taken back": added["retracted"],
+        "Already retracted": added["skipped:duplicate:retraction"],
+        "With the id of no counted click": added["skipped:orphan:retraction"],
+        "Waiting, since their ad has no such click on that day": added["waiting"],
+    }
+    for position, (name, count) in enumerate(lines.items()):
+        if count or not position:
+            click.echo(f"{name}: {count:,}")
+    if job.unknown_ads:
+        click.echo(f"The store does not have ads such as {', '.join(map(repr, job.unknown_ads[:5]))}.")

@@ -104,6 +104,7 @@ def remove(settings: Settings, ad: tuple[str, ...]) -> None:
 def prune(settings: Settings, idle: str, dry_run: bool) -> None:
     """Remove the ads that have had no event for a given time."""
     from betastream.store.erasing import erase, forget_empty_campaigns, forget_empty_segments, idle_ads
+    from betastream.store.waiting import forget_stray_retractions
     from betastream.views.terminal import printable
 
     if not (duration := re.fullmatch(r"([1-9]\d{0,8})([smhd])", idle.lower())):
@@ -118,6 +119,7 @@ def prune(settings: Settings, idle: str, dry_run: bool) -> None:
         forget_empty_campaigns(store)
     if not dry_run:
         forget_empty_segments(store)
+        forget_stray_retractions(store)
     click.echo(f"{'Would remove' if dry_run else 'Removed'} {len(ad_ids):,} ads.")
 
 

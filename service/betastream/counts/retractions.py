@@ -45,7 +45,9 @@ class Retractions:
         names, combination = combinations_of(events)
         digest = np.zeros((len(events), DIGEST_BYTES), np.uint8)
         digest[events.joinable] = digests(events.impression_id[events.joinable])
-        return cls(ad_id, objects(names)[combination], events.time_ms, events.time_ms > 0, events.retracted, digest)
+        # One that relies on its id says nothing of the click's day by the time at which Kafka got it.
+        time_ms = np.where(events.joinable & ~events.own_time, 0, events.time_ms)
+        return cls(ad_id, objects(names)[combination], time_ms, time_ms > 0, events.retracted, digest)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:

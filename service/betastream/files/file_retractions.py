@@ -37,13 +37,16 @@ class FileRetractions:
         ):
             self._clicks[number].append(tuple(click))
 
-    def result(self, own_calendar: Calendar, calendar: Calendar) -> Retractions:
+    def result(self, own_calendar: Calendar) -> Retractions:
         """Without copies, and each as its click was counted if the file has that.
 
-        `own_calendar` is that of the zone in which the file's times are read, and `calendar` is the history's.
+        If all the times are midnights in `own_calendar`, in whose zone they were read, they are only dates.
         """
         found = Retractions.joined(self._parts)
-        found = _on_their_dates(found[np.argsort(found.time_ms, kind="stable")], own_calendar, calendar)
+        found = found[np.argsort(found.time_ms, kind="stable")]
+        times_ms = found.time_ms[found.has_hour]
+        if (own_calendar.day(times_ms) != own_calendar.day(times_ms - 1)).all():
+            found.has_hour[:] = False
         numbers = id_numbers(found.digest).tolist()
         seen = set()
         is_copy = np.zeros(len(found), bool)
@@ -58,14 +61,11 @@ class FileRetractions:
         return found[~is_copy]
 
 
-def _on_their_dates(retractions: Retractions, own_calendar: Calendar, calendar: Calendar) -> Retractions:
-    """If all the times are midnights they are dates, and each moves to the noon of that date in the history's zone."""
-    is_timed = retractions.time_ms > 0
-    times_ms = retractions.time_ms[is_timed]
-    if (own_calendar.day(times_ms) == own_calendar.day(times_ms - 1)).any():
-        return retractions
-    dates, position = np.unique(own_calendar.day(times_ms), return_inverse=True)
+def on_their_dates(retractions: Retractions, own_calendar: Calendar, calendar: Calendar) -> Retractions:
+    """Moves each that has only a date to the noon of that date in the history's `calendar`."""
+    is_date = (retractions.time_ms > 0) & ~retractions.has_hour
+    dates, position = np.unique(own_calendar.day(retractions.time_ms[is_date]), return_inverse=True)
     noons_ms = np.array([calendar.start_of_day_ms(date) + 12 * HOUR_MS for date in dates.tolist()])
     time_ms = retractions.time_ms.copy()
-    time_ms[is_timed] = noons_ms[position]
-    return replace(retractions, time_ms=time_ms, has_hour=np.zeros(len(retractions), bool))
+    time_ms[is_date] = noons_ms[position]
+    return replace(retractions, time_ms=time_ms)

@@ -52,8 +52,8 @@ def refuse_report_read_as_log(
         counts = [name for name in header if _NAMES_CLICKS.search(name) and _may_be_counts(cells(name))]
         if counts and "clicks" not in roles:
             raise UserError(
-                f"{request.path} may have totals, in {' or '.join(map(repr, counts[:5]))}; "
-                "name the column that holds the clicks to take back, with --clicks"
+                f"name the column of {request.path} that holds the number of clicks to take back, with --clicks; "
+                f"it may be {' or '.join(map(repr, counts[:5]))}"
             )
         return
     if "type" in roles and "impressions" in request.columns and not roles.keys() & {"click", "clicks"}:

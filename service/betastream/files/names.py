@@ -26,7 +26,12 @@ _OBVIOUS = {
     "clicks": "clicks clicksall linkclicks",
 }
 # In a list of invalid clicks, the column Clicks may well have all the clicks, and Type the kind of fraud.
-_OF_RETRACTIONS = {"type": "", "click": "", "impressions": "", "clicks": "invalidclicks retractedclicks"}
+_OF_RETRACTIONS = {
+    **dict.fromkeys(("type", "click", "impressions"), ""),
+    "clicks": "invalidclicks retractedclicks",
+    "impression_id": "impressionid clickid",
+    "time": f"clicktime clicktimestamp clickdate {_OBVIOUS['time']}",
+}
 _DEFAULTS = Mapping().fields()
 
 

@@ -18,7 +18,7 @@ from betastream.counts.retractions import Retractions
 from betastream.events.event_table import Events
 from betastream.events.reasons import Reason
 from betastream.events.segments import capped, dimension_of, with_room
-from betastream.files.file_retractions import FileRetractions
+from betastream.files.file_retractions import FileRetractions, on_their_dates
 from betastream.files.joining import FileJoin
 from betastream.files.json_rows import document_chunks, json_lines, parquet_rows
 from betastream.files.request import Chunk, FileRequest
@@ -124,7 +124,8 @@ def _chunks(request: FileRequest, settings: Settings) -> Iterator[Chunk]:
 
 
 def _read(request: FileRequest, settings: Settings, advance: Callable[[int], None], placed: Collection[str]) -> Reading:
-    row_periods = RowPeriods(calendar_of(settings.mapping.time_zone))
+    own_calendar = calendar_of(settings.mapping.time_zone)
+    row_periods = RowPeriods(own_calendar)
     reading = Reading(settings.measures, calendar_of(settings.history.zone), settings.history.days, row_periods)
     reading.segments.update(placed)
 
@@ -161,8 +162,8 @@ def _read(request: FileRequest, settings: Settings, advance: Callable[[int], Non
         for events in join.results():
             retractions.find_clicks(events)
             add_within_range(events)
-    found = retractions.result(calendar_of(settings.mapping.time_zone), reading.calendar)
-    reading.retractions = found[request.is_within_range(found.time_ms)]
+    found = retractions.result(own_calendar)
+    reading.retractions = on_their_dates(found[request.is_within_range(found.time_ms)], own_calendar, reading.calendar)
     reading.skipped["out_of_range"] += len(found) - len(reading.retractions)
     reading.skipped += join.skipped + retractions.skipped
     reading.unmatched_clicks = join.unmatched_clicks

@@ -60,7 +60,10 @@ class Sheet:
         self._spellers = {role: self._speller(role, roles[role], settings) for role in self._indexes}
         # A row of a report covers a period, and its ad's last time must be the end of that.
         end_column = period_end(names)
-        if end_column and "time" in roles and "impressions" in roles and not settings.mapping.is_all_retractions:
+        if end_column and "time" in roles and settings.mapping.is_all_retractions:
+            if self._header.cells(end_column) != self._header.cells(roles["time"]):
+                raise UserError(f"{request.path} has rows for several days, and clicks are taken back by the day")
+        elif end_column and "time" in roles and "impressions" in roles:
             self._indexes["until"] = names.index(end_column)
             self._spellers["until"] = self._spellers["time"]
         self._totals = TotalsRows(len(self._count_roles), blank_ads_count="impression_id" in self._indexes)

@@ -20,6 +20,8 @@ RECORD_BYTES = 8 * len(FIELDS)
 STORE_HOUR = struct.Struct("<dd")
 # A day's number, and the clicks that were taken back from it.
 RETRACTED_DAY = struct.Struct("<dd")
+# A time, a kind, and two numbers of clicks that wait. lua/retract.lua explains them.
+WAITING_ROW = struct.Struct("<dBdd")
 
 
 class PartitionState(NamedTuple):
@@ -52,6 +54,8 @@ LUA_CONSTANTS: dict[str, float | str] = {
     "ENTRY_HEADER": ENTRY_HEADER.format,
     "STORE_HOUR": STORE_HOUR.format,
     "RETRACTED_DAY": RETRACTED_DAY.format,
+    "WAITING_ROW": WAITING_ROW.format,
+    "WAITING_ROW_BYTES": WAITING_ROW.size,
     "REFERENCE_DIGITS": REFERENCE_DIGITS,
     "NO_COMBINATION": reference_of(""),
     "NO_BUCKET": NO_BUCKET,

@@ -11,8 +11,9 @@ local function today()
   return math.floor(redis.call('TIME')[1] / 86400)
 end
 
-local function click_mark(sighting)
-  return struct.pack(MARK, sighting.ad, sighting.time, A_CLICK, sighting.weight, sighting.combination)
+-- A click that did not count has 0 `clicks`.
+local function click_mark(sighting, clicks)
+  return struct.pack(MARK, sighting.ad, sighting.time, A_CLICK, clicks, sighting.combination)
 end
 
 local function read_mark(packed)
@@ -41,26 +42,30 @@ local function is_earlier(one, other)
   return bytewise_after(other.packed, one.packed)
 end
 
--- The earliest click of the retraction's ad. One that names no ad has a click only if all are of one ad.
-local function click_of(retraction, marks)
-  local found
+-- The earliest counted click of the retraction's ad, or else the retraction itself, which stands in for an unknown one.
+-- It is nil if the click is known and did not count, or if nothing tells the ad.
+local function target_of(retraction, marks)
+  local found, may_stand_in = nil, retraction.ad ~= NO_AD
   for _, mark in ipairs(marks) do
-    if mark.kind == A_CLICK and (mark.ad == retraction.ad or retraction.ad == NO_AD) then
-      if found and found.ad ~= mark.ad then return nil end
-      if not found or is_earlier(mark, found) then found = mark end
+    if mark.kind == A_CLICK and (mark.ad == retraction.ad or mark.ad == NO_AD or retraction.ad == NO_AD) then
+      may_stand_in = false
+      if mark.clicks > 0 then
+        if found and found.ad ~= mark.ad then return nil end
+        if not found or is_earlier(mark, found) then found = mark end
+      end
     end
   end
-  return found
+  return found or (may_stand_in and retraction or nil)
 end
 
--- The marks whose ad, time and cell lose clicks, by their bytes. A retraction without its click stands in for that.
+-- The marks whose ad, time and cell lose clicks, by their bytes.
 -- Also tallies the retractions that take nothing, times `sign`.
 local function targets_of(marks, sign)
   local targets = {}
   for _, mark in ipairs(marks) do
     if mark.kind ~= A_CLICK then
-      local target = click_of(mark, marks) or mark
-      if target.ad == NO_AD then
+      local target = target_of(mark, marks)
+      if not target then
         tally('skipped:orphan:retraction', sign)
       elseif targets[target.packed] then
         tally('skipped:duplicate:retraction', sign)

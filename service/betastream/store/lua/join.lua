@@ -107,7 +107,7 @@ local function correct(job, sighting, sign)
     table.insert(sign > 0 and job.additions or job.removals, {id, sighting.click, time, sign * weight, combination})
   end
   if sighting.click and job.step.remembers_clicks then
-    table.insert(job.marks, {digest = job.digest, packed = click_mark(sighting), is_undone = sign < 0})
+    table.insert(job.marks, {digest = job.digest, packed = click_mark(sighting, weight), is_undone = sign < 0})
   end
 end
 
@@ -130,6 +130,9 @@ local function pronounce(job, sighting, outcome, ad, combination)
   sighting.outcome, sighting.ad, sighting.combination = outcome, ad, combination
   tally_outcome(sighting, 1)
   if counts_change and COUNTS[outcome] then correct(job, sighting, 1) end
+  if outcome == ORPHAN and job.step.remembers_clicks then
+    table.insert(job.marks, {digest = job.digest, packed = click_mark(sighting, 0)})
+  end
 end
 
 -- Of an event and its copies, only the one that arrived first feeds the measures.

@@ -4,10 +4,12 @@
 -- click, and what it took is noted in RETRACTED. In both hashes an ad is named like a cell without a combination.
 -- Needs tally.lua, calendar.lua, history.lua, ads.lua, cells.lua and measures.lua.
 
--- A row of WAITING is a time, a kind, the clicks that are still to be taken, and those that have left their day and not
+-- A WAITING_ROW is a time, a kind, the clicks that are still to be taken, and those that have left their day and not
 -- yet their hour. Negative clicks are to be given back. The kinds are those of marks, where A_CLICK is one that the join
 -- no longer counts. That must wait too if a retraction has already taken it.
-local WAITING_ROW, WAITING_ROW_BYTES = '<dBdd', 25
+
+-- A vendor's clock may be this far behind.
+local CLOCK_SKEW_MS = 5 * 60 * 1000
 
 local function read_waiting(field)
   local packed, rows = redis.call('HGET', WAITING, field) or '', {}
@@ -59,7 +61,7 @@ local function tally_retractions(id, sign)
   for _, row in ipairs(read_waiting(NO_COMBINATION .. id)) do tally('waiting', sign * row.clicks) end
 end
 
--- A record and its buckets, unpacked for a change. It is nil for an ad or cell that there was no room for.
+-- A record and its buckets, unpacked for a change. It is nil for an ad or cell that does not exist.
 local function open_record(field, job)
   local own = {is_ad = field:sub(1, REFERENCE_DIGITS) == NO_COMBINATION}
   own.id = own.is_ad and field:sub(REFERENCE_DIGITS + 1) or field
@@ -85,21 +87,23 @@ local function save_record(own)
   redis.call('HSET', own.buckets, own.id, entry)
 end
 
--- The day that a retraction with this time takes from, or NO_BUCKET, and the clicks that are there.
-local function clicks_within_reach(own, time, job)
+-- The day that a waiting row takes from, or NO_BUCKET, and the clicks that are there.
+local function clicks_within_reach(own, row, job)
+  local time = row.time
   if time == 0 or own.last == 0 then return NO_BUCKET, own.clicks end
   local day = job.day(time)
+  -- A click from before the record's first event was never counted, or was reset.
+  local is_too_early = day < job.day(own.first) or (row.kind ~= RETRACTION_ON_DAY and time < own.first - CLOCK_SKEW_MS)
+  if is_too_early then return NO_BUCKET, 0 end
   local age = own.last_day - day
   if age < own.day_count then return day, math.min(clicks_at(own.days, own.days_width, age), own.clicks) end
-  -- A click from before the record's first day was never counted, or was reset.
-  if day < job.day(own.first) then return NO_BUCKET, 0 end
   local older = own.clicks
   for each = 0, own.day_count - 1 do older = older - clicks_at(own.days, own.days_width, each) end
   return NO_BUCKET, math.max(older, 0)
 end
 
 local function take_from_day(own, row, retracted, job)
-  local day, there = clicks_within_reach(own, row.time, job)
+  local day, there = clicks_within_reach(own, row, job)
   local taken = math.max(math.min(row.clicks, there), -(retracted[day] or 0))
   if taken == 0 then return end
   if day ~= NO_BUCKET then
@@ -141,10 +145,21 @@ local function with_arrivals(rows, arrivals, job)
   return rows
 end
 
+-- No ad or cell is made for a retraction, since a mistyped id must not become an ad that a bandit could choose.
+local function wait_for_record(field, arrivals, job)
+  local id, is_ad = field:sub(REFERENCE_DIGITS + 1), field:sub(1, REFERENCE_DIGITS) == NO_COMBINATION
+  if redis.call('HLEN', WAITING) >= job.limits.ads + job.limits.cells and redis.call('HEXISTS', WAITING, field) == 0 then
+    return is_ad and refuse('too_many_ads', #arrivals, id, job.limits)
+  end
+  if is_ad then tally_retractions(id, -1) end
+  save_waiting(field, with_arrivals(read_waiting(field), arrivals, job))
+  if is_ad then tally_retractions(id, 1) end
+end
+
 -- Takes from one record as many of its waiting clicks and of the `arrivals` as it has.
 local function settle(field, arrivals, job)
   local own = open_record(field, job)
-  if not own then return end
+  if not own then return wait_for_record(field, arrivals, job) end
   if own.is_ad then tally_retractions(own.id, -1) end
   local rows = with_arrivals(read_waiting(field), arrivals, job)
   local retracted, clicks_before = read_retracted(field, own.last_day - job.days_kept + 1), own.clicks
@@ -167,7 +182,7 @@ end
 -- `arrivals` has a list of retractions, which may be empty, for each field that is to be settled.
 local function settle_all(arrivals, step)
   if not next(arrivals) then return end
-  local job = {days_kept = step.history.days, hourly_n = {}, hourly_k = {}, measures_per_click = {}}
+  local job = {limits = step.limits, days_kept = step.history.days, hourly_n = {}, hourly_k = {}, measures_per_click = {}}
   job.hour_at, job.day_of = calendar_of(step.history.zone)
   job.hour = function(time) return job.hour_at[time - time % QUARTER_MS] end
   job.day = function(time) return job.day_of[job.hour(time)] end
@@ -179,22 +194,15 @@ local function settle_all(arrivals, step)
 end
 
 -- Each retraction has an ad's `id`, a `combination`, a `time`, a `kind` and its `clicks`.
--- An ad or cell that does not exist is made, without counts or times, so that the store's limits bound what waits.
 local function retract(retractions, step)
-  local nothing = struct.pack(CHANGE, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1)
   local arrivals = {}
   local function arrive(field, each)
     arrivals[field] = arrivals[field] or {}
     table.insert(arrivals[field], each)
   end
   for _, each in ipairs(retractions) do
-    local cell = cell_id(each.combination, each.id)
-    if each.clicks > 0 and redis.call('HEXISTS', ADS, each.id) == 0 then add_counts({each.id}, {''}, nothing, 1, {}, step) end
     arrive(NO_COMBINATION .. each.id, each)
-    if each.combination > 0 then
-      if each.clicks > 0 and redis.call('HEXISTS', CELLS, cell) == 0 then add_cells({cell}, nothing, 1, {}, step) end
-      arrive(cell, each)
-    end
+    if each.combination > 0 then arrive(cell_id(each.combination, each.id), each) end
   end
   settle_all(arrivals, step)
 end
