@@ -58,7 +58,7 @@ def test_only_a_finished_edit_counts_and_flags_still_win(tmp_path, monkeypatch):
     assert (file.edits(), file.is_bad) == ({}, False)
     assert edits_after("target: 0.03\nprior: jeffreys\njoin: {enabled: true}") == {"target": 0.03}
     assert file.needing_restart == []
-    for bad in ("", "target: [", "[" * 5000, "taget: 0.1", "{[a]: b}", "\0"):
+    for bad in ("", "# A comment\n\n", "target: [", "[" * 5000, "taget: 0.1", "{[a]: b}", "\0"):
         assert (edits_after(bad), file.is_bad) == ({}, True)
     path.unlink()
     assert (file.edits(), file.edits(), file.is_bad) == ({}, {}, True)

@@ -99,7 +99,7 @@ def test_each_ad_gets_a_suggestion_that_allows_for_its_slots(served):
 def test_a_period_that_is_not_covered_is_refused_or_marked(served, redis, start):
     report = served.get("/v1/report", **{"from": "2026-10-01", "to": "2026-10-12"})
     assert report["period"]["partial"] and all(row["partial"] for row in report["rows"])
-    assert report["notes"][0] == "The period is partial, as the counts begin on 2026-10-10."
+    assert report["notes"][0] == "The period is partial, as the counts begin during 2026-10-10."
     for query, cause in {
         "to=2026-10-01": "to: the counts begin on 2026-10-10",
         "from=2999-01-01": "from: the counts end on",
@@ -182,3 +182,16 @@ def test_a_file_without_times_gives_a_report_on_all_its_counts(tmp_path):
     assert (report["period"], [row["suggestion"] for row in report["rows"]]) == (None, ["more", "pause"])
     assert "Give it more" in command("analyze", path, "--format", "html").stdout
     assert "the counts are in no day" in command("analyze", path, "--from", date.today()).stderr
+
+
+def test_a_file_that_ends_during_a_day_or_lacks_some_days_says_so(tmp_path):
+    hours = [datetime(2026, 11, 1) + timedelta(hours=hour) for hour in range(24 * 15 + 5) if hour // 24 not in (9, 10)]
+    (path := tmp_path / "hours.csv").write_text(
+        "time,ad,site,impressions,clicks\n" + "".join(f"{at},a,x,100,2\n" for at in hours)
+    )
+    report = json.loads(command("analyze", path, "--by", "site", "--format", "json").stdout)
+    assert (report["period"]["to"], report["notes"]) == (
+        "2026-11-15",
+        ["The period has no impressions on 2 of its days."],
+    )
+    assert "partial, as the counts end during 2026-11-16" in command("analyze", path, "--to", "2026-11-16").stdout

@@ -35,9 +35,12 @@ def served(tmp_path_factory):
         *daily("silent", "dead", 0, range(3)),
         *daily("clicked", "dead", 0.01, range(3)),
         *daily("elsewhere", "dead", 0.01, range(3), slot="side"),
+        *daily("fraud", "vetted", 0.03, range(9)),
+        *daily("honest", "vetted", 0.02, range(9)),
+        *({"type": "invalid", "ad_id": "fraud", "clicks": 400, "ts": NOW - age * DAY} for age in range(9)),
     ]
     with RedisServer(tmp_path_factory.mktemp("redis")) as redis:
-        Writer(redis.url, mapping=SEGMENTS).write(events, at_end=True, timestamp=NOW)
+        Writer(redis.url, mapping=SEGMENTS | {"retraction_types": "invalid"}).write(events, at_end=True, timestamp=NOW)
         settings = {"redis": redis.url, "campaigns": {"unborn": {"prior": "3,97"}}}
         with Betastream("serve", tmp_path_factory.mktemp("serve"), **settings) as service:
             yield service.ready()
@@ -70,7 +73,14 @@ def test_an_ad_without_clicks_loses_and_one_that_runs_elsewhere_is_not_beaten(se
     answer = served.get("/v1/compare", id=["silent", "clicked"])
     assert (answer["winner"], answer["lift"]["estimate"], answer["lift"]["upper"]) == ("clicked", None, None)
     answer = served.get("/v1/compare", campaign="dead")
-    assert (answer["winner"], answer["days_needed"]) == (None, None)
+    assert (answer["winner"], answer["days_needed"], answer["undecided"]) == (None, None, ["elsewhere"])
+
+
+def test_retractions_that_name_no_segment_count_against_their_ad(served):
+    answer = served.get("/v1/compare", campaign="vetted")
+    assert (answer["winner"], answer["lift"]["estimate"]) == ("honest", pytest.approx(1))
+    report = served.get("/v1/report", by="placement", campaign="vetted")
+    assert "The rows still include 2,800 retracted clicks whose placement is not known." in report["notes"]
 
 
 def test_the_feed_takes_a_segment_and_answers_for_a_campaign_without_events(served):
@@ -80,6 +90,7 @@ def test_the_feed_takes_a_segment_and_answers_for_a_campaign_without_events(serv
 
     assert means(segment="placement=top") == pytest.approx([0.04, 0.032], rel=0.1)
     assert means(segment="placement=side") == pytest.approx([0.01, 0.008], rel=0.1)
+    assert means(segment="placement=new")[0] == pytest.approx(served.ad("footer")["at_usual_mix"]["mean"])
     assert "is in no dimension" in served.http.get("/v1/posteriors?segment=slot=top").json()["error"]
     unborn = served.get("/v1/posteriors", campaign="unborn")
     assert (unborn["ad_id"], unborn["prior"]) == ([], {"alpha": 3, "beta": 97})
@@ -101,4 +112,5 @@ def test_a_winner_that_has_just_died_is_left_at_once(redis, start):
     answer = service.get("/v1/compare", campaign="spring")
     assert (answer["lift"]["ad_id"], answer["winner"], answer["ads"][0]["ad_id"]) == ("best", None, "other")
     today = datetime.now(UTC).date()
-    assert {row["name"]: row["suggestion"] for row in service.get("/v1/report", to=today)["rows"]}["best"] == "pause"
+    suggestions = {row["name"]: row["suggestion"] for row in service.get("/v1/report", to=today)["rows"]}
+    assert suggestions == {"best": "pause", "other": "wait"}

@@ -58,7 +58,7 @@ def first_winner(trial, seed, days=28, every_hours=1):
         if (hour + 1) % every_hours == 0:
             rules = ContestRules(0.95, 35, USUAL_DRIFT, cycle)
             contest = contest_of(_counts(records, ads, slots), rules, records.now_ms)
-            if contest and contest.is_decided:
+            if contest and not contest.is_unbeaten.any():
                 return contest.leader, (records.now_ms - START) / DAY
     return None, np.inf
 

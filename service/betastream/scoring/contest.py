@@ -39,7 +39,8 @@ class Contest(NamedTuple):
     ratio: Floats
     lower: Floats
     upper: Floats
-    is_decided: bool
+    is_unbeaten: Bools
+    """Whether the ad is a rival that the leader has not surely beaten."""
     period_ms: tuple[float, float] | None
     days_needed: int | None
 
@@ -57,8 +58,10 @@ def contest_of(counts: AdCounts, rules: ContestRules, now_ms: float, first_day: 
     day = day_of_slot[shown.slot]
     leader = _leader(shown, merit, day - day.min(), rules.drift)
 
-    # An ad that ended before the leader began is no rival. One that runs elsewhere, or later, stays unbeaten.
+    # An ad that ended before the leader began is no rival. One that ran elsewhere, later or in no day is unbeaten.
     is_rival = np.bincount(shown.ad, day >= day[shown.ad == leader].min(), len(counts)) > 0
+    if slots:
+        is_rival |= (counts.impressions > 0) & (counts.days.totals(len(counts))[1] == 0)
     is_rival[leader] = False
     strata = _beside(leader, shown, day - day.min())
     is_shared = (strata.impressions > 0) & (shown.ad != leader)
@@ -84,7 +87,7 @@ def contest_of(counts: AdCounts, rules: ContestRules, now_ms: float, first_day: 
         latest = np.bincount(shown.ad, strata.terms()[2] * (day >= pace_day), len(counts))
         days_needed = _days_needed(lift.of_pairs(unbeaten), error, floats(latest[unbeaten] / max(pace_days, 0.01)))
     runner_up = int(np.where(is_compared, merit, -1).argmax())
-    return Contest(leader, runner_up, is_compared, lift.ratio, lower, upper, not unbeaten.any(), period_ms, days_needed)
+    return Contest(leader, runner_up, is_compared, lift.ratio, lower, upper, unbeaten, period_ms, days_needed)
 
 
 def _since_todays_ads_began(shown: Showings, day: Ints, first_day: int | None) -> Showings:

@@ -132,7 +132,7 @@ def at_usual_mix(counts: AdCounts, mix: Mix) -> Standardised:
 
 def in_segment(at_mix: Beta, counts: AdCounts, mix: Mix, segments: list[str]) -> Beta:
     """Ads' CTRs where all of `segments` hold, from those at the usual mix. An ad's own clicks there move its effect."""
-    effect = np.full(len(counts), mix.of_segments(segments))
+    effect = np.full(len(counts), mix.of_segments(segments), float)
     clicks_there: Floats = np.zeros(len(counts))
     if cells := counts.cells:
         combinations, combination = cells.counts.campaigns, cells.counts.campaign

@@ -56,10 +56,11 @@ def showings_of(counts: AdCounts, slots: Slots | None) -> Showings:
     ad, combination = np.arange(len(counts)), np.zeros(len(counts), np.intp)
     if counts.cells and _clicks_have_segments(counts, counts.cells.counts):
         cells, of_ad = counts.cells, membership(counts.cells.ad, len(counts))
-        clicks, impressions = (
-            np.vstack([np.maximum(of_ads - of_ad @ of_cells, 0), of_cells])
-            for of_ads, of_cells in zip((clicks, impressions), _tables(cells.counts, slots), strict=True)
-        )
+        cell_clicks, cell_impressions = _tables(cells.counts, slots)
+        # A retraction that names no segment leaves its ad with fewer clicks than its cells have.
+        cell_clicks = cell_clicks * np.minimum(ratio_of(clicks, of_ad @ cell_clicks), 1)[cells.ad]
+        clicks = np.vstack([np.maximum(clicks - of_ad @ cell_clicks, 0), cell_clicks])
+        impressions = np.vstack([np.maximum(impressions - of_ad @ cell_impressions, 0), cell_impressions])
         ad, combination = np.concatenate([ad, cells.ad]), np.concatenate([combination, cells.counts.campaign + 1])
     row, slot = np.nonzero(impressions)
     _, stratum = np.unique(combination[row] * impressions.shape[1] + slot, return_inverse=True)

@@ -11,7 +11,7 @@ from betastream.counts.record import AdCounts
 from betastream.scoring.incidents import Incident
 from betastream.scoring.mix import at_usual_mix
 from betastream.scoring.period_counts import DailyRecords, Period, PeriodSums, daily_tables
-from betastream.scoring.scores import Scores
+from betastream.scoring.scores import Flag, Scores
 from betastream.scoring.watch_list import ads_named
 from betastream.stats import change
 from betastream.stats.arrays import Bools, Floats, Ints, among, floats
@@ -25,8 +25,17 @@ _LEAST_SHARE_IN_SEGMENT = 0.2
 _LIFETIME = Period(0, 0)
 
 
+class Standpoint(NamedTuple):
+    """What is known of the ads beyond their counts in the period."""
+
+    flags: dict[Flag, Bools]
+    lacks_cells: Bools
+    """Which ads' cells were not read. They can be set against no other ad."""
+    incidents: Sequence[Incident]
+
+
 class Rule(NamedTuple):
-    """`reason` may name `{lift}`, the size of the ad's difference from the others, and `{needed}` impressions."""
+    """`reason` may name the ad's `{peers}`, the size of its `{lift}` over them, and `{needed}` impressions."""
 
     suggestion: Suggestion
     reason: str
@@ -43,16 +52,12 @@ class Advice(NamedTuple):
 
 
 def advice_for(
-    scores: Scores,
-    records: DailyRecords,
-    period: Period | None,
-    sums: PeriodSums,
-    lacks_cells: Bools,
-    incidents: Sequence[Incident],
+    scores: Scores, records: DailyRecords, period: Period | None, sums: PeriodSums, known: Standpoint
 ) -> Advice:
-    """`lacks_cells` marks the ads whose cells were not read, which can be set against no other."""
-    flags, error = scores.flags, 1 - scores.settings.level
-    lift = _against_peers(scores, records, period, lacks_cells)
+    """`sums` are the ads' counts in the period."""
+    (flags, lacks_cells, incidents), error = known, 1 - scores.settings.level
+    # No ad is to be paused in favour of one that has stopped working.
+    lift = _against_peers(scores, records, period, left_out=lacks_cells | flags["ctr_drop"])
     lower, upper = lift.sequence(error)
     has_peers = lift.information > 0
     is_better = (lower > 1) & (lift.ratio >= _BETTER_RATIO)
@@ -62,7 +67,8 @@ def advice_for(
     for_evidence = np.maximum(impressions_for_evidence(scores) - sums.impressions, 0)
     is_low = for_evidence > 0
     needed = np.where(is_low, for_evidence, (lift.growth_needed(error) - 1) * sums.impressions * has_peers)
-    shares_drop, fell_behind = _drops(scores, sums)
+    needed *= sums.impressions > 0
+    shares_drop, fell_behind = _drops(scores, sums, flags["ctr_drop"])
     shares_drop |= flags["ctr_drop"] & _in_wider_incident(scores.counts, incidents)
     beats_target = _beats_target(scores, sums) & ~has_peers & ~is_low
     rules = [
@@ -70,20 +76,20 @@ def advice_for(
         Rule("wait", "Its CTR has dropped along with those of other ads. Find the common cause first.", shares_drop),
         Rule("pause", "Its CTR has dropped sharply. Check its link and its tracking.", fell_behind),
         Rule("refresh", "Its CTR has been wearing off for two weeks or more.", flags["fatigue"]),
-        Rule("refresh", "Its CTR has dropped, though not below that of the other ads.", flags["ctr_drop"]),
+        Rule("refresh", "Its CTR has dropped, though not below that of {peers}.", flags["ctr_drop"]),
         Rule("wait", "Its CTR has jumped. Rule out invalid clicks first.", flags["ctr_spike"]),
         Rule("wait", "It has more clicks than impressions. Check its tracking.", flags["excess_clicks"]),
         Rule("wait", "It has too few impressions to judge, and needs about {needed} more.", is_low),
         Rule("wait", "Its segments were not read. The report on its campaign can judge it.", lacks_cells),
-        Rule("pause", "Its CTR is {lift} lower than that of the campaign's other ads.", is_worse),
+        Rule("pause", "Its CTR is {lift} lower than that of {peers}.", is_worse),
         Rule("refresh", "Its CTR is below its target.", flags["below_target"]),
-        Rule("more", "It gets clicks where the campaign's other ads get none.", is_better & (lift.rival == 0)),
-        Rule("more", "Its CTR is {lift} higher than that of the campaign's other ads.", is_better),
+        Rule("more", "It gets clicks where {peers} get none.", is_better & (lift.rival == 0)),
+        Rule("more", "Its CTR is {lift} higher than that of {peers}.", is_better),
         Rule("more", "Its CTR is above its target.", beats_target),
-        Rule("wait", "No other ad of its campaign ran beside it, so there is nothing to compare.", ~has_peers),
-        Rule("wait", "Its CTR is {lift} lower than that of the other ads, which is too little to pause it.", upper < 1),
-        Rule("wait", "It does about as well as the campaign's other ads.", is_level),
-        Rule("wait", "It takes about {needed} more impressions to tell it from the campaign's other ads.", has_peers),
+        Rule("wait", "None of {peers} ran beside it, so there is nothing to compare.", ~has_peers),
+        Rule("wait", "Its CTR is {lift} lower than that of {peers}, which is too little to pause it.", upper < 1),
+        Rule("wait", "It does about as well as {peers}.", is_level),
+        Rule("wait", "It takes about {needed} more impressions to tell it from {peers}.", has_peers),
     ]
     return Advice(rules, lift.ratio, _two_digits(needed))
 
@@ -93,18 +99,18 @@ def impressions_for_evidence(scores: Scores) -> Floats:
     return scores.thresholds.min_expected_clicks / scores.evidence.reference_rate
 
 
-def _against_peers(scores: Scores, records: DailyRecords, period: Period | None, lacks_cells: Bools) -> Lift:
+def _against_peers(scores: Scores, records: DailyRecords, period: Period | None, left_out: Bools) -> Lift:
     """The strata are the days. Segments are allowed for by weighting the impressions."""
     counts, drift = scores.counts, scores.book.drift.values
     days = [(rows, _weighted_days(part, scores, period)) for rows, part in records.chunks]
     if period is None:
         period, drift = _LIFETIME, drift._replace(daily_noise=0)
-    campaign: Ints = np.where(lacks_cells, -1, counts.campaign)
+    campaign: Ints = np.where(left_out, -1, counts.campaign)
     clicks, impressions = daily_tables(iter(days), period, campaign, len(counts.campaigns))
 
     lift = Lift._make(np.zeros((len(Lift._fields), len(counts))))
     for rows, own in days:
-        own = own[~lacks_cells[rows][own.ad]] if lacks_cells[rows].any() else own
+        own = own[~left_out[rows][own.ad]] if left_out[rows].any() else own
         day = own.number - period.first
         entry = campaign[rows][own.ad].astype(np.intp) * period.days + day
         # Weighted impressions leave a rounding error where an ad ran alone.
@@ -122,9 +128,9 @@ def _weighted_days(counts: AdCounts, scores: Scores, period: Period | None) -> B
     return Buckets(np.arange(len(counts)), np.zeros(len(counts), np.intp), counts.impressions, counts.clicks)
 
 
-def _drops(scores: Scores, sums: PeriodSums) -> tuple[Bools, Bools]:
+def _drops(scores: Scores, sums: PeriodSums, has_dropped: Bools) -> tuple[Bools, Bools]:
     """Which ads' drops are shared by most of the other traffic, and which have taken the ad below its peers."""
-    campaign, has_dropped = scores.counts.campaign, scores.flags["ctr_drop"]
+    campaign = scores.counts.campaign
 
     def of_peers(values: Floats) -> Floats:
         return floats(np.bincount(campaign, values)[campaign] - values)

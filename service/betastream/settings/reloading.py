@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 import time
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from betastream.settings.sources import config_path, load_settings
 
 log = logging.getLogger(__name__)
 _LOOK_SECONDS = 1
+_HAS_SETTING = re.compile(rb"^\s*[^#\s]", re.MULTILINE).search
 
 
 class SettingsFile:
@@ -53,8 +55,8 @@ class SettingsFile:
 
     def _reload(self) -> dict[str, Any]:
         try:
-            if self._seen is not None and not self._seen.strip():
-                raise UserError("the file is empty")
+            if self._seen is not None and not _HAS_SETTING(self._seen):
+                raise UserError("the file has no settings")
             edited = load_settings(self._path, **self._flags)
         except UserError as error:
             log.error("the edit to %s is refused, and the earlier settings stay: %s", self._path, error)

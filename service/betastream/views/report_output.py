@@ -13,7 +13,15 @@ from rich.text import Text
 from betastream.views.output import escape_formula
 from betastream.views.report_page import report_page
 from betastream.views.report_view import Report, ReportRow
-from betastream.views.report_words import SUGGESTIONS, change_words, estimate_words, period_words, title
+from betastream.views.report_words import (
+    SUGGESTIONS,
+    change_words,
+    estimate_words,
+    has_campaigns,
+    name_of,
+    period_words,
+    title,
+)
 from betastream.views.terminal import printable
 
 ReportFormat = Literal["json", "csv", "html"]
@@ -58,6 +66,9 @@ def write_report_table(report: Report, file: TextIO) -> None:
     is_by_ad = report["by"] == "ad"
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     table.add_column(Text(printable(report["by"].capitalize())), overflow="fold", min_width=5)
+    with_campaigns = has_campaigns(report)
+    if with_campaigns:
+        table.add_column("Campaign", overflow="fold")
     for heading in ("Clicks/shown", "CTR", f"{report['level'] * 100:g}% interval"):
         table.add_column(heading, justify="right", no_wrap=True)
     table.add_column("Change", justify="right")
@@ -66,15 +77,16 @@ def write_report_table(report: Report, file: TextIO) -> None:
         table.add_column("Suggestion", overflow="fold")
     for row in report["rows"]:
         advice = [f"{SUGGESTIONS[row.suggestion]}. {row.reason}"] if row.suggestion else []
-        table.add_row(*(Text(printable(cell)) for cell in [row.name or "(none)", *_cells(row), *advice]))
+        names = [name_of(row, report), *[row.campaign or ""] * with_campaigns]
+        table.add_row(*(Text(printable(cell)) for cell in [*names, *_cells(row), *advice]))
     table.add_section()
-    table.add_row("Total", *_cells(report["total"]))
+    table.add_row("Total", *[""] * with_campaigns, *_cells(report["total"]))
 
     console = Console(file=file, width=None if file.isatty() else _FIXED_TABLE_WIDTH, markup=False, highlight=False)
     console.print(printable(f"{title(report)}, {period_words(report)}"), end="\n\n")
     console.print(table)
     if retracted := report["total"].retracted_clicks:
-        console.print(f"Retracted clicks, which are left out: {retracted:,}.")
+        console.print(f"Retracted clicks, which the total leaves out: {retracted:,}.")
     if report["row_count"] > len(report["rows"]):
         console.print(f"These are the busiest {len(report['rows']):,} of {report['row_count']:,}; --limit shows more.")
     for note in report["notes"]:

@@ -65,7 +65,7 @@ def report_page(report: Report) -> str:
         report=report,
         chart=_day_chart(report),
         intervals=_axis(max((row.upper or 0 for row in telling), default=0)),
-        has_campaigns=report["by"] == "ad" and len({row.campaign for row in report["rows"]}) > 1,
+        has_campaigns=report_words.has_campaigns(report),
     )
 
 
@@ -125,7 +125,7 @@ def _day_chart(report: Report) -> DayChart | None:
 
 def _sparkline(row: ReportRow) -> str:
     """An SVG path in a square of 100, with 0 at the bottom and a gap for each day without impressions."""
-    daily = row.daily or []
+    daily = (row.clicks and row.daily) or []
     highest = 1.3 * max(filter(None, daily), default=1)
     moves = []
     for day, mean in enumerate(daily):

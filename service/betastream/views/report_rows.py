@@ -65,7 +65,7 @@ def report_rows(
         *changes,
         ((lower > 1) | (upper < 1)).tolist(),
         _flags(units.flags, rows),
-        *(_advice(units.advice, rows) if units.advice else [repeat(None)] * 3),
+        *(_advice(units.advice, rows, units.campaigns) if units.advice else [repeat(None)] * 3),
         daily_means,
     ]
     return list(map(ReportRow, *columns))
@@ -89,18 +89,20 @@ def _flags(flags: dict[Flag, Bools], rows: Ints) -> Any:
     return objects([tuple(compress(flags, table[row])) for row in examples])[position].tolist()
 
 
-def _advice(advice: Advice, rows: Ints) -> list[Any]:
+def _advice(advice: Advice, rows: Ints, campaigns: Objects) -> list[Any]:
     """The columns of suggestions, reasons and impressions needed."""
     number = np.argmax([rule.applies[rows] for rule in advice.rules], axis=0)
     suggestions = objects([rule.suggestion for rule in advice.rules])[number]
     templates = objects([rule.reason for rule in advice.rules])[number]
     needed = advice.impressions_needed[rows]
     lift = np.nan_to_num(np.abs(advice.ratio[rows] - 1), posinf=0).round(2)
-    reasons = map(_reason, templates, lift.tolist(), needed.tolist())
+    without_campaign = "the other ads without a campaign" if campaigns.any() else "the other ads"
+    peers = ("the campaign's other ads" if name else without_campaign for name in campaigns[rows])
+    reasons = map(_reason, templates, peers, lift.tolist(), needed.tolist())
     needed_to_wait = [int(each) or None for each in (needed * (suggestions == "wait")).tolist()]
     return [suggestions.tolist(), reasons, needed_to_wait]
 
 
 @lru_cache(maxsize=50_000)
-def _reason(template: str, lift: float, needed: float) -> str:
-    return template.format(lift=f"{lift:,.0%}", needed=f"{needed:,.0f}")
+def _reason(template: str, peers: str, lift: float, needed: float) -> str:
+    return template.format(peers=peers, lift=f"{lift:,.0%}", needed=f"{needed:,.0f}")

@@ -32,6 +32,17 @@ def short_date(day: date) -> str:
     return f"{day.day} {day:%b}"
 
 
+def name_of(row: ReportRow, report: Report) -> str:
+    """A segment goes without its dimension, which the column's heading gives."""
+    prefix = "" if report["by"] in ("ad", "campaign") else f"{report['by']}="
+    return (row.name or "(none)").removeprefix(prefix)
+
+
+def has_campaigns(report: Report) -> bool:
+    """Whether the rows are ads of several campaigns."""
+    return report["by"] == "ad" and len({row.campaign for row in report["rows"]}) > 1
+
+
 def estimate_words(row: ReportRow) -> list[str]:
     """The CTR and its bounds, or dashes if nothing was shown."""
     return ["-"] * 3 if row.mean is None else percents(row.mean, row.lower or 0, row.upper or 0)

@@ -60,12 +60,14 @@ class Standing(TypedDict):
 class Comparison(TypedDict):
     """`winner` is null until it is safe to say, however often you ask. `lift` sets the leader against the runner-up.
 
+    `undecided` lists the ads that the leader has not surely beaten.
     `period` is the time in which the ads ran side by side, and is null if their counts have no times. `days_needed`
     estimates the days until there is a winner. It is null if the ads no longer gain evidence, or have no times.
     """
 
     ads: list[Standing]
     winner: str | None
+    undecided: list[str]
     lift: LiftView | None
     period: PeriodView | None
     days_needed: int | None
@@ -79,7 +81,7 @@ def comparison(scores: Scores, first_day: int | None = None) -> Comparison:
     rules = ContestRules(settings.level, settings.history.days, scores.book.drift.values, cycle)
     contest = contest_of(counts, rules, scores.moment.now_ms, first_day)
     if contest is None:
-        return {"ads": ads, "winner": None, "lift": None, "period": None, "days_needed": None}
+        return {"ads": ads, "winner": None, "undecided": [], "lift": None, "period": None, "days_needed": None}
 
     leader, second = ads[contest.leader], contest.runner_up
     with np.errstate(divide="ignore"):
@@ -95,9 +97,17 @@ def comparison(scores: Scores, first_day: int | None = None) -> Comparison:
     has_fallen = bool({"ctr_drop", "fatigue"} & set(leader["flags"])) and leader["p_best"] < max(
         ad["p_best"] for ad in ads
     )
-    winner = leader["ad_id"] if contest.is_decided and not has_fallen else None
+    undecided = counts.ids[contest.is_unbeaten].tolist()
+    winner = leader["ad_id"] if not (undecided or has_fallen) else None
     days_needed = None if has_fallen else contest.days_needed
-    return {"ads": ads, "winner": winner, "lift": lift, "period": period, "days_needed": days_needed}
+    return {
+        "ads": ads,
+        "winner": winner,
+        "undecided": undecided,
+        "lift": lift,
+        "period": period,
+        "days_needed": days_needed,
+    }
 
 
 def _lift_view(ad: Standing, other: Standing, *ratios: float) -> LiftView:

@@ -81,6 +81,8 @@ def compare(
     scores = service.all_of(ids).under(model)
     if first and not len(scores.counts.days):
         raise HTTPException(422, "from: the counts of these ads are in no day")
+    if first and day_number(first) > scores.today:
+        raise HTTPException(422, "from: it is in the future")
     return comparison(scores, day_number(first) if first else None)
 
 
