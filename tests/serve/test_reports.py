@@ -195,3 +195,11 @@ def test_a_file_that_ends_during_a_day_or_lacks_some_days_says_so(tmp_path):
         ["The period has no impressions on 2 of its days."],
     )
     assert "partial, as the counts end during 2026-11-16" in command("analyze", path, "--to", "2026-11-16").stdout
+
+
+def test_a_morning_is_no_change_from_the_whole_day_before(tmp_path):
+    hours = [datetime(2026, 11, 1) + timedelta(hours=hour) for hour in range(24 * 9 + 8)]
+    lines = [f"{at},a,100000,{1600 if at.hour < 8 else 2200}" for at in hours]
+    (path := tmp_path / "hours.csv").write_text("\n".join(["time,ad,impressions,clicks", *lines]))
+    total = json.loads(command("analyze", path, "--from", "2026-11-10", "--format", "json").stdout)["total"]
+    assert (total["change"], total["significant"]) == (pytest.approx(-0.2), False)

@@ -35,6 +35,11 @@ def served(tmp_path_factory):
         *daily("silent", "dead", 0, range(3)),
         *daily("clicked", "dead", 0.01, range(3)),
         *daily("elsewhere", "dead", 0.01, range(3), slot="side"),
+        # The latecomer is far above the average of its one day, on which the giant had died.
+        *daily("giant", "late", 0.02, range(1, 9), 200_000),
+        *daily("giant", "late", 0, range(1), 200_000),
+        *daily("steady", "late", 0.024, range(9)),
+        *daily("latecomer", "late", 0.02, range(1)),
         *daily("fraud", "vetted", 0.03, range(9)),
         *daily("honest", "vetted", 0.02, range(9)),
         *({"type": "invalid", "ad_id": "fraud", "clicks": 400, "ts": NOW - age * DAY} for age in range(9)),
@@ -64,6 +69,7 @@ def test_only_the_days_on_which_both_ran_count(served):
     answer = served.get("/v1/compare", campaign="waves")
     assert (answer["winner"], answer["lift"]["ad_id"], answer["period"]["from"][:10]) == (None, "veteran", date_of(4))
     assert answer["lift"]["estimate"] == pytest.approx(1 / 19) and answer["days_needed"] > 5
+    assert served.get("/v1/compare", campaign="late")["lift"]["ad_id"] == "steady"
     assert served.get("/v1/compare", id=["first wave", "also first"])["winner"] == "first wave"
     apart = served.get("/v1/compare", id=["first wave", "newcomer"])
     assert [apart[name] for name in ("winner", "lift", "period", "days_needed")] == [None] * 4

@@ -16,7 +16,9 @@ from betastream.stats.windows import ratio_of
 # The traffic of this many latest days is taken to go on.
 _PACE_DAYS = 3
 _MOST_DAYS_NEEDED = 3650
-_PRIOR_CLICKS = USUAL_LOG_LIFT**-2
+_TELLING_CLICKS = USUAL_LOG_LIFT**-2
+# Ads that ran at different times can beat one another in a circle.
+_MOST_CHANGES_OF_LEADER = 4
 
 
 class ContestRules(NamedTuple):
@@ -54,9 +56,8 @@ def contest_of(counts: AdCounts, rules: ContestRules, now_ms: float, first_day: 
     has_company = np.bincount(shown.stratum)[shown.stratum] > 1
     if not has_company.any():
         return None
-    merit = _merit(shown.only(has_company), len(counts))
     day = day_of_slot[shown.slot]
-    leader = _leader(shown, merit, day - day.min(), rules.drift)
+    leader = _leader(shown, _surest(shown.only(has_company)), day - day.min(), rules.drift)
 
     # An ad that ended before the leader began is no rival. One that ran elsewhere, later or in no day is unbeaten.
     is_rival = np.bincount(shown.ad, day >= day[shown.ad == leader].min(), len(counts)) > 0
@@ -86,7 +87,7 @@ def contest_of(counts: AdCounts, rules: ContestRules, now_ms: float, first_day: 
         pace_days = (now_ms - max(counts.calendar.start_of_day_ms(pace_day), period_ms[0])) / DAY_MS
         latest = np.bincount(shown.ad, strata.terms()[2] * (day >= pace_day), len(counts))
         days_needed = _days_needed(lift.of_pairs(unbeaten), error, floats(latest[unbeaten] / max(pace_days, 0.01)))
-    runner_up = int(np.where(is_compared, merit, -1).argmax())
+    runner_up = int(np.flatnonzero(is_compared)[upper[is_compared].argmin()])
     return Contest(leader, runner_up, is_compared, lift.ratio, lower, upper, unbeaten, period_ms, days_needed)
 
 
@@ -98,22 +99,27 @@ def _since_todays_ads_began(shown: Showings, day: Ints, first_day: int | None) -
     return shown.only(day >= max(began, first_day or began))
 
 
-def _merit(shown: Showings, ads: int) -> Floats:
-    """Each ad's clicks over those that the average ad had in its strata, shrunk so that no small ad leads by luck."""
+def _surest(shown: Showings) -> int:
+    """The ad whose clicks are most surely above those that the average ad had in its strata."""
     clicks, impressions = (
         np.bincount(shown.stratum, each)[shown.stratum] for each in (shown.clicks, shown.impressions)
     )
-    observed, expected = (
-        np.bincount(shown.ad, each, ads) for each in (shown.clicks, shown.impressions * clicks / impressions)
-    )
-    return floats((observed + _PRIOR_CLICKS) / (expected + _PRIOR_CLICKS) * (np.bincount(shown.ad, minlength=ads) > 0))
+    observed = np.bincount(shown.ad, shown.clicks)
+    expected = np.bincount(shown.ad, shown.impressions * clicks / impressions)
+    lower_bound = (observed - 2 * np.sqrt(observed)) / (expected + 1)
+    return int(np.where(np.bincount(shown.ad) > 0, lower_bound, -np.inf).argmax())
 
 
-def _leader(shown: Showings, merit: Floats, day: Ints, drift: Drift) -> int:
-    """The ad with the most merit, unless the next one did better where the two of them ran, and not by a few clicks."""
-    first, second = np.argsort(-merit, kind="stable")[:2].tolist()
-    lift = Lift.of(_beside(first, shown, day), len(merit), drift)
-    return int(second if lift.ratio[second] < 1 and lift.information[second] > _PRIOR_CLICKS else first)
+def _leader(shown: Showings, leader: int, day: Ints, drift: Drift) -> int:
+    """The `leader` gives way to an ad that did better where both ran, unless that is a small ad with a few clicks."""
+    clicks = np.bincount(shown.ad, shown.clicks)
+    for _ in range(_MOST_CHANGES_OF_LEADER):
+        lift = Lift.of(_beside(leader, shown, day), len(clicks), drift)
+        is_better = (lift.ratio < 1) & ((lift.information > _TELLING_CLICKS) | (clicks >= clicks[leader]))
+        if not is_better.any():
+            break
+        leader = int(np.where(is_better, lift.ratio, 1).argmin())
+    return leader
 
 
 def _beside(leader: int, shown: Showings, day: Ints) -> Strata:

@@ -34,6 +34,8 @@ _RESTLESSNESS_SHRINKAGE = 3
 _LATE_CLICKS_SHARE = 0.02
 # The counts of a drop replace a level if they leave it less than this probability.
 _DROP_DOUBT = 0.01
+# They may include minutes from before the drop, so they are never worth more than this.
+_MOST_CLICKS_IN_DROP = 20
 _MAX_LOG_FADE = 100
 _TINY = 1e-12
 
@@ -167,7 +169,7 @@ def after_drop(current: Current, prior: Beta, clicks: Floats, impressions: Float
     ads = np.flatnonzero(impressions > 0)
     if not len(ads):
         return current
-    divisor = 1 + current.drift.daily_noise * clicks[ads]
+    divisor = 1 + clicks[ads] / _MOST_CLICKS_IN_DROP
     afresh = steady_ctr(capped(prior[ads], 1), clicks[ads] / divisor, impressions[ads] / divisor, current.drift)
     is_below = afresh.level.above(current.level.mean[ads]) < _DROP_DOUBT
     changed = current[np.arange(len(clicks))]

@@ -120,9 +120,11 @@ def _dispersion(pair: Ints, error: Floats, information: Floats, prior: Floats, p
     return floats((prior_weight * prior + entries * squared_errors / (total + 1e-6)) / (prior_weight + entries - 1))
 
 
-def change_between(clicks: Floats, impressions: Floats, before: tuple[Floats, Floats], days: int, drift: Drift) -> Lift:
-    """Each CTR over that of the clicks and impressions `before`. Both periods have that many noisy days."""
+def change_between(
+    clicks: Floats, impressions: Floats, before: tuple[Floats, Floats], clumping: float, variance: float
+) -> Lift:
+    """Each CTR over that of the clicks and impressions `before`. By nature, the log ratio has that `variance` too."""
     rows = np.arange(len(clicks))
     own, rival, information = Strata(rows, rows, clicks, impressions, *before).terms()
     precision = own * rival / (information + _TINY)
-    return Lift(own, rival, information, 1 + drift.clumping + 2 * drift.daily_noise / days * precision)
+    return Lift(own, rival, information, 1 + clumping + variance * precision)

@@ -20,7 +20,7 @@ from betastream.stats.beta import Beta
 from betastream.views.history_view import history_view
 from betastream.views.ordering import first_rows
 from betastream.views.report_periods import Coverage, chosen_period, gaps_in, period_view
-from betastream.views.report_rows import ReportUnits, report_rows
+from betastream.views.report_rows import PeriodLength, ReportUnits, report_rows
 from betastream.views.report_view import MOST_ROWS_WITH_DAYS, BadReportQuery, Report, ReportPeriod, ReportQuery
 from betastream.views.segment_view import segment_scores
 
@@ -89,7 +89,7 @@ class _ReportMaker:
     def report(self) -> Report:
         scores, query = self._scores, self._query
         grouping = {"ad": self._by_ad, "campaign": self._by_campaign}.get(query.by, self._by_segment)()
-        units, days = grouping.units, self._period.days if self._period else 1
+        units, length = grouping.units, self._length()
         listed = np.flatnonzero(
             np.any([units.now.impressions, units.now.clicks, units.now.is_partial, units.before.impressions], axis=0)
         )
@@ -113,15 +113,23 @@ class _ReportMaker:
             "level": level,
             "as_of": iso(scores.moment.now_ms),
             "notes": notes,
-            "total": report_rows(self._with_gaps(whole), np.arange(1), scores, days)[0],
+            "total": report_rows(self._with_gaps(whole), np.arange(1), scores, length)[0],
             "days": history["buckets"],
             "row_count": len(listed),
-            "rows": report_rows(self._with_gaps(units), rows, scores, days, daily),
+            "rows": report_rows(self._with_gaps(units), rows, scores, length, daily),
         }
 
     def _sums(self, records: DailyRecords) -> tuple[PeriodSums, PeriodSums]:
         now = records.sums(self._period)
         return now, records.sums(self._period.before) if self._period else PeriodSums._make(map(np.zeros_like, now))
+
+    def _length(self) -> PeriodLength:
+        if self._period is None:
+            return PeriodLength(days=1, cut_days=0)
+        coverage, days = self._source.coverage, self._total_days
+        fewest = min(len(period.of(days)) for period in (self._period, self._period.before))
+        is_cut = (days.number < coverage.first_whole) | (days.number > coverage.last_whole)
+        return PeriodLength(max(fewest, 1), int(is_cut.sum()))
 
     def _periods(self) -> tuple[list[ReportPeriod | None], list[str]]:
         if self._period is None:

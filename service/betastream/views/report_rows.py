@@ -18,6 +18,17 @@ from betastream.stats.lift import change_between
 from betastream.views.report_view import ReportRow
 
 _DECIMALS = 9
+# The CTR of a part of a day differs from the whole day's by about this variance of its logarithm.
+_PART_OF_DAY_VARIANCE = 0.04
+
+
+class PeriodLength(NamedTuple):
+    """What decides how much a period's CTR varies by nature."""
+
+    days: int
+    """Those with impressions, in the period that has fewer."""
+    cut_days: int
+    """The days of both periods of which only some hours are counted."""
 
 
 class ReportUnits(NamedTuple):
@@ -33,9 +44,9 @@ class ReportUnits(NamedTuple):
 
 
 def report_rows(
-    units: ReportUnits, rows: Ints, scores: Scores, days: int, daily: tuple[Floats, Floats] | None = None
+    units: ReportUnits, rows: Ints, scores: Scores, length: PeriodLength, daily: tuple[Floats, Floats] | None = None
 ) -> list[ReportRow]:
-    """For the units in `rows`. `days` is the period's length, and `daily` has their clicks and impressions by day."""
+    """For the units in `rows`. `daily` has their clicks and impressions by day."""
     now, before = (PeriodSums._make(each[rows] for each in sums) for sums in (units.now, units.before))
     level, was_shown = scores.settings.level, now.impressions > 0
     # The prior counts for at most one click, as in the history, so that the period speaks for itself.
@@ -45,7 +56,8 @@ def report_rows(
 
     drift = scores.book.drift
     noise = drift.values if drift.is_off else drift.for_changes
-    change = change_between(now.clicks, now.impressions, (before.clicks, before.impressions), days, noise)
+    variance = 2 * noise.daily_noise / length.days + _PART_OF_DAY_VARIANCE * length.cut_days / length.days**2
+    change = change_between(now.clicks, now.impressions, (before.clicks, before.impressions), noise.clumping, variance)
     lower, upper = change.interval(special.ndtri((1 + level) / 2) ** 2)
     changes = [_optional(each - 1, change.information > 0) for each in (change.ratio, lower, upper)]
 

@@ -29,7 +29,8 @@ def percent(rate: float) -> str:
 
 def percents(mean: float, lower: float, upper: float) -> list[str]:
     """An estimate and its bounds as percentages, with enough decimals to tell the bounds apart."""
-    step = min(mean / 100, upper - lower) * 100
+    width = upper - lower
+    step = min(max(mean / 100, width / 20), width) * 100
     decimals = min(max(-math.floor(math.log10(step)), 0), _MOST_DECIMALS) if step > 0 else 0
     return [f"{rate * 100:.{decimals}f}%" for rate in (mean, lower, upper)]
 
