@@ -24,9 +24,14 @@ async def _service(request: Request) -> Service:
     return service
 
 
+def _decoded(segment: str) -> str:
+    """A client takes a name of only dots for a step in the path, however it is encoded. So that may follow an @."""
+    return segment[1:] if segment in ("@", "@.", "@..") else unquote(segment)
+
+
 Served = Annotated[Service, Depends(_service)]
 # Routing sees the path still encoded, so that an id may hold a slash.
-PathId = Annotated[str, Path(description="Percent-encoded."), AfterValidator(unquote)]
+PathId = Annotated[str, Path(description="Percent-encoded."), AfterValidator(_decoded)]
 Count = Annotated[int, Query(ge=0, le=MAX_IMPRESSIONS)]
 OptionalCount = Annotated[int | None, Query(ge=0, le=MAX_IMPRESSIONS)]
 Probability = Annotated[float, Field(ge=1e-12, le=1 - 1e-12)]
