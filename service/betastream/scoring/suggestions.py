@@ -71,7 +71,13 @@ def advice_for(
     shares_drop, fell_behind = _drops(scores, sums, flags["ctr_drop"])
     shares_drop |= flags["ctr_drop"] & _in_wider_incident(scores.counts, incidents)
     beats_target = _beats_target(scores, sums) & ~has_peers & ~is_low
+    # In a campaign that gets no clicks, no number of impressions is enough evidence.
+    at_usual_rate = sums.impressions * scores.book.default.prior.mean
+    is_unclicked = (sums.clicks == 0) & (at_usual_rate >= scores.thresholds.min_expected_clicks)
     rules = [
+        Rule(
+            "wait", "The history does not have its counts for this period.", sums.is_partial & (sums.impressions == 0)
+        ),
         Rule("wait", "It was not shown in this period.", sums.impressions == 0),
         Rule("wait", "Its CTR has dropped along with those of other ads. Find the common cause first.", shares_drop),
         Rule("pause", "Its CTR has dropped sharply. Check its link and its tracking.", fell_behind),
@@ -79,6 +85,7 @@ def advice_for(
         Rule("refresh", "Its CTR has dropped, though not below that of {peers}.", flags["ctr_drop"]),
         Rule("wait", "Its CTR has jumped. Rule out invalid clicks first.", flags["ctr_spike"]),
         Rule("wait", "It has more clicks than impressions. Check its tracking.", flags["excess_clicks"]),
+        Rule("wait", "It has had no clicks at all. Check its link and its tracking.", is_low & is_unclicked),
         Rule("wait", "It has too few impressions to judge, and needs about {needed} more.", is_low),
         Rule("wait", "Its segments were not read. The report on its campaign can judge it.", lacks_cells),
         Rule("pause", "Its CTR is {lift} lower than that of {peers}.", is_worse),
@@ -86,7 +93,7 @@ def advice_for(
         Rule("more", "It gets clicks where {peers} get none.", is_better & (lift.rival == 0)),
         Rule("more", "Its CTR is {lift} higher than that of {peers}.", is_better),
         Rule("more", "Its CTR is above its target.", beats_target),
-        Rule("wait", "None of {peers} ran beside it, so there is nothing to compare.", ~has_peers),
+        Rule("wait", "It ran beside no working ad that it could be compared with.", ~has_peers),
         Rule("wait", "Its CTR is {lift} lower than that of {peers}, which is too little to pause it.", upper < 1),
         Rule("wait", "It does about as well as {peers}.", is_level),
         Rule("wait", "It takes about {needed} more impressions to tell it from {peers}.", has_peers),
