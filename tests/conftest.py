@@ -3,9 +3,10 @@ from itertools import count
 
 import pytest
 from hypothesis import HealthCheck, settings
+from playwright.sync_api import sync_playwright
 
 from tests.servers.kafka import Kafka
-from tests.servers.process import ROOT
+from tests.servers.process import ROOT, program
 from tests.servers.product import Betastream
 from tests.servers.redis_server import RedisServer
 
@@ -73,3 +74,9 @@ def start(request, launch):
         return launch(lambda folder: Betastream(subcommand, folder, **settings))
 
     return start
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"))

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 
 from betastream.scoring.scores import FLAGS
+from betastream.views.report_page import FLAG_WORDS
 from tests.servers.process import ROOT
 
 PACKAGE = ROOT / "service/betastream"
@@ -29,9 +30,9 @@ def test_every_documented_metric_is_written_out_once():
     assert {name: source.count(f'"{name}"') for name in documented} == dict.fromkeys(documented, 1)
 
 
-def test_the_page_explains_every_flag():
-    reasons = (PACKAGE / "serve/page/detail.js").read_text().partition("REASONS = {")[2].partition("\n};")[0]
-    assert set(re.findall(r"^  (\w+):", reasons, re.MULTILINE)) == set(FLAGS)
+def test_the_page_and_the_report_name_every_flag_alike():
+    names = re.findall(r'^  (\w+): {\n    name: "(.*)",', (PACKAGE / "serve/page/flags.js").read_text(), re.MULTILINE)
+    assert dict(names) == FLAG_WORDS and set(FLAG_WORDS) == set(FLAGS)
 
 
 def anchors(page):

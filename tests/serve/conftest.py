@@ -1,7 +1,6 @@
 import pytest
-from playwright.sync_api import sync_playwright
 
-from tests.servers.process import program, until
+from tests.servers.process import until
 from tests.servers.product import Betastream
 from tests.servers.redis_server import RedisServer
 from tests.support import Writer
@@ -47,9 +46,3 @@ def served(tmp_path_factory):
             until(lambda: service.ready().get("/v1/ads")["total"] == len(ADS))
             service.redis = redis
             yield service
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"))

@@ -1,73 +1,92 @@
-import { get } from "./api.js";
-import { showPrediction } from "./calculator.js";
-import { REASONS, showDetail } from "./detail.js";
-import { byId, html, whole, words } from "./dom.js";
-import { firstAd, showList, showMore } from "./list.js";
+// Draws the view that the address names, again whenever the address or an answer changes.
 
-const REFRESH_MS = 2000;
+import { adView } from "./ad.js";
+import { adList } from "./ads.js";
+import { hasToken } from "./api.js";
+import { campaignView } from "./campaign.js";
+import { html, show } from "./dom.js";
+import { apology, bar, brand, footer, signIn } from "./frame.js";
+import { useIncidents } from "./incidents.js";
+import { keepOneStopPerTable, listenToKeys } from "./keyboard.js";
+import { overview } from "./overview.js";
+import { HEARTBEAT, beginDrawing, keepCurrent, use } from "./resources.js";
+import { followAddress, state } from "./route.js";
+import { segmentView } from "./segments.js";
 
-async function showSummary() {
-  const { ads, impressions, clicks, rejected, caught_up: caughtUp } = await get("v1/summary");
-  const totals = Object.entries({ ads, impressions, clicks, rejected }).map(([name, total]) => `${whole(total)} ${name}`);
-  byId("summary").textContent = totals.join(" · ");
-  return caughtUp;
+const TYPING_PAUSE_MS = 150;
+
+let isPointerDown = false;
+let needsToken = false;
+let timer = null;
+// Where to scroll to. A view that is still loading may be too short for that, so it is tried until it succeeds.
+let place = null;
+
+function chosenView({ data: summary, failure }) {
+  if (failure && !summary) return apology("There is nothing to show yet", "This view appears as soon as the service answers.");
+  const { ad, campaign, segment, view } = state();
+  if (ad) return { key: `ad ${ad}`, ...adView(ad) };
+  if (campaign !== undefined) return { key: `campaign ${campaign}`, ...campaignView(campaign) };
+  if (segment) return { key: `segment ${segment}`, ...segmentView(segment) };
+  return view === "ads" ? { key: "ads", ...adList(summary) } : { key: "overview", ...overview(summary) };
 }
 
-async function showIncidents() {
-  const { incidents } = await get("v1/incidents");
-  const line = ({ scope, name, summary }) => (scope === "ad" ? html("a", { href: `#${new URLSearchParams({ ad: name })}` }, summary) : summary);
-  byId("incidents").replaceChildren(...incidents.map((each) => html("li", { class: each.severity }, line(each))));
-  byId("incidents").hidden = !incidents.length;
-}
-
-async function showAd(id) {
+// A fault in one view must not freeze the bar, which says whether the page is live.
+function safeView(summary) {
   try {
-    await showDetail(id);
-    await showPrediction(id);
+    return chosenView(summary);
   } catch (error) {
-    if (error.status !== 404) throw error;
-    byId("detail").hidden = true;
-    document.body.classList.remove("opened");
+    reportError(error);
+    return apology("This view could not be drawn", "That is a fault in betastream. The browser's console has the details.");
   }
 }
 
-function showStatus(text, kind) {
-  byId("status").textContent = text;
-  byId("status").className = kind;
-  document.body.classList.toggle("stale", kind === "stale");
+function draw() {
+  clearTimeout(timer);
+  timer = null;
+  beginDrawing();
+  const summary = use("v1/summary", {}, HEARTBEAT);
+  // The form stays until a token has been accepted.
+  needsToken = summary.failure?.status === 401 || (needsToken && (summary.failure !== null || !summary.data));
+  const view = needsToken ? signIn(hasToken() && summary.failure?.status === 401) : safeView(summary);
+  const incidents = !needsToken && useIncidents().data?.incidents.length;
+  const regions = {
+    header: needsToken ? html("div", { class: "bar" }, brand()) : bar(summary, view.key),
+    main: html("div", { class: "view", "data-key": view.key }, view.content),
+    footer: !needsToken && footer(summary.data),
+  };
+  for (const [name, content] of Object.entries(regions)) show(document.querySelector(name), content);
+  document.title = `${incidents ? `(${incidents}) ` : ""}${view.title} · betastream`;
+  keepOneStopPerTable();
+  if (place) scrollTo(0, place.scrollY);
+  if (Math.abs(scrollY - place?.scrollY) < 1 || !document.querySelector(".loading")) place = null;
 }
 
-async function refresh() {
-  const chosen = new URLSearchParams(location.hash.slice(1)).get("ad");
-  document.body.classList.toggle("opened", chosen !== null);
-  try {
-    const [caughtUp] = await Promise.all([showSummary(), showIncidents(), showList(chosen), chosen && showAd(chosen)]);
-    if (!location.hash.slice(1) && firstAd()) await showAd(firstAd());
-    showStatus(...(caughtUp ? ["Live", ""] : ["Behind the stream", "behind"]));
-    byId("login").hidden = true;
-  } catch (error) {
-    showStatus(`Not current: ${error.message}`, "stale");
-    byId("login").hidden = error.status !== 401;
+// A row must not move between the press and the release of a click.
+function drawSoon() {
+  timer ??= setTimeout(() => {
+    timer = null;
+    if (isPointerDown) drawSoon();
+    else draw();
+  }, 16);
+}
+
+function navigated(wanted, { isTyping = false } = {}) {
+  if (isTyping) {
+    clearTimeout(timer);
+    timer = setTimeout(draw, TYPING_PAUSE_MS);
+    return;
   }
+  place = wanted;
+  draw();
+  if (!wanted) return;
+  const left = [...document.querySelectorAll("main a")].find((link) => link.getAttribute("href") === wanted.focused && link.getBoundingClientRect().bottom > 0);
+  (left ?? document.querySelector("h1")).focus({ preventScroll: true });
 }
 
-async function keepRefreshing() {
-  if (!document.hidden) await refresh();
-  setTimeout(keepRefreshing, REFRESH_MS);
-}
-
-byId("flag").append(...Object.keys(REASONS).map((flag) => html("option", { value: flag }, words(flag))));
-let typing;
-document.querySelector("main").addEventListener("input", () => {
-  clearTimeout(typing);
-  typing = setTimeout(refresh, 150);
-});
-addEventListener("hashchange", refresh);
-byId("more").onclick = () => showMore() && refresh();
-byId("calculator").onsubmit = (event) => event.preventDefault();
-byId("login").onsubmit = (event) => {
-  event.preventDefault();
-  sessionStorage.setItem("token", byId("token").value.trim());
-  refresh();
-};
-keepRefreshing();
+addEventListener("pointerdown", (event) => (isPointerDown = event.button === 0 && event.target.closest("tbody, ul") !== null));
+for (const name of ["pointerup", "pointercancel", "blur"]) addEventListener(name, () => (isPointerDown = false));
+for (const name of ["wheel", "pointerdown", "touchmove", "keydown"]) addEventListener(name, () => (place = null), { passive: true });
+for (const name of ["redraw", "resize"]) addEventListener(name, drawSoon);
+listenToKeys();
+keepCurrent(drawSoon);
+followAddress(navigated);
