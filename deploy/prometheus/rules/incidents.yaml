@@ -16,7 +16,7 @@ groups:
             $labels.job $labels.kind $labels.scope $labels.name | query }}{{ .Labels.summary }}{{ end }}
           page_url: &page >-
             {{ or $externalLabels.ads_page_url "http://127.0.0.1:8000" }}/
-            {{- if eq $labels.scope "ad" }}#ad={{ urlquery $labels.name }}{{ end }}
+            {{- if ne $labels.scope "store" }}#{{ $labels.scope }}={{ urlquery $labels.name }}{{ end }}
           runbook_url: docs/runbook.md#betastreamctrdrop
 
       - alert: BetastreamCtrSpike

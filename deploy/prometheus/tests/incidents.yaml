@@ -19,7 +19,7 @@ tests:
             exp_annotations:
               summary: A CTR has dropped.
               description: later
-              page_url: http://127.0.0.1:8000/
+              page_url: http://127.0.0.1:8000/#segment=placement%3Dside
               runbook_url: docs/runbook.md#betastreamctrdrop
       - {alertname: BetastreamCtrDrop, eval_time: 7m}
 
@@ -64,6 +64,6 @@ tests:
             exp_annotations:
               summary: Impressions have dropped.
               description: later
-              page_url: http://127.0.0.1:8000/
+              page_url: http://127.0.0.1:8000/#campaign=c
               runbook_url: docs/runbook.md#betastreamdeliverydrop
       - {alertname: BetastreamDeliveryDrop, eval_time: 7m}
