@@ -13,7 +13,7 @@ from betastream.stats.calibration import outcomes
 from betastream.stats.current import DailyCounts, current_ctr
 from betastream.stats.drift import STEADY, USUAL_DRIFT, Drift
 from betastream.stats.predictive import Predictive
-from betastream.views.standings import standings
+from betastream.views.standings import comparison
 from tests.simulations.drifting import DAY, counts_of, drawn, every_day_of, redrawn, width_ratio
 
 TODAY = 20_000
@@ -78,7 +78,7 @@ def test_an_ad_whose_clicks_stopped_three_days_ago_is_neither_best_nor_favoured(
     assert level.mean[0] < 0.03 / 5
     assert level.quantile(0.999)[0] < level.mean[1:].max()
     assert scores.current.break_ratio[0] == 0
-    assert next(ad["p_best"] for ad in standings(scores[:12]) if ad["ad_id"] == "ad-0") < 0.01
+    assert next(ad["p_best"] for ad in comparison(scores[:12])["ads"] if ad["ad_id"] == "ad-0") < 0.01
     if drift == STEADY and ads > 2:
         assert scores.book.drift.values.drift <= 0.0003
 
@@ -91,7 +91,7 @@ def test_a_dead_ad_that_is_paused_or_starved_does_not_come_back_as_the_best(days
     clicks[:, 0] = [12_000] * 30 + [0] * (3 + days_since)
     scores = scored(clicks, impressions)
     assert scores.current.level.mean[0] < 0.02
-    assert max(standings(scores), key=lambda ad: ad["p_best"])["ad_id"] != "ad-0"
+    assert max(comparison(scores)["ads"], key=lambda ad: ad["p_best"])["ad_id"] != "ad-0"
 
 
 def test_idle_days_fade_as_empty_days_do():
@@ -123,7 +123,7 @@ def test_a_year_of_counts_from_before_the_history_still_tells_ads_apart():
     counts = counts_of(np.array([[0, 0]]), np.array([[5, 5]]), TODAY)
     counts.numbers[:, :3] = [[3_650_000, 36_500, (TODAY - 365) * DAY], [3_650_000, 102_200, (TODAY - 365) * DAY]]
     settings = Settings(prior="2,98")
-    best, _ = standings(Scores(counts, fit_book(counts, settings, TODAY), settings, Moment(TODAY * DAY)))
+    best, _ = comparison(Scores(counts, fit_book(counts, settings, TODAY), settings, Moment(TODAY * DAY)))["ads"]
     assert best["ad_id"] == "ad-1" and best["p_best"] > 0.99 and best["mean"] == pytest.approx(0.028, rel=0.05)
 
 
