@@ -15,7 +15,7 @@ run: .venv/.installed ## Run the demo; ARGS="--port 8001" passes flags
 	@exec $(BIN)/betastream demo $(ARGS)
 
 test: lint servers ## Lint, check types and run the tests; ARGS goes to pytest
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 lint: .venv/.developing ## Only lint, and check the import layers and types
 	$(BIN)/ruff check .
