@@ -2,6 +2,7 @@ FROM python:3.13-slim AS build
 WORKDIR /source
 COPY pyproject.toml requirements.lock README.md ./
 COPY config/presets config/presets
+COPY deploy deploy
 COPY service service
 RUN python -m venv /opt/betastream && /opt/betastream/bin/pip install --no-cache-dir -c requirements.lock '.[registry]'
 
