@@ -60,13 +60,14 @@ flags:
 # The mapping says where each field is found in a record. docs/events.md explains the keys.
 mapping:
   preset:                      # A preset from config/presets gives starting values for the keys below.
-  format: json                 # The other formats are avro, protobuf and json-schema.
+  format: json                 # The other formats are snowplow, ga4, avro, protobuf and json-schema.
   ad: ad_id                    # A list of fields makes a key from all of them.
   campaign: campaign
   time: ts
   time_format: auto            # This may also be iso, s, ms, us, ns, or a pattern such as "%d/%m/%Y %H:%M".
   time_zone: UTC               # Times that name no zone are read in this one.
   impression_id: impression_id
+  event_id:                    # With a field here, copies of any event count once.
   type: type
   impression_types: [impression]
   click_types: [click]

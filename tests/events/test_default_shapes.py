@@ -60,7 +60,8 @@ def test_ids_are_text():
     [
         (b"not json", "not_json"),
         (b"", "not_json"),
-        (b'{"ad_id": "a", "click": 1} {}', "not_json"),
+        (b'{"ad_id": "a", "click": 1} {', "not_json"),
+        (b'{"ad_id": "a", "click": 1} 7', "not_json"),
         (None, "tombstone"),
         (7, "not_an_object"),
         ({"type": "click"}, "no_ad_id"),

@@ -42,6 +42,8 @@ class Events:
     """Whether it has an impression id, and so goes through the join."""
     impression_id: Objects
     """Only meaningful where `joinable`."""
+    event_id: Objects
+    """Empty where the event has none."""
     flaw: Ints
     """0, or the Reason that an accepted event's impression id or one of its measures was left out."""
     measures: dict[str, Measure]

@@ -82,10 +82,8 @@ def read_impression_ids(values: list[Any]) -> tuple[list[str], Bools]:
     return texts, unusable
 
 
-def join_key(parts: list[str]) -> str:
+def join_key(parts: Iterable[str]) -> str:
     """One id from several fields. Escaping keeps ("a|b", "c") apart from ("a", "b|c")."""
-    if not all(parts):
-        return ""
     escaped = (part.replace("\\", "\\\\").replace(KEY_SEPARATOR, "\\" + KEY_SEPARATOR) for part in parts)
     return KEY_SEPARATOR.join(escaped)
 

@@ -39,6 +39,7 @@ class RawEvents:
     _records: list[Ints] = field(default_factory=list)
     _times: list[tuple[int, Floats]] = field(default_factory=list)
     _impression_ids: list[tuple[int, list[Any]]] = field(default_factory=list)
+    _event_ids: list[tuple[int, list[Any]]] = field(default_factory=list)
     _unreadable: dict[int, Reason] = field(default_factory=dict)
 
     def add(self, records: Ints, values: dict[str, Iterable[Any]]) -> None:
@@ -49,12 +50,14 @@ class RawEvents:
         mapping = self.rules.mapping
         self.roles.update(values)
         for role, column in values.items():
-            # Times and impression ids differ in nearly every row, so encoding them as a Column would save nothing.
+            # Times and these ids differ in nearly every row, so encoding them as a Column would save nothing.
             if role == "time":
                 times_ms = TimeReader(mapping.time_format, mapping.time_zone).read(column)
                 self._times.append((self.size, times_ms))
             elif role == "impression_id":
                 self._impression_ids.append((self.size, list(column)))
+            elif role == "event_id":
+                self._event_ids.append((self.size, list(column)))
             else:
                 self._columns[role].put(self.size, column)
         self._records.append(records)
@@ -88,7 +91,7 @@ class RawEvents:
         reason[list(self._unreadable)] = list(self._unreadable.values())
         self._note_dropped(reason)
 
-        kind = self._read("type", self.rules.kind)
+        kind = self._kinds()
         _note(reason, kind == Kind.OTHER, Reason.other_type)
         # A retraction is read as the click that it takes back.
         is_retraction = kind == Kind.RETRACTION
@@ -133,6 +136,7 @@ class RawEvents:
             own_time=own_time,
             joinable=joinable,
             impression_id=impression_id,
+            event_id=self._unique_ids(self._event_ids)[0],
             flaw=flaw,
             measures=self.rules.measures,
             observed=observed,
@@ -140,6 +144,14 @@ class RawEvents:
         # Each reader adds the records that it could read, so rows may have arrived out of order.
         in_order = (record[1:] >= record[:-1]).all()
         return events if in_order else events[np.argsort(record, kind="stable")]
+
+    def _kinds(self) -> Ints:
+        kind: Ints = self._read("type", self.rules.kind)
+        names_format = kind == Kind.AD_FORMAT
+        if not names_format.any():
+            return kind
+        has_outcome = ~np.isnan(self._read("click", read_flag)) | ~np.isnan(self._read("impressions", read_count))
+        return np.select([names_format & has_outcome, names_format], [Kind.MISSING, Kind.OTHER], kind)
 
     def _note_dropped(self, reason: Ints) -> None:
         for path, patterns in self.rules.mapping.drop.items():
@@ -190,16 +202,21 @@ class RawEvents:
 
     def _join_ids(self, may_join: Bools, flaw: Ints) -> tuple[Bools, Objects]:
         """Which rows go through the join, and each row's impression id, which is empty if it has none."""
+        ids, unusable = self._unique_ids(self._impression_ids)
         if not self._impression_ids:
-            return np.zeros(self.size, dtype=bool), np.broadcast_to(objects([""]), self.size)
-        ids = np.full(self.size, "", dtype=object)
-        for start, values in self._impression_ids:
-            texts, unusable = read_impression_ids(values)
-            rows = slice(start, start + len(texts))
+            return np.zeros(self.size, dtype=bool), ids
+        _note(flaw, may_join & unusable, Reason.bad_impression_id)
+        return may_join & ids.astype(bool), ids
+
+    def _unique_ids(self, parts: list[tuple[int, list[Any]]]) -> tuple[Objects, Bools]:
+        """Each row's impression id or event id, or empty text, and which rows have one that cannot be used."""
+        ids = np.full(self.size, "", dtype=object) if parts else np.broadcast_to(objects([""]), self.size)
+        unusable = np.zeros(self.size, dtype=bool)
+        for start, values in parts:
+            rows = slice(start, start + len(values))
+            texts, unusable[rows] = read_impression_ids(values)
             ids[rows] = objects(texts)
-            _note(flaw[rows], may_join[rows] & unusable, Reason.bad_impression_id)
-        has_id = ids.astype(bool)
-        return may_join & has_id, ids
+        return ids, unusable
 
     def _ids(self, role: str, reason: Ints) -> tuple[list[str], Ints]:
         """The text of each of a role's distinct values, and each row's position among them. The first text is empty."""
@@ -218,7 +235,7 @@ class RawEvents:
         """
         parts = [self._ids(f"ad:{index}", reason) for index in range(len(self.rules.mapping.ad))]
         if len(parts) > 1:
-            texts, codes = _combined_ids(parts, reason)
+            texts, codes = _combined_ids(parts, reason, may_be_blank=self.rules.is_table and not self.joins)
         else:
             texts, codes = parts[0]
             # If no value had to be respelled, the texts are as distinct as the raw values were.
@@ -258,14 +275,18 @@ class RawEvents:
         return np.where(own_time, time, kafka_ms), own_time
 
 
-def _combined_ids(parts: list[tuple[list[str], Ints]], reason: Ints) -> tuple[list[str], Ints]:
-    """Joins the fields of an ad's key. Each part, and the result, is texts and codes as `RawEvents._ids` gives them."""
+def _combined_ids(parts: list[tuple[list[str], Ints]], reason: Ints, may_be_blank: bool) -> tuple[list[str], Ints]:
+    """Joins the fields of an ad's key. Each part, and the result, is texts and codes as `RawEvents._ids` gives them.
+
+    Unless some parts `may_be_blank`, a key that lacks one names no ad.
+    """
     _, codes = parts[0]
     for part_texts, part_codes in parts[1:]:
         pair_codes = codes * len(part_texts) + part_codes
         _, example_rows, codes = np.unique(pair_codes, return_index=True, return_inverse=True)
     columns = [objects(part_texts)[part_codes[example_rows]] for part_texts, part_codes in parts]
-    keys = [join_key(list(key)) for key in zip(*columns, strict=True)]
+    is_given = any if may_be_blank else all
+    keys = [join_key(key) if is_given(key) else "" for key in zip(*columns, strict=True)]
     texts, problems = read_ids(["", *keys])
     # The empty text was put first, which moves every key up by one.
     codes = codes + 1

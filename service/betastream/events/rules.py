@@ -15,6 +15,11 @@ from betastream.settings.measure import measure_fields
 
 _TRUTH = {"1": 1.0, "1.0": 1.0, "true": 1.0, "yes": 1.0, "0": 0.0, "0.0": 0.0, "false": 0.0, "no": 0.0}
 _CANONICAL_SPELLINGS = {"true": "1", "1.0": "1", "false": "0", "0.0": "0"}
+# Any other unknown type may be an event, such as a conversion, whose producer fills in an unused click flag.
+_AD_FORMATS = """
+    banner display image text search shopping html html5 rich?media native video audio carousel story interstitial
+    rewarded popup popunder push leaderboard skyscraper rectangle billboard pre*roll mid*roll in*stream out*stream
+""".split()  # noqa: SIM905
 UNUSABLE = -np.inf
 """Stands for a value that is there but cannot be read. NaN stands for one that is missing."""
 
@@ -29,6 +34,8 @@ class Kind(IntEnum):
     MEASURED = 4
     """The event is neither an impression nor a click, but a measure follows its type."""
     RETRACTION = 5
+    AD_FORMAT = 6
+    """The field names the ad's format, so only a click flag or counts can say what happened."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,7 @@ class Rules:
         fields = self.mapping.fields()
         if self.join == "off":
             del fields["impression_id"]
+            fields.pop("event_id", None)
         if self.mapping.every_record_is:
             del fields["type"]
         return fields | measure_fields(self.measures)
@@ -67,7 +75,11 @@ class Rules:
         elif matches(mapping.click_types, value):
             return Kind.CLICK
         is_measured = any(self.feeds(measure, value) for measure in self.measures.values())
-        return Kind.MEASURED if is_measured else Kind.OTHER
+        if is_measured:
+            return Kind.MEASURED
+        # Whoever lists types of their own has said that the field names events.
+        names_format = mapping.impression_types == ("impression",) and matches(_AD_FORMATS, value)
+        return Kind.AD_FORMAT if names_format else Kind.OTHER
 
     def feeds(self, measure: Measure, value: Any) -> bool:
         """Whether an event whose type field holds `value` is one that the measure follows."""

@@ -17,13 +17,13 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NUMBER = re.compile(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?", re.ASCII)
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _YEAR_3000_MS = 32_503_680_000_000
-_DIGIT_DATE_PATTERNS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_DIGIT_DATE_PATTERNS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S", 17: "%Y%m%d%H%M%S%f"}
 # For each of those lengths, the numbers that start with 20. The upper end is excluded.
 _DIGIT_DATE_RANGES = [(20 * 10 ** (length - 2), 21 * 10 ** (length - 2)) for length in _DIGIT_DATE_PATTERNS]
 
 
 def date_from_digits(text: str) -> datetime | None:
-    """Reads a date written as bare digits: YYYYMMDD in the years 2000 to 2099, then perhaps HH, HHMM or HHMMSS.
+    """Reads a date written as bare digits: YYYYMMDD in the years 2000 to 2099, then perhaps HH, MM, SS and mmm.
 
     Streams and files both guess by this rule. The date has no zone. Returns None for text of any other shape, and
     raises ValueError for text that has this shape but is no date, such as 20261331.
@@ -132,8 +132,12 @@ class TimeReader:
         """The date that the digits spell, or else the number unchanged, so that a wrong clock loses no event."""
         if not number.is_integer():
             return number
+        digits = int(number)
+        # A float holds only every fourth number of 17 digits, and so rounds 59.999 seconds up to 60.
+        if digits > 2**53 and digits % 100_000 == 60_000:
+            digits -= 1
         try:
-            date = date_from_digits(f"{number:.0f}")
+            date = date_from_digits(str(digits))
         except ValueError:
             return number
         return number if date is None else date.replace(tzinfo=self._zone).timestamp() * 1000

@@ -192,6 +192,7 @@ class FileJoin(ExitStack):
             own_time=rows["time"] > 0,
             joinable=rows["click"],
             impression_id=np.where(rows["click"], rows["high"], 0).astype(object),
+            event_id=np.full(len(rows), "", dtype=object),
             flaw=zeros,
             measures=self._measures,
             observed={name: observed[kept, index] for index, name in enumerate(self._measures)},

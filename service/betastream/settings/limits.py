@@ -1,9 +1,11 @@
 """Fixed limits on input. docs/operations.md lists them with the configurable ones."""
 
 RECORD_BYTES = 1_048_576
+# A workbook, or a JSON file that is not in lines, is read into memory whole.
+WHOLE_FILE_BYTES = 256 << 20
 NESTING = 256
 ID_CHARACTERS = 256
-EVENTS_PER_RECORD = 1_000
+EVENTS_PER_RECORD = 20_000
 COUNT_PER_EVENT = 10**12
 # An impression id is a placeholder once it has this many impressions of one ad, or more than this many events.
 COPIES_PER_ID = 50

@@ -6,8 +6,6 @@ such as `properties.ad_id`, or as several paths with bars between them.
 
 import re
 from collections.abc import Collection
-from importlib.resources import files
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
@@ -16,6 +14,7 @@ from pydantic import AfterValidator, model_validator
 
 from betastream.settings import limits
 from betastream.settings.section import OneOrMore, Section
+from betastream.settings.shipped import shipped
 
 _STEPS = re.compile(r"[^.\[\]]+(\[\])?(\.[^.\[\]]+(\[\])?)*")
 
@@ -46,10 +45,7 @@ def check_dimensions(names: Collection[str]) -> None:
 
 
 def _preset(name: str) -> dict[str, Any]:
-    # A wheel carries the presets inside the package; a checkout keeps them in config/.
-    in_wheel = Path(str(files("betastream") / "presets"))
-    in_checkout = Path(__file__).parents[3] / "config" / "presets"
-    presets = {path.stem: path for folder in (in_wheel, in_checkout) for path in folder.glob("*.yaml")}
+    presets = {path.stem: path for path in shipped("config/presets").glob("*.yaml")}
     if name not in presets:
         raise ValueError(f"unknown preset {name!r}; choose from {', '.join(sorted(presets))}")
     return dict(yaml.safe_load(presets[name].read_text(encoding="utf-8")))
@@ -59,13 +55,14 @@ class Mapping(Section):
     """How one topic's records are read: the field of each role, and what its values mean. See docs/events.md."""
 
     preset: str | None = None
-    format: Literal["json", "avro", "protobuf", "json-schema"] = "json"
+    format: Literal["json", "snowplow", "ga4", "avro", "protobuf", "json-schema"] = "json"
     ad: OneOrMore = ("ad_id",)
     campaign: FieldPath = "campaign"
     time: FieldPath = "ts"
     time_format: str = "auto"
     time_zone: ZoneInfo = ZoneInfo("UTC")
     impression_id: FieldPath = "impression_id"
+    event_id: FieldPath | None = None
     type: FieldPath = "type"
     impression_types: OneOrMore = ("impression",)
     click_types: OneOrMore = ("click",)
@@ -103,6 +100,10 @@ class Mapping(Section):
     def is_all_retractions(self) -> bool:
         return (self.every_record_is or "").lower() == "retraction"
 
+    @property
+    def needs_registry(self) -> bool:
+        return self.format in ("avro", "protobuf", "json-schema")
+
     @staticmethod
     def require_one_array(fields: list[str]) -> None:
         """Raises ValueError if the fields go through different arrays, since each item of the array is one event."""
@@ -118,9 +119,9 @@ class Mapping(Section):
         `drop` is "drop:" and its field, and each dimension of `segments` is "segment:" and its name. `measure_fields`
         gives the measures' roles.
         """
-        plain_roles = ("campaign", "time", "impression_id", "type", "click", "impressions", "clicks")
+        plain_roles = ("campaign", "time", "impression_id", "event_id", "type", "click", "impressions", "clicks")
         ad_parts = {f"ad:{index}": field for index, field in enumerate(self.ad)}
-        plain = {role: getattr(self, role) for role in plain_roles}
+        plain = {role: getattr(self, role) for role in plain_roles if getattr(self, role)}
         drop_rules = {f"drop:{field}": field for field in self.drop}
         dimensions = {f"segment:{name}": field for name, field in self.segments.items()}
         return ad_parts | plain | drop_rules | dimensions

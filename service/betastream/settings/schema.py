@@ -236,7 +236,7 @@ class Settings(Section):
     @model_validator(mode="after")
     def _readable(self) -> Self:
         for topic in self.topics:
-            if self.mapping_for(topic).format != "json" and not self.registry.url:
+            if self.mapping_for(topic).needs_registry and not self.registry.url:
                 raise ValueError(f"the format of topic {topic} needs registry.url")
             Mapping.require_one_array(
                 [*self.mapping_for(topic).fields().values(), *measure_fields(self.measures).values()]

@@ -24,7 +24,7 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     }
     variables.pop("config", None)
     config = config_path(config)
-    layered = _from_file(config) if config else {}
+    layered = from_file(config) if config else {}
     for name, text in variables.items():
         if not text:
             continue
@@ -61,7 +61,8 @@ def _is_yaml(name: str, value: str) -> bool:
     return value[0] in "[{" and not name.endswith(("password", "token", "brokers"))
 
 
-def _from_file(path: Path) -> dict[str, Any]:
+def from_file(path: Path) -> dict[str, Any]:
+    """The settings that a file states, with every value as text. Raises UserError."""
     try:
         content = _parse(path.read_bytes(), str(path)) or {}
     except OSError as error:

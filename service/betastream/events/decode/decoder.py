@@ -4,6 +4,7 @@ All three give the same values.
 """
 
 from collections.abc import Iterable, Sequence
+from itertools import accumulate, islice
 from operator import attrgetter
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 from betastream.events.decode.documents import DocumentReader, Parse, first_given, is_id, may_be_too_deep, parse_json
 from betastream.events.decode.packed import Packed
 from betastream.events.decode.templates import read_alike
+from betastream.events.decode.vendors import parse_snowplow
 from betastream.events.interpret import RawEvents
 from betastream.events.rules import Rules
 from betastream.settings import limits
@@ -35,7 +37,7 @@ class Decoder:
         self._documents = DocumentReader(rules, parse)
         self._paths = {role: alternatives(field) for role, field in rules.fields().items()}
         every_path = {path for options in self._paths.values() for path in options}
-        self._is_json = parse is parse_json
+        self._is_json = parse in (parse_json, parse_snowplow)
         self._uses_structs = self._is_json and all(_suits_a_struct(path, every_path) for path in every_path)
         if self._uses_structs:
             self._wide = _Shape(self._paths, present=every_path)
@@ -131,7 +133,10 @@ class _Shape:
             *parents, leaf = path.split(".")
             node = tree
             attributes = []
-            for step in parents:
+            for depth, step in enumerate(parents):
+                # A key with dots may stand for several steps, which is left to the plain reader.
+                for dotted in islice(accumulate([*parents[depth:], leaf], "{}.{}".format), 1, None):
+                    node[dotted] = None
                 node[step] = node.get(step) or {}
                 attributes.append(_attribute(node, step))
                 node = node[step]

@@ -2,9 +2,11 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,6 +16,9 @@ from betastream.events.reasons import Reason, Unreadable
 from betastream.events.rules import Rules
 from betastream.settings import limits
 from betastream.settings.mapping import alternatives
+
+_JSON = json.JSONDecoder()
+_SPACE = re.compile(r"[ \t\r\n]*")
 
 Parse = Callable[[bytes], Any]
 """Turns a record's bytes into a document of dicts, lists and scalars, or raises Unreadable."""
@@ -40,7 +45,7 @@ def first_given(one: Any, other: Any) -> Any:
 
 def is_id(role: str) -> bool:
     """Whether the role holds an id, which must be text or a whole number."""
-    return role.startswith("ad:") or role in ("campaign", "impression_id")
+    return role.startswith("ad:") or role in ("campaign", "impression_id", "event_id")
 
 
 def may_be_too_deep(value: bytes) -> bool:
@@ -48,17 +53,49 @@ def may_be_too_deep(value: bytes) -> bool:
     return len(value) > 2 * limits.NESTING and value.count(b"{") + value.count(b"[") > limits.NESTING
 
 
+def documents_in(text: str, gap: re.Pattern[str] = _SPACE) -> Iterator[tuple[Any, slice]]:
+    """Each JSON value and its place in the text. A `gap` may lie around each. Raises JSONDecodeError."""
+    start = 0
+    while (start := cast(re.Match[str], gap.match(text, start)).end()) < len(text):
+        document, end = _JSON.raw_decode(text, start)
+        yield document, slice(start, end)
+        start = end
+
+
+def opened(node: Any) -> Any:
+    """The object or array that a string holds as JSON. Any other value is returned as it is."""
+    if isinstance(node, str) and node.lstrip().startswith(("{", "[")):
+        with suppress(Unreadable, UnicodeEncodeError):
+            return parse_json(node.encode("utf-8", "surrogateescape"))
+    return node
+
+
+def events_of(document: Any, unwraps: bool = True) -> list[Any]:
+    """The events in a record's document. `unwraps` takes Kafka Connect's envelope off. May raise Unreadable."""
+    if unwraps and isinstance(document, dict) and document.keys() == {"schema", "payload"}:
+        document = document["payload"]
+        if document is None:
+            raise Unreadable(Reason.tombstone)
+    document = opened(document)
+    return list(map(opened, document)) if isinstance(document, list) else [document]
+
+
 def parse_json(value: bytes) -> Any:
     """Parses a record leniently, so that NaN or a broken character in some other field does not cost the event.
 
-    Raises Unreadable if the record is not JSON or is nested too deeply.
+    Several documents, one after the other, give a list. Raises Unreadable if the record is not JSON or is nested too
+    deeply.
     """
     try:
-        document = json.loads(value.decode("utf-8-sig", "surrogateescape"))
+        document, *more = (each for each, _ in documents_in(value.decode("utf-8-sig", "surrogateescape")))
     except RecursionError:
         raise Unreadable(Reason.too_deep) from None
     except ValueError:
         raise Unreadable(Reason.not_json) from None
+    if more:
+        document = [document, *more]
+        if not all(isinstance(each, dict) for each in document):
+            raise Unreadable(Reason.not_json)
     if may_be_too_deep(value):
         level = [document]
         for _ in range(limits.NESTING):
@@ -75,12 +112,16 @@ def _children(node: Any) -> Iterable[Any]:
 
 
 def _walk(node: Any, steps: list[str]) -> Any:
-    """The value at the end of these keys, or None if there is none."""
-    for step in steps:
-        if not isinstance(node, dict):
-            return None
-        node = node.get(step)
-    return node
+    """The value at the end of these keys, or None. A key may hold dots, and a string on the way may hold JSON."""
+    if not steps:
+        return node
+    if not isinstance(node, dict) and not isinstance(node := opened(node), dict):
+        return None
+    for length in range(1, len(steps)):
+        child = node.get(".".join(steps[:length]))
+        if child is not None and (found := _walk(child, steps[length:])) is not None:
+            return found
+    return node.get(".".join(steps))
 
 
 # An event is a pair: its document, and its item in the array that the mapping goes through with `[]`, or None.
@@ -147,15 +188,9 @@ class DocumentReader:
             raise Unreadable(Reason.tombstone)
         if len(value) > limits.RECORD_BYTES:
             raise Unreadable(Reason.oversized)
-        document = self._parse(value)
-        if self._unwraps and isinstance(document, dict) and document.keys() == {"schema", "payload"}:
-            document = document["payload"]
-            if document is None:
-                raise Unreadable(Reason.tombstone)
         pairs = []
-        events = document if isinstance(document, list) else [document]
-        for event in events:
-            items = _walk(event, self._steps_to_items) if self._steps_to_items else None
+        for event in events_of(self._parse(value), self._unwraps):
+            items = opened(_walk(event, self._steps_to_items)) if self._steps_to_items else None
             if items and isinstance(items, list):
                 pairs += [(event, item) for item in items]
             else:

@@ -1,6 +1,7 @@
 """Records in Confluent's framing, read through confluent-kafka's deserializers.
 
-Such a record starts with a header: a zero byte, and four bytes with the id of its schema in the registry.
+Such a record starts with a header: a zero byte, and four bytes with the id of its schema in the registry. Newer
+producers may write a one and the schema's GUID instead.
 """
 
 import io
@@ -27,7 +28,8 @@ _SCHEMA_NOT_FOUND = 40403
 # A schema that the registry lacks is not asked for again this soon, so that bad records cannot flood the registry.
 _UNKNOWN_SECONDS = 10
 _MOST_UNKNOWN_SCHEMAS = 10_000
-_HEADER_BYTES = 5
+_HEADER_BYTES = {b"\0": 5, b"\1": 17}
+_SCHEMA_TYPES = {"avro": "AVRO", "protobuf": "PROTOBUF", "json-schema": "JSON"}
 
 
 def _client(registry: Registry) -> Any:
@@ -45,7 +47,7 @@ class _Protobuf:
 
     def __init__(self, client: Any) -> None:
         self._client = client
-        self._resolver = self._deserializer(empty_pb2.Empty)
+        self.resolver = self._deserializer(empty_pb2.Empty)
         self._deserializers: dict[tuple[Any, ...], Any] = {}
 
     def _deserializer(self, message_class: Any) -> Any:
@@ -56,9 +58,9 @@ class _Protobuf:
         header.from_bytes(io.BytesIO(value))
         key = (header.id, header.guid, *(header.message_indexes or ()))
         if key not in self._deserializers:
-            schema = self._resolver._get_writer_schema(header, None, fmt="serialized")
-            file, pool = self._resolver._get_parsed_schema(schema)
-            kind = self._resolver._get_message_desc(pool, pool.FindFileByName(file.name), header.message_indexes)
+            schema = self.resolver._get_writer_schema(header, None, fmt="serialized")
+            file, pool = self.resolver._get_parsed_schema(schema)
+            kind = self.resolver._get_message_desc(pool, pool.FindFileByName(file.name), header.message_indexes)
             self._deserializers[key] = self._deserializer(message_factory.GetMessageClass(kind))
         message = self._deserializers[key](value)
         document = json_format.MessageToDict(message, preserving_proto_field_name=True)
@@ -99,7 +101,8 @@ class RegistryParser:
     """Parses Avro, Protobuf or JSON Schema records into documents, in the place of `parse_json`."""
 
     def __init__(self, record_format: str, registry: Registry) -> None:
-        self._client = client = _client(registry)
+        client = _client(registry)
+        self._schema_type = _SCHEMA_TYPES[record_format]
         self._unknown_until: dict[bytes, float] = {}
         self._deserialize: Callable[[bytes], Any]
         if record_format == "avro":
@@ -115,8 +118,9 @@ class RegistryParser:
 
         Raises Unreadable if the record is at fault, and SchemaUnavailable if the registry is.
         """
-        header = value[:_HEADER_BYTES]
-        if self._unknown_until.get(header, 0) > time.monotonic():
+        size = _HEADER_BYTES.get(value[:1], len(value))
+        header = value[:size]
+        if len(value) < size or value[:1] not in _HEADER_BYTES or self._unknown_until.get(header, 0) > time.monotonic():
             raise Unreadable(Reason.undecodable)
         try:
             return self._deserialize(value)
@@ -133,14 +137,27 @@ class RegistryParser:
             raise SchemaUnavailable(f"cannot reach the schema registry: {type(error).__name__}") from None
         except Exception:
             # Broken bytes make the three libraries raise almost anything, unless it was the registry's answer.
-            self._require_schema(value)
+            self._require_schema(header)
         raise Unreadable(Reason.undecodable)
 
-    def _require_schema(self, value: bytes) -> None:
-        """Raises SchemaUnavailable unless the registry gives the record's schema or says that there is none."""
-        if len(value) > _HEADER_BYTES and value[0] == 0:
-            try:
-                self._client.get_schema(int.from_bytes(value[1:_HEADER_BYTES]))
-            except Exception as error:
-                if getattr(error, "error_code", None) != _SCHEMA_NOT_FOUND:
-                    raise SchemaUnavailable("the schema registry's answer is not a schema") from None
+    def _require_schema(self, header: bytes) -> None:
+        """Raises SchemaUnavailable unless the registry gives a schema that parses, or says that there is none."""
+        resolver: Any = getattr(self._deserialize, "resolver", self._deserialize)
+        schema_id = SchemaId("AVRO")
+        schema_id.from_bytes(io.BytesIO(header))
+        name = f"schema {schema_id.guid or schema_id.id}"
+        is_protobuf = self._schema_type == "PROTOBUF"
+        try:
+            schema = resolver._get_writer_schema(schema_id, None, "serialized" if is_protobuf else None)
+        except Exception as error:
+            if getattr(error, "error_code", None) == _SCHEMA_NOT_FOUND:
+                return
+            raise SchemaUnavailable(f"the schema registry's answer for {name} is not a schema") from None
+        # A record of another format has strayed into the topic, which must not stop for it.
+        if schema.schema_str and (schema.schema_type or "AVRO") != self._schema_type:
+            return
+        try:
+            resolver._get_parsed_schema(schema)
+        except Exception:
+            advice = "; the registry must answer format=serialized, and older ones give .proto text" * is_protobuf
+            raise SchemaUnavailable(f"the schema registry's {name} cannot be parsed{advice}") from None

@@ -33,7 +33,7 @@ class _Template:
     """One record, split into its scalar values and the literal bytes between them. Raises _NoTemplate if unfit."""
 
     def __init__(self, sample: bytes, reader: DocumentReader) -> None:
-        if len(sample) > _LONGEST_TEMPLATE:
+        if len(sample) > _LONGEST_TEMPLATE or not sample.lstrip().startswith((b"{", b"[")):
             raise _NoTemplate
         values = [found for found in _TOKEN.finditer(sample) if not found["key"]]
         self._quoted = [found["text"] is not None for found in values]
