@@ -2,16 +2,17 @@
 
 import json
 import random
+import re
 import struct
 import time
-from collections import Counter
+from collections import Counter, namedtuple
 from functools import partial
 
 import numpy as np
 
 from betastream.counts.calendar import calendar_of
 from betastream.events.decode.decoder import Decoder
-from betastream.events.decode.formats import decoder_for
+from betastream.events.decode.formats import decoder_for, text_parser_for
 from betastream.events.interpret import RawEvents
 from betastream.events.reasons import Reason
 from betastream.events.rules import Rules
@@ -24,6 +25,7 @@ from betastream.ingest.routing import route
 from betastream.ingest.watermarks import PartitionWatermark
 from betastream.settings import Mapping, Settings
 from betastream.store.connection import connect
+from betastream.store.event_ids import claim_event_ids
 from betastream.store.offsets import read_offsets
 from betastream.store.reads import read_all_ads
 from betastream.store.segment_places import admit_segments
@@ -42,7 +44,8 @@ def encode(event):
 
 def decode(records, join="all", **mapping):
     """The Events of records that Kafka stamped at NOW."""
-    decoder = Decoder(Rules(Mapping(**mapping), join))
+    rules = Rules(Mapping(**mapping), join)
+    decoder = Decoder(rules, text_parser_for(rules.mapping))
     raw = RawEvents(decoder.rules)
     decoder.read([encode(record) for record in records], 0, raw)
     return raw.interpret(np.full(len(records), float(NOW)))
@@ -134,7 +137,9 @@ class Writer:
             times = np.full(len(events), timestamp)
             batch.add(where, Records(list(map(encode, events)), np.arange(first, end), times, 0))
         admit = partial(admit_segments, store, self.settings.store.max_segment_values)
-        shares = route([batch] if events else [], assigned, {self.topic: self.partitions}, len(store.shards), admit)
+        claim = partial(claim_event_ids, store, self.settings.join)
+        topics = {self.topic: self.partitions}
+        shares = route([batch] if events else [], assigned, topics, len(store.shards), admit, claim)
         return [shard_write(self.settings, store, shard, shares[shard.number], assigned) for shard in store.shards]
 
     def write(self, events, **options):
@@ -157,3 +162,16 @@ class Writer:
 
 def by_ad(counts):
     return {ad: (int(n), int(k)) for ad, n, k in zip(counts.ids, counts.impressions, counts.clicks, strict=True)}
+
+
+Case = namedtuple("Case", "name flags counts note")
+
+
+def expected_cases(folder):
+    """The rows of the shared cases' expected.tsv."""
+    cases = []
+    for line in (folder / "expected.tsv").read_text(encoding="utf-8").splitlines()[1:]:
+        name, flags, result, note = line.split("\t")
+        counts = {ad: (int(shown), int(clicks)) for ad, shown, clicks in re.findall(r" ?(.+?)=(\d+)/(\d+)", result)}
+        cases.append(Case(name, flags, counts, note))
+    return cases

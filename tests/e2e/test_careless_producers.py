@@ -4,7 +4,7 @@ import json
 
 from tests.store.test_join import clicked, shown
 from tests.store.test_watermark import hours_of_impressions
-from tests.support import NOW, await_tally
+from tests.support import NOW, await_tally, expected_cases
 
 
 def test_placeholder_ids_missing_ids_and_wrong_clocks(kafka, topic, redis, start):
@@ -52,16 +52,13 @@ def test_a_click_topic_that_is_added_later(kafka, redis, start):
 
 
 def test_the_inputs_that_were_misread(kafka, redis, start, cases):
-    expected = {
-        "placeholder-id-undefined": {"a1": (6, 1), "a2": (1, 0)},
-        "only-clicks-carry-id": {"a1": (4, 2)},
-        "clicks-in-local-time": {"a1": (3, 3)},
-        "slow-device-clock": {"a1": (3, 1)},
-        "typed-totals": {"a1": (500, 7)},
-    }
-    for name, counts in expected.items():
-        topic, store = kafka.create_topic(1), {"prefix": name}
-        kafka.send(topic, map(json.loads, (cases / f"{name}.jsonl").read_text().splitlines()))
-        worker = start("ingest", topics=[topic], store=store)
-        await_tally(redis.url, counts, store=store)
+    streams = [case for case in expected_cases(cases) if ".json" in case.name or "snowplow" in case.name]
+    assert len(streams) == 18
+    for case in streams:
+        content, config = (cases / case.name).read_bytes(), cases / f"{case.name}.yaml"
+        is_one_record = case.name.endswith(".json") or "whole" in case.note
+        topic, store = kafka.create_topic(1), {"prefix": case.name.replace(".", "-")}
+        kafka.send(topic, [content] if is_one_record else content.splitlines())
+        worker = start("ingest", topics=[topic], store=store, **json.loads(config.read_text()) if case.flags else {})
+        await_tally(redis.url, case.counts, store=store)
         worker.kill()

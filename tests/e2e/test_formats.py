@@ -151,6 +151,32 @@ def test_no_answer_but_a_schema_costs_a_record(registry, record_format, outage):
         decoder.read(records, 0, RawEvents(decoder.rules))
 
 
+@pytest.mark.parametrize(
+    ("record_format", "text"), [("protobuf", 'syntax = "proto3"; message Event {}'), ("avro", '{"type": "strange"}')]
+)
+def test_a_schema_that_cannot_be_parsed_costs_no_record(registry, record_format, text):
+    records = framed(registry, record_format)
+    registry.schemas[0]["schema"] = text
+    decoder = decoder_for(Settings(mapping={"format": record_format}, registry={"url": registry.url}), "t", 1)
+    with pytest.raises(SchemaUnavailable, match="schema 1 cannot be parsed"):
+        decoder.read(records, 0, RawEvents(decoder.rules))
+
+
+def test_schema_ids_in_headers(kafka, start, redis, registry):
+    formats = {kafka.create_topic(1): each for each in ("avro", "protobuf", "json-schema")}
+    producer = kafka.producer()
+    for topic, record_format in formats.items():
+        for record in framed(registry, record_format):
+            # Protobuf's framing goes on with the index of the message.
+            size = 7 if record_format == "protobuf" else 5
+            producer.produce(topic, record[size:], headers={"trace": b"1", "__value_schema_id": record[:size]})
+    assert producer.flush(20) == 0
+    mappings = {topic: {"format": each} for topic, each in formats.items()}
+    worker = start("ingest", mappings=mappings, registry={"url": registry.url})
+    await_tally(redis.url, dict.fromkeys(formats.values(), (3, 1)))
+    assert worker.command("check").stdout.count("impressions 1, clicks 1") == 3
+
+
 def test_a_backlog_on_one_topic_orphans_nothing(kafka, start, redis):
     shown, clicked, size = kafka.create_topic(2), kafka.create_topic(1), 150_000
     times = [NOW - (size - number) * 1000 for number in range(size)]

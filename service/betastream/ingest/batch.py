@@ -4,17 +4,19 @@ import json
 from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from betastream.events.decode.decoder import Decoder
 from betastream.events.event_table import Events
+from betastream.events.ids import digests
 from betastream.events.interpret import RawEvents
 from betastream.events.reasons import Reason
-from betastream.ingest.kafka.records import Partition, Records
+from betastream.ingest.kafka.records import Partition, Records, with_schema_id
 from betastream.ingest.watermarks import YEAR_2000_MS
 from betastream.settings import limits
+from betastream.stats.arrays import Ints
 
 _MOST_EVENTS = 450_000
 _MOST_JOINED_EVENTS = 100_000
@@ -37,6 +39,7 @@ class TopicBatch:
 
     def __init__(self, topic: str, decoder: Decoder, start_ms: int = 0) -> None:
         self.topic = topic
+        self.mapping = decoder.rules.mapping
         self._decoder = decoder
         self._start_ms = start_ms
         self._raw = RawEvents(decoder.rules)
@@ -47,16 +50,25 @@ class TopicBatch:
 
     def add(self, partition: Partition, records: Records) -> None:
         """Finds the mapped fields in each record. Raises SchemaUnavailable if the schema registry cannot be asked."""
-        self._decoder.read(records.values, self._firsts[-1], self._raw)
-        self._added.append((partition, records))
+        values: Any = records.values
+        if records.headers and self.mapping.needs_registry:
+            values = list(map(with_schema_id, values, records.headers))
+        self._decoder.read(values, self._firsts[-1], self._raw)
+        self._added.append((partition, records._replace(headers=None)))
         self._firsts.append(self._firsts[-1] + len(records.offsets))
         self._bytes += records.size
+
+    @property
+    def has_event_ids(self) -> bool:
+        return "event_id" in self._raw.roles
 
     @property
     def fullness(self) -> float:
         """At 1, a batch takes as much memory, or as much of Redis's time, as it may."""
         raw = self._raw
-        most_events = _MOST_JOINED_EVENTS if raw.joins else _MOST_EVENTS / (1 + len(raw.rules.measures))
+        most_events = (
+            _MOST_JOINED_EVENTS if raw.joins or self.has_event_ids else _MOST_EVENTS / (1 + len(raw.rules.measures))
+        )
         if raw.rules.mapping.segments:
             # Nearly every event may have a cell of its own.
             most_events = min(most_events, _MOST_SEGMENTED_EVENTS)
@@ -74,6 +86,15 @@ class TopicBatch:
             too_early &= events.retracted == 0
             events.reason[too_early & (events.reason == 0)] = Reason.before_start
         return events
+
+    def places(self, events: Events, rows: Ints) -> list[bytes]:
+        """A digest of where each of those events is: its partition, its offset and its place in the record."""
+        offsets = np.concatenate([records.offsets for _, records in self._added])
+        partitions = np.repeat([partition.number for partition, _ in self._added], np.diff(self._firsts))
+        record = events.record[rows]
+        within_record = rows - np.searchsorted(events.record, record)
+        places = np.column_stack([partitions[record], offsets[record], within_record]).tolist()
+        return list(map(bytes, digests(f"{self.topic}{place}" for place in places)))
 
     def slices(self, events: Events) -> Iterator[RecordSlice]:
         """Each addition, with its rows among `events`."""

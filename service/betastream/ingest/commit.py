@@ -16,6 +16,7 @@ from betastream.ingest.routing import ShardShare, route
 from betastream.ingest.watermarks import backlog_watermarks
 from betastream.settings import Settings
 from betastream.store.encoding import STEP_WORK, StepEncoder
+from betastream.store.event_ids import claim_event_ids
 from betastream.store.keys import Shard
 from betastream.store.offsets import read_offsets
 from betastream.store.segment_places import admit_segments
@@ -58,7 +59,8 @@ class Committer:
 
         # 1. Give each shard the events of its ads, without those that it counted before a crash.
         admit = partial(admit_segments, store, settings.store.max_segment_values)
-        shares = route(batches, partitions, sizes, len(store.shards), admit)
+        claim = partial(claim_event_ids, store, settings.join)
+        shares = route(batches, partitions, sizes, len(store.shards), admit, claim)
 
         # 2. Fold them into one change for each ad, and put that with the offsets that the shard must be at.
         #    A shard with nothing to add gets a write too, which proves that its offsets still stand.

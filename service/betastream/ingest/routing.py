@@ -1,11 +1,12 @@
 """Decides which shard each event of a batch goes to, and tallies the events that do not count."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from betastream.events.copies import identified
 from betastream.events.event_table import NO_AD, Events
 from betastream.events.reasons import Reason
 from betastream.events.segments import Admit, capped
@@ -17,6 +18,9 @@ from betastream.settings import limits
 from betastream.stats.arrays import Bools, Ints
 from betastream.store.encoding import BatchProgress
 from betastream.store.keys import shard_numbers
+
+Claim = Callable[[list[bytes], list[bytes]], list[int]]
+"""Takes events' keys and places, and gives the positions of the copies. See store/event_ids.py."""
 
 
 @dataclass
@@ -53,16 +57,17 @@ def route(
     topics: dict[str, int],
     shards: int,
     admit: Admit,
+    claim: Claim,
 ) -> list[ShardShare]:
     """Each shard's share: the events of its ads that lie past its stored offsets. Also advances the watermarks.
 
     `topics` gives each topic's number of partitions. `batches` is emptied, which frees the records' memory.
-    `admit` gives out the places for segments' values.
+    `admit` gives out the places for segments' values, and `claim` tells the copies among events that have an id.
     """
     by_partition = {own.reader.partition: own for own in partitions}
     shares = [ShardShare(BatchProgress(topics)) for _ in range(shards)]
     while batches:
-        _route_topic(batches.pop(0), by_partition, shares, admit)
+        _route_topic(batches.pop(0), by_partition, shares, admit, claim)
     reports = {own.source: own.report() for own in partitions}
     for share in shares:
         share.progress.partitions = reports
@@ -70,9 +75,16 @@ def route(
 
 
 def _route_topic(
-    batch: TopicBatch, partitions: dict[Partition, AssignedPartition], shares: list[ShardShare], admit: Admit
+    batch: TopicBatch,
+    partitions: dict[Partition, AssignedPartition],
+    shares: list[ShardShare],
+    admit: Admit,
+    claim: Claim,
 ) -> None:
     events = capped(batch.events(), admit)
+    if batch.has_event_ids:
+        rows, keys = identified(events, batch.mapping)
+        events.reason[rows[claim(keys, batch.places(events, rows))]] = Reason.duplicate
     slices = list(batch.slices(events))
     accepted = events.reason == 0
     _advance_watermarks(events, accepted, slices, partitions)

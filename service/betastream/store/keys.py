@@ -87,6 +87,8 @@ KEYS = {
     "open_ids": Key(Scope.OWN),
     "open_ids_due": Key(Scope.TRANSIENT),
     "join_ads": Key(Scope.OWN, AdField.REFERENCE, survives_reset=True),
+    "event_ids": Key(Scope.HOME),
+    "event_ids_before": Key(Scope.HOME),
     "history": Key(Scope.HOME),
     "incidents": Key(Scope.TRANSIENT),
     "workers": Key(Scope.TRANSIENT),

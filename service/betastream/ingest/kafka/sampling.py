@@ -10,8 +10,8 @@ from betastream.events.decode.decoder import Decoder
 from betastream.events.event_table import Events
 from betastream.events.interpret import RawEvents
 from betastream.ingest.kafka.admin import client_config
-from betastream.ingest.kafka.records import KafkaUnavailable, Partition
-from betastream.settings import Settings
+from betastream.ingest.kafka.records import KafkaUnavailable, Partition, with_schema_id
+from betastream.settings import Mapping, Settings
 
 _PATIENCE_SECONDS = 10
 
@@ -22,17 +22,32 @@ class TopicSample(NamedTuple):
     messages: list[Any]
     """confluent-kafka's, by partition and offset."""
     events: Events
+    roles: set[str]
+    """Those that some record has."""
 
 
 def read_sample(settings: Settings, decoder: Decoder, offsets: dict[Partition, range]) -> TopicSample:
     """The committed records at those offsets. Raises KafkaUnavailable or SchemaUnavailable."""
-    messages = _read_messages(settings, offsets)
+    return decoded(read_messages(settings, offsets), decoder)
+
+
+def decoded(messages: list[Any], decoder: Decoder) -> TopicSample:
+    """Raises SchemaUnavailable."""
     raw = RawEvents(decoder.rules)
-    decoder.read([message.value() for message in messages], 0, raw)
-    return TopicSample(messages, raw.interpret(np.array([float(message.timestamp()[1]) for message in messages])))
+    decoder.read(values_of(messages, decoder.rules.mapping), 0, raw)
+    events = raw.interpret(np.array([float(message.timestamp()[1]) for message in messages]))
+    return TopicSample(messages, events, raw.roles)
 
 
-def _read_messages(settings: Settings, offsets: dict[Partition, range]) -> list[Any]:
+def values_of(messages: list[Any], mapping: Mapping) -> list[bytes | None]:
+    """As a decoder takes them."""
+    if mapping.needs_registry:
+        return [with_schema_id(message.value(), message.headers() or ()) for message in messages]
+    return [message.value() for message in messages]
+
+
+def read_messages(settings: Settings, offsets: dict[Partition, range]) -> list[Any]:
+    """The committed records at those offsets, as confluent-kafka gives them. Raises KafkaUnavailable."""
     unread = {partition for partition, wanted in offsets.items() if wanted}
     own = {"group.id": settings.kafka.group or "betastream-check", "enable.auto.commit": False}
     consumer, found = Consumer(client_config(settings) | own | {"enable.partition.eof": True}), []

@@ -1,6 +1,7 @@
 """From record batches, which may be compressed, to their records."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -66,4 +67,5 @@ def _plain_records(batches: list[memoryview], first_offset: int) -> Records:
         offsets=np.array([record.offset for record in records], np.int64),
         times_ms=np.array([record.timestamp for record in records], np.int64),
         size=_OBJECT_BYTES * len(values) + sum(map(len, filter(None, values))),
+        headers=map(attrgetter("headers"), records),
     )
