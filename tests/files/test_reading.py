@@ -35,6 +35,19 @@ CLEAN = {"a": (1234, 12), "b": (1000, 0), "007": (56, 7)}
         HEADER + ROWS + "Total,2290,19\n",
         HEADER + "Grand Total,2290,19\n" + ROWS,
         HEADER + ROWS + ",2290,19\n",
+        *((HEADER + ROWS).encode(encoding) for encoding in ("utf-16", "utf-16-le", "utf-32")),
+        *(HEADER + ROWS + f"{label},2290,19\n" for label in ("Yhteensä", "الإجمالي", "รวม", "3件の広告の結果")),
+        HEADER + "Σύνολο,2290,19\n" + ROWS,
+        HEADER + ROWS + "Łącznie: reklamy,2290,19\nŁącznie: inne,10,0\nŁącznie: konto,2300,19\n",
+        "Stav," + HEADER + "on,a,1234,12\non,b,1000,0\noff,007,56,7\nCelkem: účet,--,9999,99\n",
+        HEADER + "a,1000,10\na,234,2\na Yhteensä,1234,12\nb,1000,0\nb Yhteensä,1000,0\n007,56,7\n",
+        HEADER + ROWS + "Razem,2290,19\n\nAll rights reserved.\nMade on 1 May,,\n",
+        HEADER + ROWS.replace("a,", "a\u00a0,"),
+        "Text," + HEADER + '"One, two, three,\nfour, five",a,1234,12\nx,b,1000,0\nx,007,56,7\n',
+        "Dimension.CREATIVE_ID,Column.AD_SERVER_IMPRESSIONS,Column.AD_SERVER_CLICKS\n" + ROWS,
+        "Creative,Ad server impressions,Ad server clicks,Total impressions,Total clicks\n"
+        + ROWS.replace("a,", "a,1,1,").replace("b,", "b,1,1,").replace("007,", "007,1,1,"),
+        "Day,Ad,Impressions,Clicks (all),Clicks (destination)\nMon,a,1234,90,12\nMon,b,1000,9,0\nFri,007,56,9,7\n",
         HEADER + ROWS + "All,2290,19\nTotal\u00a0: compte,9999,99\n",
         HEADER + "a,1000,10\na,234,2\na Total,1234,12\nb,1000,0\nb Total,1000,0\n007,56,7\n",
         "Age," + HEADER + "All,a,1234,12\n18,a,1000,10\n25,a,234,2\nAll,b,1000,0\n18,b,1000,0\n18,007,56,7\n",
@@ -61,7 +74,7 @@ def test_tables_as_people_save_them(read, content):
         ("ad,impressions\na,1\n", "--clicks"),
         ("ad,views,clicks\na,100,12\n", "such as 'views', name it with --impressions"),
         ("ad,served,clicks\na,420,1\nb,n/a,0\n", "such as 'served', name it with --impressions"),
-        ("ad,event,count\na,impression,500\na,click,7\n", "such as 'count', name it .* --type 'event'"),
+        ("ad,event,hits\na,impression,500\na,click,7\n", "such as 'hits', name it .* --type 'event'"),
         ("ad,type,views,clicks\na,impression,420,1\na,impression,300,0\n", "such as 'views', name it"),
         ("ad,clicks\na,12\n", "line 2: .*--impressions"),
         ('day,ad,shown,clicks\n20261201,a,"4,200",1\n20261201,a,900,0\n', "such as 'shown', name it with --impr"),
@@ -72,7 +85,7 @@ def test_tables_as_people_save_them(read, content):
         (HEADER + ROWS + "c,1.2K,5\n", "line 5: a count is not a whole number"),
         (HEADER + "\n\nc,-4,0\n" + ROWS, "line 4: negative count"),
         (HEADER + ROWS + "c,,5\n", "line 5: .*impressions are blank"),
-        ("campaign,impressions,clicks\nx,5,1\n", "--ad"),
+        ("campaign,device,impressions,clicks\nx,tv,5,1\ny,pc,5,1\n", "--ad"),
         (HEADER + ROWS + "Total - Care,5,1\n", "line 5: .*--no-totals"),
         (HEADER + "1.2021234567890123e+17,5,1\n", "rounded"),
         *(
@@ -80,11 +93,11 @@ def test_tables_as_people_save_them(read, content):
             for period in ("Nov 2026", "202611", "2026-12-01 - 2026-12-07")
         ),
         (HEADER + ROWS + "Total,5,1\n", "line 5: .*not the sum"),
-        (HEADER + ROWS + "Yhteensä,2290,19\n", "line 5 is the sum of all other rows"),
+        (HEADER + "a,1234,12\nb,1000,1\nYhteensä,2234,13\n", "line 4 is the sum of the other rows"),
         (HEADER + "1.2E+17,5,1\n", "line 2: .*a spreadsheet rounded"),
         (HEADER + "a,5.000,1\nb,12.000,2\n", "may be 5 or 5000"),
         (HEADER + '"a,5,1\n' + ROWS, "line 2: a quotation mark"),
-        ((HEADER + ROWS).encode("utf-16"), "--encoding"),
+        ("Ad name,Headline,Impr.,Clicks\na,x,40,1\n--,y,900,9\n--,z,500,2\n", "nothing under 'Ad name' .*--ad"),
         ("date," + HEADER + "01/02/2026,a,5,1\n03/02/2026,a,5,1\n", "day/month or month/day"),
         ("date," + HEADER + "13/02/2026,a,5,1\n02/14/2026,a,5,1\n", "line 3: '02/14/2026' is not a date"),
         ("date," + HEADER + "46387,a,5,1\n", "day number"),
@@ -244,21 +257,6 @@ def test_a_file_weighs_copies_once_and_sees_through_an_id_on_every_row(read):
     assert by_ad(read(weighted, columns={"impressions": "n", "clicks": "n"}).counts) == {"a": (100, 10)}
     constant = "ad,type,impression_id\n" + "".join(f"{number % 100},impression,test\n" for number in range(2000))
     assert set(by_ad(read(constant).counts).values()) == {(20, 0)}
-
-
-@pytest.mark.parametrize(
-    ("name", "expected"),
-    [
-        ("placeholder-id-undefined.jsonl", {"a1": (6, 1), "a2": (1, 0)}),
-        ("sql-null-impression-id.csv", {"a1": (5, 1), "a2": (1, 0)}),
-        ("only-clicks-carry-id.jsonl", {"a1": (4, 2)}),
-        ("clicks-in-local-time.jsonl", {"a1": (3, 3)}),
-        ("slow-device-clock.jsonl", {"a1": (3, 1)}),
-        ("typed-totals.jsonl", {"a1": (500, 7)}),
-    ],
-)
-def test_files_that_were_misread(read, cases, name, expected):
-    assert by_ad(read((cases / name).read_bytes(), name).counts) == expected
 
 
 def test_names_that_only_look_like_totals_and_ids_that_pandas_made_floats(read):

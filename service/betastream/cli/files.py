@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import json
 import math
+import shlex
 import sys
 import time
 from collections.abc import Callable, Collection
@@ -55,7 +56,8 @@ _OPTIONS: list[Callable[[Command], Command]] = [
     click.option("--time-zone", metavar="ZONE", help="Of times that name none. [UTC]"),
     click.option("--before", metavar="TIME", help="Keep only rows before this ISO 8601 time."),
     click.option("--after", metavar="TIME", help="Keep only rows after it."),
-    click.option("--encoding", default="utf-8-sig", help="Of a CSV or TSV file. [utf-8]"),
+    click.option("--encoding", help="Of a text file, such as cp1252. [detected]"),
+    click.option("--sheet", metavar="NAME", help="Of a workbook. [the one that has counts]"),
     click.option("--skip-bad", is_flag=True, help="Leave out rows that cannot be read."),
     click.option("--no-totals", is_flag=True, help="Take every row for an ad, even one called Total."),
 ]
@@ -88,7 +90,7 @@ def _with_file(command: Command) -> Command:
         mapping = validated(Mapping, dict(settings.mapping) | times | kind)
         encoding = given.pop("encoding")
         try:
-            codecs.lookup(encoding)
+            codecs.lookup(encoding or "utf-8")
         except LookupError:
             raise UserError(f"--encoding {encoding} is not known; try utf-16 or cp1252") from None
         segments = segment_columns(given.pop("segment"), mapping)
@@ -106,6 +108,7 @@ def _with_file(command: Command) -> Command:
             ad=given.pop("ad"),
             columns={role: name for role, name in columns.items() if name},
             encoding=encoding,
+            sheet=given.pop("sheet"),
             before_ms=_moment("--before", given.pop("before"), mapping, default=float("inf")),
             after_ms=_moment("--after", given.pop("after"), mapping, default=0),
             skip_bad=given.pop("skip_bad"),
@@ -135,6 +138,8 @@ def _read(request: FileRequest, settings: Settings, placed: Collection[str] = ()
     with _progress() as progress:
         task = progress.add_task("Reading rows", total=None)
         reading = read_file(request, settings, lambda rows: progress.advance(task, rows), placed)
+    origin = f" ({reading.origin})" if reading.origin and not reading.origin.lower().startswith("utf") else ""
+    click.echo(f"Rows read{origin}: {reading.rows:,}. Columns: {reading.chosen}", err=True)
     for line, fault in reading.faults.items():
         click.echo(f"line {line}: {fault}", err=True)
     if lines := reading.totals_lines:
@@ -160,6 +165,10 @@ def _read_without_store(request: FileRequest, settings: Settings) -> AdCounts:
 
     zone = settings.history.time_zone or settings.mapping.time_zone
     reading = _read(request, settings.with_history(time_zone=zone))
+    if reading.shared_name:
+        click.echo(
+            f"Several campaigns have an ad {reading.shared_name!r}, so each campaign's are kept apart.", err=True
+        )
     if not reading.counts.impressions.any():
         raise UserError(f"{request.path} has only retractions; `betastream load` takes them from a store")
     counts = reading.counts
@@ -179,7 +188,7 @@ def _read_without_store(request: FileRequest, settings: Settings) -> AdCounts:
 @_with_file
 @with_report_flags
 def analyze(settings: Settings, request: FileRequest, **flags: Any) -> None:
-    """Rank the ads in a CSV, TSV, JSON Lines or Parquet file. Needs no server.
+    """Rank the ads in a CSV, Excel, JSON or Parquet file. Needs no server.
 
     With --by, --from, --to or --format html, make a report on a period instead.
     """
@@ -243,7 +252,8 @@ def backtest(settings: Settings, request: FileRequest, days: int, output: str) -
 @_with_file
 @click.option("--retractions", is_flag=True, help="Every row is an invalid click, to be taken back.")
 @click.option("--add", is_flag=True, help="Load even where the store may already hold these events.")
-def load(settings: Settings, request: FileRequest, add: bool) -> None:
+@click.option("--dry-run", is_flag=True, help="Say what would be loaded, and write nothing.")
+def load(settings: Settings, request: FileRequest, add: bool, dry_run: bool) -> None:
     """Add a file's counts to the store, or take clicks back. Loading it again changes nothing."""
     from betastream.events.segments import dimension_of
     from betastream.files.loading import Load
@@ -263,14 +273,26 @@ def load(settings: Settings, request: FileRequest, add: bool) -> None:
         dimensions = {name: name for name in map(dimension_of, placed)} | settings.mapping.segments
         settings = settings.model_copy(update={"mapping": settings.mapping.model_copy(update={"segments": dimensions})})
     reading = _read(request, settings, placed)
-    refuse_upgrade_under_old_workers(store)
-    store = Store.open(client, settings)
+    if reading.shared_name:
+        campaign, ad = (shlex.quote(reading.columns[part]) for part in ("ad:0", "ad:1"))
+        raise UserError(
+            f"several campaigns have an ad called {reading.shared_name!r}, and a stored ad's id must last; "
+            f"pass --ad {campaign} --ad {ad} --campaign {campaign} to keep them apart, "
+            f"or --ad {ad} if they are one ad"
+        )
+    # A store that is yet to be made or migrated cannot be asked about overlaps without that.
+    if dry_run and not (store and store.time_zone):
+        _say_what_would_load(reading)
+        return
+    if not (dry_run and store):
+        refuse_upgrade_under_old_workers(store)
+        store = Store.open(client, settings)
     adding = Load(store, settings, request, reading) if len(reading.counts) else None
     retracting = RetractionLoad(store, settings, request, reading) if len(reading.retractions) else None
     jobs = [job for job in (adding, retracting) if job]
     unfinished = [job for job in jobs if job.source.remaining().any()]
     if not unfinished:
-        for job in jobs:
+        for job in () if dry_run else jobs:
             job.run()
         click.echo(f"{request.path} is already loaded; nothing was added.")
         if reading.counts.cells:
@@ -278,10 +300,22 @@ def load(settings: Settings, request: FileRequest, add: bool) -> None:
         return
     for job in unfinished:
         job.check(add)
+    if dry_run:
+        _say_what_would_load(reading)
+        return
     if adding in unfinished:
         _add_counts(adding)
     if retracting in unfinished:
         _retract(retracting, store)
+
+
+def _say_what_would_load(reading: Reading) -> None:
+    counts = reading.counts
+    shown, clicks, retracted = counts.impressions.sum(), counts.clicks.sum(), reading.retractions.clicks.sum()
+    if len(counts):
+        click.echo(f"Would load {shown:,.0f} impressions and {clicks:,.0f} clicks of {len(counts):,} ads.")
+    if retracted:
+        click.echo(f"Would ask for {retracted:,.0f} clicks to be taken back.")
 
 
 def _add_counts(job: Load) -> None:

@@ -5,6 +5,7 @@ to give that cell's plain spelling.
 """
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime, tzinfo
 from functools import cached_property
@@ -23,6 +24,7 @@ _MAY_BE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}([.,])(\d{2,3}\1)*\d{3}")
 _DECORATION = re.compile(r"[\s'$€£¥₩₹]")
 # A spreadsheet shows a long id as 1.2E+17.
 _ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d\d")
+_ODD_SPACE = re.compile(r"[\u00a0\u2007\u202f]")
 _THREE_ZEROS = re.compile(r"(\d+)([.,])000")
 # ISO 8601, an epoch time and an empty cell need no respelling.
 _CLEAN_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:[\d:.]+(Z|[-+][\d:]+)?)?|1\d{9}(\d{3})*(\.\d+)?|")
@@ -65,7 +67,8 @@ class Ids:
         # Exports write ="007" so that a spreadsheet keeps the zeros.
         if cell.startswith('="') and cell.endswith('"'):
             return cell[2:-1]
-        return cell.removesuffix(self._suffix)
+        # A no-break space, or an accent that is stored apart from its letter, must not make a second ad.
+        return unicodedata.normalize("NFC", _ODD_SPACE.sub(" ", cell)).removesuffix(self._suffix)
 
 
 def decimal_example(sample: Iterable[str]) -> str | None:

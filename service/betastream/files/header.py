@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from betastream.files.names import find_roles, require_roles
 from betastream.files.request import FileRequest
+from betastream.files.tables import Table, tables_in
 from betastream.runtime.errors import UserError
 from betastream.settings import Settings
 
@@ -17,6 +18,7 @@ _SAMPLE_ROWS = 2000
 class TableHeader(NamedTuple):
     """A table's row of column names, with what was learned in finding it."""
 
+    table: Table
     delimiter: str
     position: int
     """The number of rows above the header."""
@@ -44,15 +46,11 @@ def _merit(candidate: TableHeader) -> tuple[int, int]:
     return roles, named_columns
 
 
-def find_header(request: FileRequest, settings: Settings) -> TableHeader:
-    """The separator and the row that together give the most roles a column.
-
-    Raises UserError if the file is empty or lacks a column that is needed.
-    """
-    with request.open("rt", encoding=request.encoding, newline="") as file:
+def _best_header(table: Table, request: FileRequest, settings: Settings) -> TableHeader:
+    with table.open() as file:
         start = list(islice(file, _SAMPLE_ROWS))
     candidates = []
-    for delimiter in ",;\t|":
+    for delimiter in table.delimiters:
         rows = list(csv.reader(start, delimiter=delimiter, skipinitialspace=True))
         for position, row in enumerate(rows[:_HEADER_WITHIN_LINES]):
             names = [cell.strip() for cell in row]
@@ -60,9 +58,29 @@ def find_header(request: FileRequest, settings: Settings) -> TableHeader:
                 continue
             sample = rows[position + 1 :]
             roles = find_roles(names, request, settings.mapping, values=partial(_column, names, sample))
-            candidates.append(TableHeader(delimiter, position, names, roles, sample))
+            candidates.append(TableHeader(table, delimiter, position, names, roles, sample))
     if not candidates:
         raise UserError(f"{request.path} is empty")
     header = max(candidates, key=_merit)
     require_roles(header.names, header.roles, request, settings.mapping)
     return header
+
+
+def find_header(request: FileRequest, settings: Settings) -> TableHeader:
+    """The separator and the row that together give the most roles a column, in the one sheet that has a report.
+
+    Raises UserError if the file is empty, lacks a column that is needed, or has several such sheets.
+    """
+    headers = []
+    errors = []
+    for table in tables_in(request):
+        try:
+            headers.append(_best_header(table, request, settings))
+        except UserError as error:
+            errors.append(error)
+    if not headers:
+        raise errors[0]
+    if len(headers) > 1:
+        names = ", ".join(repr(header.table.name) for header in headers)
+        raise UserError(f"name the sheet of {request.path} to read, with --sheet; those with counts are {names}")
+    return headers[0]

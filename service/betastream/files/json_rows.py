@@ -1,6 +1,8 @@
-"""JSON Lines and Parquet: rows that are documents, read by the stream's own decoder."""
+"""JSON and Parquet: rows that are documents, read by the stream's own decoder."""
 
 import glob
+import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -8,7 +10,9 @@ from itertools import chain, islice
 from typing import Any
 
 from betastream.events.decode.decoder import Decoder
-from betastream.events.decode.documents import DocumentReader, parse_json
+from betastream.events.decode.documents import DocumentReader, documents_in, events_of, parse_json
+from betastream.events.decode.formats import text_parser_for
+from betastream.events.decode.vendors import is_enriched_tsv
 from betastream.events.interpret import RawEvents
 from betastream.events.reasons import Unreadable
 from betastream.events.rules import Rules
@@ -22,18 +26,50 @@ _SAMPLE_ROWS = 1000
 _SLICE_ROWS = 4096
 _CHUNK_ROWS = 16 * _SLICE_ROWS
 _CHUNK_BYTES = 32 << 20
+_BETWEEN_DOCUMENTS = re.compile(r"[\s,\[\]]*")
 
 
-def json_lines(request: FileRequest) -> Iterator[tuple[int, bytes]]:
-    """Yields the number and bytes of each line that is not blank. Raises UserError at a line that is too long."""
+def json_documents(request: FileRequest) -> Iterator[tuple[int, bytes]]:
+    """The line number and the text of each document. They may stand in lines, be indented or be in an array."""
     with request.open("rb") as file:
+        encoding = request.encoding or json.detect_encoding(file.read(4))
+    with request.open("rt", encoding=encoding, errors="replace") as file:
+        first_line, _, rest = file.read(limits.RECORD_BYTES).strip().partition("\n")
+    is_one_array = first_line.startswith("[") and not rest
+    if is_one_array or first_line.rstrip().endswith(("[", "{", ",")):
+        return _spread_documents(request, request.whole().decode(encoding, "surrogateescape"))
+    return _lines(request, encoding)
+
+
+def is_snowplow_tsv(request: FileRequest, mapping: Mapping) -> bool:
+    """Such a file has no header, and each line is a record as it is in Kafka."""
+    with request.open("rb") as file:
+        return mapping.format == "snowplow" and is_enriched_tsv(file.readline(limits.RECORD_BYTES))
+
+
+def _lines(request: FileRequest, encoding: str) -> Iterator[tuple[int, bytes]]:
+    with request.open("rt", encoding=encoding, errors="surrogateescape") as file:
         # The limit keeps a file without line breaks from being read into memory whole.
         read_line = partial(file.readline, limits.RECORD_BYTES + 1)
-        for number, line in enumerate(iter(read_line, b""), start=1):
+        for number, line in enumerate(iter(read_line, ""), start=1):
             if len(line) > limits.RECORD_BYTES:
                 raise UserError(f"{request.path}, line {number}: it is longer than {limits.RECORD_BYTES} bytes")
             if not line.isspace():
-                yield number, line
+                yield number, line.encode("utf-8", "surrogateescape")
+
+
+def _spread_documents(request: FileRequest, text: str) -> Iterator[tuple[int, bytes]]:
+    text = text.rstrip()
+    if text.lstrip().startswith("[") and not text.endswith("]"):
+        raise UserError(f"{request.path} is cut off: its array does not end")
+    line, counted = 1, 0
+    try:
+        for _, place in documents_in(text, gap=_BETWEEN_DOCUMENTS):
+            line += text.count("\n", counted, place.start)
+            counted = place.start
+            yield line, text[place].encode("utf-8", "surrogateescape")
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{request.path} is not JSON: {error}") from None
 
 
 def _selected(name: str, sql_type: str) -> str:
@@ -73,7 +109,7 @@ def _paths_in_use(
 ) -> list[str]:
     """Those of the stated fields that one of the first documents has."""
     raw = RawEvents(Rules(mapping_with(mapping, stated, request)))
-    DocumentReader(raw.rules).read(start, raw)
+    DocumentReader(raw.rules, text_parser_for(mapping)).read(start, raw)
     return [path for role, path in stated.items() if role in raw.roles]
 
 
@@ -82,9 +118,7 @@ def _objects_in(start: list[tuple[int, bytes]]) -> list[dict[str, Any]]:
     found = []
     for _, value in start:
         with suppress(Unreadable):
-            document = parse_json(value)
-            events = document if isinstance(document, list) else [document]
-            found += [each for each in events if isinstance(each, dict)]
+            found += [each for each in events_of(parse_json(value)) if isinstance(each, dict)]
     return found
 
 
@@ -112,6 +146,9 @@ def _rules(start: list[tuple[int, bytes]], request: FileRequest, settings: Setti
     stated_paths = _paths_in_use(start, stated, request, mapping)
     roles = find_roles([*keys, *stated_paths], request, mapping, cells)
     refuse_report_read_as_log(request, mapping, keys, roles | measure_roles(keys, settings.measures), cells)
+    if mapping.type in keys and "type" not in roles | stated and roles.keys() & {"click", "impressions"}:
+        # Its values name no events, so the type gets a name that no document has.
+        roles["type"] = "no type field"
     # A document may leave a field out, so one that the first lack may still come.
     roles = stated | roles
     if "clicks" in roles and rows_are_impressions(roles, mapping):
@@ -153,12 +190,12 @@ def _next_rows(rows: Iterator[tuple[int, bytes]]) -> tuple[list[int], list[bytes
 
 
 def document_chunks(rows: Iterator[tuple[int, bytes]], request: FileRequest, settings: Settings) -> Iterator[Chunk]:
-    """Decodes the rows that `json_lines` or `parquet_rows` gives, a chunk at a time.
+    """Decodes the rows that `json_documents` or `parquet_rows` gives, a chunk at a time.
 
     Raises UserError at the start if a report would be misread as a log, and at the end if no row had a needed field.
     """
     start = list(islice(rows, _SAMPLE_ROWS))
-    decoder = Decoder(_rules(start, request, settings))
+    decoder = Decoder(_rules(start, request, settings), text_parser_for(settings.mapping))
     rows = chain(start, rows)
     seen: set[str] = set()
     while True:
@@ -168,5 +205,6 @@ def document_chunks(rows: Iterator[tuple[int, bytes]], request: FileRequest, set
         raw = RawEvents(decoder.rules)
         decoder.read(values, first=0, into=raw)
         seen |= raw.roles
-        yield Chunk(raw, lines, rows=values, faults={})
+        fields = {role: field for role, field in decoder.rules.fields().items() if role in seen}
+        yield Chunk(raw, lines, rows=values, faults={}, columns=fields)
     _require_fields(request, decoder.rules, seen)

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterable
 
 from betastream.events.rules import matches
+from betastream.files.cells import BLANKS
 from betastream.files.request import FileRequest
 from betastream.runtime.errors import UserError
 from betastream.settings import Mapping, Measure
@@ -16,14 +17,16 @@ from betastream.settings.measure import measure_fields
 
 # The names that give a column its role without being stated. Of each role's names, the first that a file has is taken.
 _OBVIOUS = {
-    "ad:0": "adid ad adname creativeid creative creativename bannerid banner promotionid itemid",
+    "ad:0": "adid ad adname creativeid creative creativename bannerid banner promotionid itemid "
+    "headline1 headline searchterm customersearchterm searchquery keyword",
     "campaign": "campaign campaignid campaignname",
-    "time": "ts timestamp eventtime eventtimestamp datetime date day time reportingstarts",
+    "time": "ts timestamp eventtime eventtimestamp datetime date day time reportingstarts "
+    "timeperiod gregoriandate byday startdateinutc",
     "impression_id": "impressionid",
     "type": "type eventtype event eventname",
     "click": "click clicked isclick",
     "impressions": "impressions impr imps",
-    "clicks": "clicks clicksall linkclicks",
+    "clicks": "clicks linkclicks clicksdestination clicksall",
 }
 # In a list of invalid clicks, the column Clicks may well have all the clicks, and Type the kind of fraud.
 _OF_RETRACTIONS = {
@@ -32,11 +35,13 @@ _OF_RETRACTIONS = {
     "impression_id": "impressionid clickid",
     "time": f"clicktime clicktimestamp clickdate {_OBVIOUS['time']}",
 }
+_EVENT_COUNTS = ("eventcount", "count", "events", "totalevents")
 _DEFAULTS = Mapping().fields()
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name.casefold())
+    """Google Ad Manager's API puts Dimension. or Column. before each name."""
+    return re.sub(r"^(dimension|column)\.|[\W_]+", "", name.casefold())
 
 
 def _find(header: list[str], names: Iterable[str]) -> str | None:
@@ -49,6 +54,33 @@ def _find(header: list[str], names: Iterable[str]) -> str | None:
             if plain and _plain(column) == plain:
                 return column
     return None
+
+
+def _suits(role: str, values: Iterable[object]) -> bool:
+    """Whether a column's values can be what its name suggests. A column called Day may hold 17, or Monday."""
+    cells = {str(value) for value in values}
+    given = cells.difference(BLANKS)
+    if role == "ad:0":
+        return bool(given) or not cells
+    return role != "time" or not given or not all(re.fullmatch(r"\d\d?|\D+", cell) for cell in given)
+
+
+def _qualified_counts(header: list[str]) -> dict[str, str]:
+    """A pair of columns such as Ad server impressions and Ad server clicks: the only such pair, or the Total one."""
+    qualifiers = [plain.removesuffix("impressions") for plain in map(_plain, header) if plain.endswith("impressions")]
+    paired = [each for each in qualifiers if _find(header, [f"{each}clicks"])]
+    if len(paired) != 1 and "total" not in paired:
+        return {}
+    qualifier = "total" if "total" in paired else paired[0]
+    return {role: _find(header, [qualifier + role]) or "" for role in ("impressions", "clicks")}
+
+
+def _only_text_column(header: list[str], values: Callable[[str], Iterable[object]]) -> str | None:
+    """The one column of words, leaving aside those that say the same in every row, such as a currency."""
+    cells = {name: {str(value) for value in values(name)}.difference(BLANKS) for name in header if name}
+    texts = [name for name, own in cells.items() if own and all(re.search(r"[^\W\d]", cell) for cell in own)]
+    texts = [name for name in texts if len(cells[name]) > 1] or texts
+    return texts[0] if len(texts) == 1 else None
 
 
 def _find_field(header: list[str], field: str) -> str | None:
@@ -90,8 +122,8 @@ def find_roles(
     for role, names in (_OBVIOUS | _OF_RETRACTIONS if mapping.is_all_retractions else _OBVIOUS).items():
         if role in settled:
             continue
-        name = _find(free, names.split())
-        if name is not None:
+        named = (_find(free, [name]) for name in names.split())
+        if name := next((each for each in named if each and _suits(role, values(each))), None):
             found[role] = name
     guessed = found.keys() - settled
 
@@ -107,7 +139,21 @@ def find_roles(
     # Where each row is one impression, a column called Clicks is a flag.
     if "clicks" in found and rows_are_impressions(found, mapping) and ("clicks" in settled or "click" not in found):
         found["click"] = found.pop("clicks")
+    if not (mapping.is_all_retractions or (found.keys() | settled) & {"impressions", "clicks", "click"}):
+        if "type" not in found:
+            found |= _qualified_counts(free)
+        elif count := _find(free, _EVENT_COUNTS):
+            found |= {"impressions": count, "clicks": count}
+    if "impressions" in found and "ad:0" not in found.keys() | settled:
+        spare = [name for name in header if name not in found.values() or name == found.get("campaign")]
+        if name := _only_text_column(spare, values):
+            found["ad:0"] = name
     return found
+
+
+def is_ad_name(request: FileRequest, mapping: Mapping, column: str) -> bool:
+    """Whether nobody chose the ad's column and it holds no ids, so that different ads may share a value."""
+    return "ad:0" not in stated_roles(request, mapping) and not _plain(column).endswith("id")
 
 
 def segment_columns(flags: Iterable[str], mapping: Mapping) -> dict[str, str]:
@@ -165,7 +211,9 @@ def mapping_with(mapping: Mapping, roles: dict[str, str], request: FileRequest) 
         """Whether the mapping names a field for this role, and the file uses another column."""
         field = getattr(mapping, role)
         is_stated = field != _DEFAULTS[role]
-        return is_stated and role in roles and not _find_field([roles[role]], field)
+        # A further path for the type, such as Segment's `type`, only serves to skip other events.
+        own = [field, *alternatives(field)[: 1 if role == "type" else None]]
+        return is_stated and role in roles and not _find([roles[role]], own)
 
     # What the mapping says about the values of its own field does not hold for another column.
     if replaced("time"):

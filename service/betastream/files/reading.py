@@ -2,6 +2,7 @@
 
 import csv
 import gc
+import re
 import time
 import zlib
 from collections import Counter
@@ -20,14 +21,18 @@ from betastream.events.reasons import Reason
 from betastream.events.segments import capped, dimension_of, with_room
 from betastream.files.file_retractions import FileRetractions, on_their_dates
 from betastream.files.joining import FileJoin
-from betastream.files.json_rows import document_chunks, json_lines, parquet_rows
-from betastream.files.request import Chunk, FileRequest
+from betastream.files.json_rows import document_chunks, is_snowplow_tsv, json_documents, parquet_rows
+from betastream.files.names import is_ad_name
+from betastream.files.repeats import Repeats
+from betastream.files.request import Chunk, FileRequest, ReadAgain
 from betastream.files.row_periods import RowPeriods
 from betastream.files.sheet import Sheet
 from betastream.runtime.errors import UserError
-from betastream.settings import Measure, Settings
+from betastream.settings import Measure, Settings, limits
 
 _FAULTS_SHOWN = 10
+_MOST_TOTALS = 50
+_MOST_PASSES = 4
 _EXPLANATIONS = {
     Reason.no_ad_id: "it names no ad (--ad chooses the column)",
     Reason.no_type: "it is not an impression, a click or totals (--impressions and --clicks choose the columns)",
@@ -35,8 +40,8 @@ _EXPLANATIONS = {
     Reason.bad_time: "its time cannot be read (--time-format states the pattern)",
     Reason.bad_measure: "a measure's value or exposure is not a finite number",
     Reason.bad_impression_id: "its impression id is neither text nor a whole number",
-    Reason.too_many_items: "it holds over 1,000 events; write one JSON object a line",
-    Reason.not_json: "it is not JSON; each line must hold one whole document, in UTF-8",
+    Reason.too_many_items: f"it holds over {limits.EVENTS_PER_RECORD:,} events; write one JSON object a line",
+    Reason.not_json: "it is not JSON",
 }
 
 
@@ -50,6 +55,14 @@ class Reading:
     periods: RowPeriods
     skipped: Counter[str] = field(default_factory=Counter)
     unmatched_clicks: int = 0
+    rows: int = 0
+    """How many were read, without totals and footers."""
+    columns: dict[str, str] = field(default_factory=dict)
+    """The column or field that was chosen for each role."""
+    origin: str = ""
+    """A table's sheet or encoding."""
+    shared_name: str = ""
+    """A name that ads of several campaigns have. If there is one, each ad's id starts with its campaign."""
     faults: dict[int, str] = field(default_factory=dict)
     """The first few, by line."""
     totals_lines: list[int] = field(default_factory=list)
@@ -65,6 +78,12 @@ class Reading:
         if len(self._parts) != 1:
             self._parts = [merged(self._parts, self.measures, self.calendar).also_cells(self._without_old_buckets)]
         return self._parts[0]
+
+    @property
+    def chosen(self) -> str:
+        """The columns in words."""
+        names = ("ad" if role.startswith("ad:") else re.sub("[_:]", " ", role) for role in self.columns)
+        return ", ".join(map("{} {!r}".format, names, self.columns.values()))
 
     def add(self, events: Events, states_ends: bool) -> None:
         """Folds accepted events in. With `states_ends`, each row gave an event for its start and one for its end."""
@@ -102,7 +121,10 @@ class Reading:
             cause = _EXPLANATIONS.get(reason, reason.name.replace("_", " "))
             faults[chunk.lines[record]] = f"{cause}: {shown!r:.200}"
         self.faults = dict(sorted(faults.items())[:_FAULTS_SHOWN])
-        self.totals_lines += chunk.totals
+        self.totals_lines = sorted({*self.totals_lines, *chunk.totals}.difference(chunk.faults))
+        self.rows += int(np.isin(chunk.lines, chunk.totals, invert=True).sum())
+        self.rows += int(np.isin(list(chunk.faults), chunk.lines, invert=True).sum())
+        self.columns = chunk.columns
         self.skipped["bad"] += len(chunk.faults) + len(bad)
         for reason in Reason:
             if not reason.is_rejection:
@@ -113,17 +135,43 @@ def _size(counts: AdCounts) -> int:
     return len(counts) + len(counts.hours) // 4 + (_size(counts.cells.counts) if counts.cells else 0)
 
 
-def _chunks(request: FileRequest, settings: Settings) -> Iterator[Chunk]:
-    if request.extension in (".xlsx", ".xls", ".ods", ".numbers", ".zip"):
-        raise UserError(f"{request.path} is a workbook or an archive; save its table as CSV")
+def _chunks(request: FileRequest, settings: Settings, reading: Reading) -> Iterator[Chunk]:
+    if request.extension in (".numbers", ".zip"):
+        raise UserError(f"{request.path} is an archive or a Numbers file; save its table as CSV")
     if request.extension == ".parquet":
         return document_chunks(parquet_rows(request), request, settings)
-    if request.extension in (".jsonl", ".ndjson", ".json"):
-        return document_chunks(json_lines(request), request, settings)
-    return Sheet(request, settings).chunks()
+    if request.extension in (".jsonl", ".ndjson", ".json") or is_snowplow_tsv(request, settings.mapping):
+        return document_chunks(json_documents(request), request, settings)
+    sheet = Sheet(request, settings)
+    reading.origin = sheet.origin
+    return sheet.chunks()
+
+
+def _refuse_bad_rows(request: FileRequest, reading: Reading) -> None:
+    """Leaving bad rows out is only offered, and only done, where most rows are good."""
+    bad = reading.skipped["bad"]
+    listed = "".join(f"\n  line {line}: {fault}" for line, fault in reading.faults.items())
+    if 2 * bad > reading.rows:
+        raise UserError(f"most rows of {request.path} cannot be read with the columns {reading.chosen}{listed}")
+    if bad and not request.skip_bad:
+        raise UserError(
+            f"{request.path} has bad rows, {bad:,} of the {reading.rows:,} read; "
+            f"mend them, or leave them out with --skip-bad{listed}"
+        )
 
 
 def _read(request: FileRequest, settings: Settings, advance: Callable[[int], None], placed: Collection[str]) -> Reading:
+    for _ in range(_MOST_PASSES):
+        try:
+            return _read_once(request, settings, advance, placed)
+        except ReadAgain as again:
+            request = again.request
+    raise UserError(f"row after row of {request.path} is the sum of the others; if they are ads, pass --no-totals")
+
+
+def _read_once(
+    request: FileRequest, settings: Settings, advance: Callable[[int], None], placed: Collection[str]
+) -> Reading:
     own_calendar = calendar_of(settings.mapping.time_zone)
     row_periods = RowPeriods(own_calendar)
     reading = Reading(settings.measures, calendar_of(settings.history.zone), settings.history.days, row_periods)
@@ -144,14 +192,18 @@ def _read(request: FileRequest, settings: Settings, advance: Callable[[int], Non
         reading.add(events, periods)
 
     retractions = FileRetractions()
+    repeats = Repeats()
     with FileJoin(settings.join, settings.measures) as join:
-        for chunk in _chunks(request, settings):
+        for chunk in _chunks(request, settings, reading):
             events = chunk.raw.interpret()
+            repeats.mark_copies(events, chunk.raw)
             reading.note(chunk, events)
-            if reading.faults and not request.skip_bad:
-                listed = "\n".join(f"  line {line}: {fault}" for line, fault in reading.faults.items())
-                raise UserError(f"{request.path} has bad rows; mend them, or leave them out with --skip-bad\n{listed}")
+            # A few bad rows may yet prove to be totals, so they wait for the end.
+            if reading.skipped["bad"] > _MOST_TOTALS and not request.skip_bad:
+                _refuse_bad_rows(request, reading)
             events = capped(events[events.reason == 0], admit)
+            if "campaign" in chunk.columns and is_ad_name(request, settings.mapping, chunk.columns.get("ad:0", "id")):
+                repeats.note_campaigns(events)
             if events.retracted.any():
                 retractions.add(events[events.retracted > 0])
                 events = events[events.retracted == 0]
@@ -159,6 +211,11 @@ def _read(request: FileRequest, settings: Settings, advance: Callable[[int], Non
             if events.joinable.any():
                 join.add(events[events.joinable])
             advance(len(chunk.lines))
+        _refuse_bad_rows(request, reading)
+        if repeats.shared_name:
+            key = (reading.columns["campaign"], reading.columns["ad:0"])
+            by_campaign = replace(request, ad=key, columns=request.columns | {"campaign": key[0]})
+            return replace(_read(by_campaign, settings, advance, placed), shared_name=repeats.shared_name)
         for events in join.results():
             retractions.find_clicks(events)
             add_within_range(events)
@@ -185,10 +242,10 @@ def read_file(
     gc.disable()
     try:
         reading = _read(request, settings, advance, placed)
-    except UnicodeError:
+    except UnicodeError as error:
+        encoding = getattr(error, "encoding", request.encoding)
         raise UserError(
-            f"{request.path} is not {request.encoding.removesuffix('-sig')} text; name its encoding with --encoding: "
-            "utf-16 for Google Ads and Excel's Unicode text, cp1252 for Excel's plain CSV"
+            f"{request.path} is not {encoding} text throughout; name its encoding with --encoding, such as cp1252"
         ) from None
     except (OSError, EOFError, zlib.error, csv.Error) as error:
         raise UserError(f"cannot read {request.path}: {getattr(error, 'strerror', None) or error}") from None

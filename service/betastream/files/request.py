@@ -10,6 +10,7 @@ import numpy as np
 
 from betastream.events.interpret import RawEvents
 from betastream.runtime.errors import UserError
+from betastream.settings import limits
 from betastream.stats.arrays import Bools, Floats
 
 
@@ -22,13 +23,16 @@ class FileRequest:
     """The columns named with --ad, which together are the ad's id."""
     columns: dict[str, str] = field(default_factory=dict)
     """The columns named for roles other than the ad."""
-    encoding: str = "utf-8-sig"
+    encoding: str | None = None
+    sheet: str | None = None
     before_ms: float = float("inf")
     after_ms: float = 0
     skip_bad: bool = False
     totals_rows: bool = True
     """Whether to look for rows of totals and leave them out. --no-totals turns this off."""
     time_format: str | None = None
+    totals_lines: frozenset[int] = frozenset()
+    """The lines that an earlier pass found to be totals."""
 
     @property
     def extension(self) -> str:
@@ -49,6 +53,21 @@ class FileRequest:
         file: IO[Any] = opener(self.path, mode, **options)
         return file
 
+    def whole(self) -> bytes:
+        """All of the file's bytes. Raises UserError if there are too many."""
+        with self.open("rb") as file:
+            content: bytes = file.read(limits.WHOLE_FILE_BYTES + 1)
+        if len(content) > limits.WHOLE_FILE_BYTES:
+            raise UserError(f"{self.path} is over {limits.WHOLE_FILE_BYTES >> 20} MB; save it as CSV or JSON Lines")
+        return content
+
+
+class ReadAgain(Exception):
+    """Only the whole file showed how it must be read, which `request` now says."""
+
+    def __init__(self, request: FileRequest) -> None:
+        self.request = request
+
 
 class Chunk(NamedTuple):
     """Some of a file's rows. An event's record is its position in `lines` and `rows`."""
@@ -58,7 +77,9 @@ class Chunk(NamedTuple):
     rows: Sequence[Any]
     faults: dict[int, str]
     """What is wrong with the lines that were left out."""
+    columns: dict[str, str]
+    """The column or field of each role that the rows have."""
     totals: Sequence[int] = ()
-    """The lines that were left out as totals."""
+    """The lines that were left out as totals or footers."""
     periods: bool = False
     """Whether each row gave two events, for the start and the end of its period."""

@@ -66,7 +66,11 @@ class Sheet:
         elif end_column and "time" in roles and "impressions" in roles:
             self._indexes["until"] = names.index(end_column)
             self._spellers["until"] = self._spellers["time"]
-        self._totals = TotalsRows(len(self._count_roles), blank_ads_count="impression_id" in self._indexes)
+        self._roles = {role: roles[role] for role in self._indexes if role in roles}
+        # In a log with impression ids a click need not name its ad, and in a column that was chosen a dash is a name.
+        blanks = () if "impression_id" in self._indexes else ("",) if request.ad else BLANKS
+        self._totals = TotalsRows(request, len(self._count_roles), blanks)
+        self._footers: list[int] = []
         self._rows_read = 0
 
     def _speller(self, role: str, name: str, settings: Settings) -> Callable[[str], str] | None:
@@ -101,11 +105,19 @@ class Sheet:
         rows_per_chunk = _CHUNK_CELLS // self._width + 1
         while numbered := list(islice(rows, rows_per_chunk)):
             yield self._chunk(numbered)
-        yield Chunk(RawEvents(self._rules), lines=[], rows=[], faults=self._totals.faults())
+        faults = self._totals.faults(self._roles.get("ad:0", ""))
+        footers = [*self._footers, *self._request.totals_lines]
+        yield Chunk(RawEvents(self._rules), lines=[], rows=[], faults=faults, columns=self._roles, totals=footers)
+
+    @property
+    def origin(self) -> str:
+        """The name of the sheet, or of the encoding."""
+        return self._header.table.name
 
     def _rows(self) -> Iterator[_NumberedRow]:
-        """The rows below the header that are not empty. Each call opens the file afresh."""
-        with self._request.open("rt", encoding=self._request.encoding, newline="") as file:
+        """The rows below the header, without empty ones and footers. Each call opens the file afresh."""
+        notes: list[_NumberedRow] = []
+        with self._header.table.open() as file:
             reader = csv.reader(file, delimiter=self._header.delimiter, skipinitialspace=True)
             for _ in islice(reader, self._header.position + 1):
                 pass
@@ -114,13 +126,29 @@ class Sheet:
                 spans_lines = reader.line_num > line
                 if spans_lines and self._swallows_a_row(row):
                     raise UserError(f"{self._request.path}, line {line}: a quotation mark is opened and not closed")
-                if any(row):
+                if not any(row) or line in self._request.totals_lines:
+                    pass
+                elif (len(row) == 1 or not row[1]) and self._is_note(row):
+                    notes.append((line, row))
+                else:
+                    if notes:
+                        yield from notes
+                        notes = []
                     yield line, row
                 line = reader.line_num + 1
+        self._footers = [line for line, _ in notes]
+
+    def _is_note(self, row: list[str]) -> bool:
+        """Whether the row is only some words. In a log, though, a row with an ad and blank cells is an impression."""
+        is_unlike_data = len(row) < self._width or "impressions" in self._indexes
+        return is_unlike_data and " " in row[0].strip() and not any(row[1:])
 
     def _swallows_a_row(self, row: list[str]) -> bool:
-        """Whether a cell of several lines holds as many separators as a whole row has."""
-        return any(cell.count(self._header.delimiter) >= self._width - 1 for cell in row if "\n" in cell)
+        """Whether a cell of several lines holds as many separators as a row has. In prose a space follows each."""
+        delimiter = self._header.delimiter
+        is_whole = len(row) == self._width
+        texts = [cell.replace(delimiter + " ", "") if is_whole else cell for cell in row if "\n" in cell]
+        return any(text.count(delimiter) >= self._width - 1 for text in texts)
 
     def _times(self) -> Iterator[str]:
         return (row[self._indexes["time"]] for _, row in self._rows() if len(row) == self._width)
@@ -173,7 +201,7 @@ class Sheet:
             ends = [end or start for start, end in zip(columns["time"], until, strict=True)]
             raw.add(kept, {**named, "time": ends, "impressions": ["0"] * len(kept)})
         totals_lines = sorted(lines[row] for row in totals)
-        return Chunk(raw, lines, rows, faults, totals=totals_lines, periods=bool(until))
+        return Chunk(raw, lines, rows, faults, self._roles, totals=totals_lines, periods=bool(until))
 
     def _columns(self, rows: list[list[str]]) -> tuple[dict[str, Any], dict[int, str]]:
         """Each role's cells, respelled, and what is wrong with the bad rows, by their position in `rows`."""
@@ -203,4 +231,5 @@ class Sheet:
             # A cell that is neither a count nor a flag adds 0 to the sums.
             numbers = {cell: max(0, read_count(cell), read_flag(cell)) for cell in given}
             counts[:, position] = [numbers.get(cell, 0) for cell in columns[role]]
-        return self._totals.find(columns["ad:0"], rows, lines, counts)
+        key = [cells for role, cells in sorted(columns.items()) if role.startswith("ad:")]
+        return self._totals.find(key, rows, lines, counts)

@@ -1,18 +1,21 @@
 """A report's totals rows, which would double its counts if they were taken for an ad."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from itertools import takewhile
 
 import numpy as np
 
 from betastream.files.cells import BLANKS
+from betastream.files.edges import Edges
+from betastream.files.request import FileRequest, ReadAgain
 from betastream.runtime.errors import UserError
 from betastream.stats.arrays import Floats
 
 _WORD = (
     r"(grand |sub-?)?totals?|sum|summe|gesamt(summe|ergebnis)?|ergebnis|totale|totaal|total g[eé]n[eé]ral"
-    r"|합계|총계|요약|合計|总计"
+    r"|합계|총계|요약|合計|总计|toplam|итого|всего"
 )
 _ALL = ("All", "Alle", "Tous", "Todos", "전체")
 # In a column that breaks an ad down, such as its placement, these mark the row that sums the others.
@@ -21,35 +24,33 @@ _WHOLE_BREAKDOWN = {*_ALL, "Total", "TOTAL", "total", "Subtotal", "Gesamt", "Tot
 _BARE = re.compile(rf"({_WORD}|{'|'.join(_ALL)})\s?:?|({_WORD})( - | \u2013 | \u2014 | \().+", re.IGNORECASE)
 # "Total: Account" or "Total of 12 ads" is surely a total.
 _QUALIFIED = re.compile(rf"({_WORD})(\s?:| of \d).+", re.IGNORECASE)
-# "Spring Total" may be the sum of the rows of Spring.
-_SUBTOTAL = re.compile(rf"(.+) ({_WORD})", re.IGNORECASE)
+_SUBTOTAL = re.compile(rf".+ ({_WORD})", re.IGNORECASE)
 
 
-def _sums_a_run(ads: Sequence[str], counts: Floats, row: int, ad: str) -> bool:
-    """Whether the row is the sum of the rows of `ad` just before it, or just after."""
-    if not counts[row].any():
-        return False
-    before = range(row - 1, -1, -1)
-    after = range(row + 1, len(ads))
-    for neighbours in (before, after):
+def _summed_run(ads: Sequence[str], counts: Floats, row: int, ad: str) -> int:
+    """The number of rows of `ad`, just before this row or just after, that it is the sum of."""
+    for neighbours in (range(row - 1, -1, -1), range(row + 1, len(ads))):
         run = list(takewhile(lambda other: ads[other] == ad, neighbours))
-        if run and (counts[run].sum(axis=0) == counts[row]).all():
-            return True
-    return False
+        if counts[row].any() and (counts[run].sum(axis=0) == counts[row]).all():
+            return len(run)
+    return 0
 
 
 def _possible_subtotals(ads: Sequence[str], rows: Sequence[list[str]]) -> list[tuple[int, str, str | int]]:
     """Each row that looks like a subtotal, with the ad that it would sum, and its mark.
 
-    The mark is what makes it look so: the word in Excel's "A Total", or the number of the column with a pivot's "All".
+    The mark is what makes it look so: the word beside the ad's name in Excel's "A Total", in any language, or the
+    number of the column with a pivot's "All".
     """
     found: list[tuple[int, str, str | int]] = []
-    labels = {ad: _SUBTOTAL.fullmatch(ad) for ad in set(ads) if " " in ad}
-    if any(labels.values()):
-        for row, ad in enumerate(ads):
-            if label := labels.get(ad):
-                summed_ad, word = label.group(1, 2)
-                found.append((row, summed_ad, word))
+    known = set(ads)
+    labels = {}
+    for ad in known:
+        for name, _, word in (ad.rpartition(" "), reversed(ad.partition(" "))):
+            if word.isalpha() and name and name in known:
+                labels[ad] = name, word
+    if labels:
+        found += [(row, *labels[ad]) for row, ad in enumerate(ads) if ad in labels]
     for row, cells in enumerate(rows):
         if not _WHOLE_BREAKDOWN.isdisjoint(cells):
             found += [(row, ads[row], column) for column, cell in enumerate(cells) if cell in _WHOLE_BREAKDOWN]
@@ -59,22 +60,20 @@ def _possible_subtotals(ads: Sequence[str], rows: Sequence[list[str]]) -> list[t
 class TotalsRows:
     """Finds the totals in one table. `Sheet` calls `find` for each chunk, and `faults` after the last.
 
-    A row that says it is a total is left out. One that only may be a total must add up, and one that adds up must
-    say so. `blank_ads_count` is for logs with impression ids, where a click need not name its ad.
+    A row that says it is a total is left out at once, and one that only may be a total must add up. Those in words
+    that are not known here are told at the end, by `Edges`. An ad in `blanks` has no name.
     """
 
-    def __init__(self, count_columns: int, blank_ads_count: bool) -> None:
-        self._blank_ads_count = blank_ads_count
-        # The sums and the number of the rows that were kept.
-        self._sums = np.zeros(count_columns)
-        self._rows = 0
+    def __init__(self, request: FileRequest, count_columns: int, blanks: Collection[str]) -> None:
+        self._request = request
+        self._blanks = blanks
+        self._edges = Edges(count_columns)
         # By line, the counts of the rows that were left out although they may be ads.
         self._doubtful: dict[int, Floats] = {}
-        # By line, the counts of the first and last rows kept, which may be totals under a name that is not known.
-        self._outermost: dict[int, Floats] = {}
+        self._nameless: set[int] = set()
         self._subtotal_marks: set[str | int] = set()
 
-    def _subtotals(self, ads: Sequence[str], rows: Sequence[list[str]], counts: Floats) -> set[int]:
+    def _subtotals(self, ads: Sequence[str], rows: Sequence[list[str]], counts: Floats, short: list[int]) -> set[int]:
         """The positions of the subtotals. Once one row adds up, every row with the same mark is taken for one."""
         # A single column of counts would too often add up by chance.
         if counts.shape[1] < 2:
@@ -87,50 +86,55 @@ class TotalsRows:
             nearby = rows[max(row - 1, 0) : row + 2]
             if isinstance(mark, int) and all(cells[mark] in _WHOLE_BREAKDOWN for cells in nearby):
                 continue
-            if _sums_a_run(ads, counts, row, ad):
+            # "Boots copy" may well have the counts of the one row of "Boots".
+            is_known = isinstance(mark, int) or _BARE.fullmatch(mark)
+            if _summed_run(ads, counts, row, ad) >= (1 if is_known else 2):
                 self._subtotal_marks.add(mark)
-        return {row for row, _, mark in candidates if mark in self._subtotal_marks}
+        marked = {row for row, _, mark in candidates if mark in self._subtotal_marks}
+        return marked | {row for row in short if _summed_run(ads, counts, row, ads[row])}
 
-    def find(self, ads: Sequence[str], rows: Sequence[list[str]], lines: Sequence[int], counts: Floats) -> set[int]:
-        """The positions of the totals among these rows. `counts` has a column for each of the table's counts."""
-        found = self._subtotals(ads, rows, counts)
-        suspect_ads = {ad for ad in set(ads) if ad in BLANKS or _BARE.fullmatch(ad) or _QUALIFIED.fullmatch(ad)}
-        suspect_rows = [row for row, ad in enumerate(ads) if ad in suspect_ads] if suspect_ads else []
-        for row in suspect_rows:
-            cells = [cell.strip() for cell in rows[row]]
-            ad_is_blank = ads[row] in BLANKS
-            labels = (_BARE, _QUALIFIED, _SUBTOTAL) if ad_is_blank else (_QUALIFIED,)
-            surely_total = any(label.fullmatch(cell) for cell in cells for label in labels)
-            if not surely_total:
-                if ad_is_blank and self._blank_ads_count:
-                    continue
+    def find(self, key: list[list[str]], rows: Sequence[list[str]], lines: Sequence[int], counts: Floats) -> set[int]:
+        """The positions of the totals among these rows. `key` has the ad's columns, and `counts` the table's counts."""
+        ads, short = key[0], []
+        if len(key) > 1:
+            named = [[part for part in parts if part not in BLANKS] for parts in zip(*key, strict=True)]
+            ads = [parts[0] if parts else "" for parts in named]
+            short = [row for row, parts in enumerate(named) if 0 < len(parts) < len(key)]
+        found = self._subtotals(ads, rows, counts, short)
+        suspects = {ad for ad in set(ads) if ad in BLANKS or _BARE.fullmatch(ad) or _QUALIFIED.fullmatch(ad)}
+        for row in [row for row, ad in enumerate(ads) if ad in suspects] if suspects else []:
+            is_blank = ads[row] in BLANKS
+            labels = (_BARE, _QUALIFIED, _SUBTOTAL) if is_blank else (_QUALIFIED,)
+            if any(label.fullmatch(cell.strip()) for cell in rows[row] for label in labels):
+                found.add(row)
+            elif ads[row] in self._blanks:
+                self._nameless.add(lines[row])
                 self._doubtful[lines[row]] = counts[row]
-            found.add(row)
-        kept = np.delete(np.arange(len(ads)), list(found))
-        if len(kept):
-            first_line = min(self._outermost, default=lines[kept[0]])
-            first_counts = self._outermost.get(first_line, counts[kept[0]])
-            self._outermost = {first_line: first_counts, lines[kept[-1]]: counts[kept[-1]]}
-            self._sums += counts[kept].sum(axis=0)
-            self._rows += len(kept)
-        return found
+            elif not is_blank:
+                self._doubtful[lines[row]] = counts[row]
+        unsure = np.delete(np.arange(len(ads)), list(found))
+        doubtful = {row for row in unsure.tolist() if lines[row] in self._doubtful} if self._doubtful else set()
+        self._edges.add(unsure, doubtful, ads, rows, lines, counts)
+        return found | doubtful
 
-    def faults(self) -> dict[int, str]:
+    def faults(self, ad_column: str) -> dict[int, str]:
         """By line, the rows that were left out as totals but do not add up. Call this after the last row.
 
-        Raises UserError if the first or the last row that was kept is the sum of all the others.
+        Raises ReadAgain if rows that were kept are totals, and UserError if much of the report names no ad.
         """
-        for line, counts in self._outermost.items():
-            # The sums include this row, so it equals the rest if it is half of them.
-            sums_the_rest = (2 * counts == self._sums).all()
-            unlikely_by_chance = self._rows > 3 and len(counts) > 1 and counts.all()
-            if sums_the_rest and unlikely_by_chance:
-                raise UserError(
-                    f"line {line} is the sum of all other rows; delete it if it is a total, else pass --no-totals"
-                )
-        return {
-            line: "its ad is blank or called Total, but it is not the sum of the other rows; "
-            "delete it, or pass --no-totals if it is an ad"
-            for line, counts in self._doubtful.items()
-            if (counts != self._sums).any()
-        }
+        path, sums = self._request.path, self._edges.sums
+        totals = self._edges.totals(path)
+        if totals - self._doubtful.keys():
+            raise ReadAgain(replace(self._request, totals_lines=self._request.totals_lines | totals))
+        wrong = {line: own for line, own in self._doubtful.items() if line not in totals and (own != sums).any()}
+        nameless = sorted(self._nameless & wrong.keys())
+        if nameless and sum(wrong[line][0] for line in nameless) > sums[0] / 10:
+            raise UserError(
+                f"{path} has nothing under {ad_column!r} in {len(nameless):,} rows, the first on line {nameless[0]}; "
+                "name a column that every ad has with --ad, or repeat --ad for a key of several"
+            )
+        return dict.fromkeys(
+            wrong,
+            "its ad is blank or called Total, but it is not the sum of the other rows; "
+            "delete it, or pass --no-totals if it is an ad",
+        )
