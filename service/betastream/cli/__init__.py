@@ -2,15 +2,17 @@
 
 import os
 import sys
+from io import TextIOWrapper
+from typing import cast
 
 import click
 
 from betastream import __version__
-from betastream.cli import files, reporting, running, upkeep
+from betastream.cli import files, first_setup, reporting, running, upkeep
 from betastream.runtime.errors import UserError
 
 _COMMANDS = [
-    *(running.run, running.ingest, running.serve, running.demo, running.simulate),
+    *(first_setup.init, running.run, running.ingest, running.serve, running.demo, running.simulate),
     *(files.analyze, files.backtest, files.load, reporting.report),
     *(upkeep.check, upkeep.rejects, upkeep.history, upkeep.reset, upkeep.remove, upkeep.prune, upkeep.resume),
     *(upkeep.export, upkeep.import_),
@@ -27,6 +29,8 @@ def main() -> None:
     """The entry point. A failure that a user can act on is printed as one line, with the exit code 1."""
     # The arrays here are too thin for threaded linear algebra, whose idle threads would only burn time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A terminal shows what it can, and a file or a pipe gets UTF-8 whatever the system's own encoding is.
+    cast(TextIOWrapper, sys.stdout).reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
     try:
         betastream(prog_name="betastream")
     except Exception as error:

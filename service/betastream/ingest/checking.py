@@ -1,27 +1,61 @@
 """`check`: would a worker with these settings count anything?"""
 
 from collections.abc import Callable, Iterator
+from itertools import groupby
 from typing import Any
+
+import numpy as np
 
 from betastream.events.decode.formats import decoder_for
 from betastream.events.event_table import NO_AD, Events
+from betastream.events.propose.proposal import Proposal, as_yaml, propose
 from betastream.events.reasons import Reason, SchemaUnavailable
 from betastream.events.times import iso
-from betastream.ingest.kafka.admin import KafkaAdmin, Topic, partitions_of
+from betastream.ingest.findings import findings
+from betastream.ingest.kafka.admin import KafkaAdmin, partitions_of
 from betastream.ingest.kafka.records import KafkaUnavailable
-from betastream.ingest.kafka.sampling import TopicSample, read_sample
+from betastream.ingest.kafka.sampling import TopicSample, decoded, read_messages, values_of
 from betastream.ingest.starting import topic_entries
 from betastream.runtime.errors import UserError
 from betastream.settings import Settings
 from betastream.store.connection import address, connect, refuse_eviction
 from betastream.store.store import Store
 
+_SAMPLE_RECORDS = 5000
 
-def _newest(settings: Settings, admin: KafkaAdmin, name: str, topic: Topic, records: int, shards: int) -> TopicSample:
-    partitions = partitions_of({name: topic})
-    starts, ends = admin.starts(partitions), admin.ends(partitions)
-    offsets = {partition: range(starts[partition], ends[partition])[-records:] for partition in partitions}
-    return read_sample(settings, decoder_for(settings, name, shards), offsets)
+
+def newest_records(settings: Settings, admin: KafkaAdmin, at_least: int = 1) -> dict[str, list[Any]]:
+    """Some thousands of each topic's, and `at_least` that many of each partition. Raises KafkaUnavailable."""
+    found = {}
+    for name, topic in admin.require_topics().items():
+        partitions = partitions_of({name: topic})
+        starts, ends = admin.starts(partitions), admin.ends(partitions)
+        in_use = sum(starts[each] < ends[each] for each in partitions)
+        records = max(_SAMPLE_RECORDS // max(in_use, 1), at_least)
+        found[name] = read_messages(settings, {each: range(starts[each], ends[each])[-records:] for each in partitions})
+    return found
+
+
+def proposed(settings: Settings, newest: dict[str, list[Any]]) -> dict[str, Proposal]:
+    """A mapping for each topic. Raises SchemaUnavailable."""
+    return propose({name: values_of(each, settings.mapping_for(name)) for name, each in newest.items()}, settings)
+
+
+def as_read(settings: Settings, newest: dict[str, list[Any]], shards: int) -> dict[str, TopicSample]:
+    """How a worker with these settings would read the records. Raises SchemaUnavailable."""
+    return {name: decoded(messages, decoder_for(settings, name, shards)) for name, messages in newest.items()}
+
+
+def require_events(samples: dict[str, TopicSample]) -> None:
+    """Raises UserError if a topic has records and none of them would count."""
+    if misread := [name for name, sample in samples.items() if len(sample.events) and sample.events.reason.all()]:
+        raise UserError(f"none of the newest records of {', '.join(misread)} would count; check the mapping")
+
+
+def _last_of_each_partition(sample: TopicSample, records: int) -> Events:
+    by_partition = groupby(range(len(sample.messages)), key=lambda record: sample.messages[record].partition())
+    last = [record for _, own in by_partition for record in list(own)[-records:]]
+    return sample.events[np.isin(sample.events.record, last)]
 
 
 def _described(events: Events, messages: list[Any]) -> Iterator[str]:
@@ -53,19 +87,23 @@ def check_all(settings: Settings, records: int, say: Callable[[str], None]) -> N
     store = Store.find(client, settings)
     shards = len(store.shards) if store else settings.store.shards or 1
     say(f"Redis at {address(settings)}: {f'store {store.id}, shards {shards}' if store else 'no store yet'}")
-    admin, misread = KafkaAdmin(settings), []
+    admin = KafkaAdmin(settings)
     topics = admin.require_topics()
     try:
-        for name, topic in topics.items():
-            messages, events = _newest(settings, admin, name, topic, records, shards)
-            say(f"Topic {name}: partitions {topic.partitions}{'' if messages else ', no records yet'}")
-            for line in _described(events, messages):
+        newest = newest_records(settings, admin, at_least=records)
+        samples = as_read(settings, newest, shards)
+        for name, sample in samples.items():
+            say(f"Topic {name}: partitions {topics[name].partitions}{'' if sample.messages else ', no records yet'}")
+            for line in _described(_last_of_each_partition(sample, records), sample.messages):
                 say(line)
-            if len(events) and events.reason.all():
-                misread.append(name)
+        warnings = findings(samples, settings)
+        for warning in warnings:
+            say(f"Warning: {warning}.")
+        if warnings or any(sample.messages and sample.events.reason.all() for sample in samples.values()):
+            say("The newest records suggest these settings, which `betastream init` would write:\n")
+            say(as_yaml(proposed(settings, newest)))
         if store:
             topic_entries(store, settings, admin, topics, remembered={})
     except (KafkaUnavailable, SchemaUnavailable) as error:
         raise UserError(str(error)) from None
-    if misread:
-        raise UserError(f"none of the newest records of {', '.join(misread)} would count; check the mapping")
+    require_events(samples)
