@@ -13,7 +13,6 @@ def test_the_tutorials_commands_give_the_output_that_it_shows(kafka, redis, laun
     own = {"127.0.0.1:9092": kafka.address, "6379": redis.port, "8000": free_port(), "9090": free_port()}
     own["ad-events"] = kafka.create_topic(4)
     text = re.sub("|".join(own), lambda found: str(own[found[0]]), text)
-    (tmp_path / "deploy").symlink_to(ROOT / "deploy")
     (folder := tmp_path / "tutorial").mkdir()
     path = [Path(sys.executable).parent, Path(program("prometheus")).parent, os.environ["PATH"]]
     env = {"PATH": os.pathsep.join(map(str, path)), "no_proxy": "127.0.0.1"}
