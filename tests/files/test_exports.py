@@ -113,3 +113,45 @@ def test_a_dry_run_writes_nothing_and_a_shared_name_needs_a_choice(save, redis):
     assert command(*load).returncode == 0
     assert "already loaded" in command(*load, "--dry-run").stdout
     assert stored(find_store(redis.url)) == {"x|Video": (500, 1), "y|Video": (100, 6)}
+
+
+@pytest.mark.parametrize(
+    ("rows", "flags", "impressions"),
+    [
+        ("x,a,100,5 x,a,250,7 x,a_Total,350,12 y,a,200,9 y,a,900,7 y,a_Total,1100,16", "", 1450),
+        ("x,a,100,5 x,b,250,7 y,a,200,9 y,d,900,7 y,Total,1450,28", "", 1450),
+        ("x,a,100,5 x,b,250,7 y,a,200,9 y,d,900,7 y,Total,1450,28", "Campaign,Ad name", 1450),
+        ("All,a,100,5 x,b,250,7", "Campaign,Ad name", 350),
+        ("x,a,100,5 x,b,250,7 x,Total,350,12", "", 350),
+        ("x,Shoes,100,5 x,Shoes,200,7 x,Shoes_Video,300,12 x,Boots,900,31 x,Boots_Video,500,77 x,Hats,10,1", "", 2010),
+        ("x,Spring,1000,10 x,Top_1_pick,1000,10", "", 2000),
+        ("Brand:_US,a,9000,300 Brand:_US,b,800,30 ,c,100,5 ,d,200,7", "", 10_100),
+    ],
+)
+def test_totals_are_left_out_and_ads_are_not(read, rows, flags, impressions):
+    table = "Campaign," + HEADER + rows.replace(" ", "\n").replace("_", " ")
+    assert read(table, ad=tuple(filter(None, flags.split(",")))).counts.impressions.sum() == impressions
+
+
+def test_subtotals_at_two_levels_and_across_chunks(read):
+    rows = []
+    for campaign in range(3):
+        for group in range(4000):
+            rows += [
+                f"{campaign},{group},a,100,5",
+                f"{campaign},{group},b,{group},0",
+                f"{campaign},{group},,{100 + group},5",
+            ]
+        rows.append(f"{campaign},,,{400_000 + sum(range(4000))},20000")
+    counts = read("C,G," + HEADER + "\n".join(rows), ad=("C", "G", "Ad name")).counts
+    assert (len(counts), counts.clicks.sum()) == (24_000, 60_000)
+
+
+def test_a_log_keeps_its_clicks_that_state_no_campaign(read):
+    log = "campaign,ad,type\nx,a,impression\ny,a,impression\n,a,click\n"
+    assert by_ad(read(log).counts) == {"a": (2, 1)}
+
+
+def test_a_first_line_that_was_cut_off_is_one_bad_row(read):
+    lines = '{"ad_id": "a",\n' + "\n".join(map(json.dumps, ROWS))
+    assert by_ad(read(lines, "a.jsonl", skip_bad=True).counts) == COUNTS

@@ -14,7 +14,7 @@ from betastream.stats.arrays import Floats, Ints
 
 _EDGE_ROWS = 50
 # Google Ads labels its totals as in "Total: Account". Chinese and Japanese have a colon of their own.
-_PREFIX = re.compile(r"(\D+?)\s?[:\uff1a].+")
+_PREFIX = re.compile(r"(\D+?)\s?[:\uff1a](?!//).+")
 
 
 class _Row(NamedTuple):
@@ -27,8 +27,9 @@ class _Row(NamedTuple):
 
     @property
     def prefix(self) -> str | None:
-        label = next((cell.strip() for cell in self.cells if cell.strip() not in BLANKS), "")
-        found = _PREFIX.fullmatch(label) or _PREFIX.fullmatch(self.ad)
+        """What comes before the colon in its ad or, if it has none, in its first cell that is not blank."""
+        label = next((cell.strip() for cell in (self.ad, *self.cells) if cell.strip() not in BLANKS), "")
+        found = _PREFIX.fullmatch(label)
         return found and found[1]
 
     def lacks_what_all_have(self, others: list["_Row"]) -> bool:
@@ -66,7 +67,7 @@ class Edges:
     def totals(self, path: Path) -> set[int]:
         """The lines of the totals at either end. Raises UserError for a row that may as well be an ad."""
         for rows in (self._kept[::-1], self._kept):
-            if len(rows) > 1 and (found := self._labelled_block(rows) or self._sum_of_the_rest(rows, path)):
+            if len(rows) > 1 and (found := self._labelled_block(rows, path) or self._sum_of_the_rest(rows, path)):
                 return {row.line for row in found}
         return set()
 
@@ -74,10 +75,10 @@ class Edges:
         rest: Floats = self.sums - sum(row.counts for row in block if row.is_summed)
         return rest
 
-    def _labelled_block(self, rows: list[_Row]) -> list[_Row]:
+    def _labelled_block(self, rows: list[_Row], path: Path) -> list[_Row]:
         """The rows at the start of `rows` that share a prefix which no other has, if one covers all the other rows.
 
-        The account's total may well exceed the report's, so a row that lacks cells need not be the exact sum.
+        The account's total may well exceed the report's, so a row without an ad need not be the exact sum.
         """
         prefix = rows[0].prefix
         block = [row for row in rows if row.prefix == prefix]
@@ -85,9 +86,14 @@ class Edges:
         if not (prefix and others) or any(row.prefix for row in others if row.is_summed):
             return []
         rest = self._without(block)
-        is_exact = any((row.counts == rest).all() for row in block)
-        covers = any((row.counts >= rest).all() and row.lacks_what_all_have(others) for row in block)
-        return block if rest.any() and (is_exact or covers) else []
+        if not rest.any():
+            return []
+        if any((row.counts == rest).all() for row in block):
+            return block
+        covering = [row for row in block if (row.counts >= rest).all() and row.lacks_what_all_have(others)]
+        if covering and covering[0].ad not in BLANKS:
+            raise _unsure(path, covering[0], "looks like a total")
+        return block if covering else []
 
     def _sum_of_the_rest(self, rows: list[_Row], path: Path) -> list[_Row]:
         """The first of `rows`, if it is the sum of all others and that is no coincidence."""
@@ -97,14 +103,17 @@ class Edges:
             return []
         summed = self._rows_with_counts - row.is_summed
         states_their_number = re.search(rf"(^|\s){self._rows - row.is_summed}\s?[^\W\d]", row.ad)
+        has_the_shape = states_their_number or row.lacks_what_all_have(others)
         # One column may be both counts, beside the name of the event.
         is_telling = len(set(row.counts)) > 1 and row.counts.all()
-        if states_their_number or (summed > 1 and row.lacks_what_all_have(others)) or (is_telling and summed > 2):
+        if not row.is_summed or (summed > 1 and has_the_shape) or (summed > 2 and is_telling):
             return [row]
-        # Made-up figures often have one rate throughout, and then adding up in two columns says no more than in one.
-        if is_telling and summed == 2 and np.linalg.matrix_rank([each.counts for each in rows]) > 1:
-            raise UserError(
-                f"{path}, line {row.line} is the sum of the other rows; "
-                "delete it if it is a total, else pass --no-totals"
-            )
+        # Where all rows have one rate, adding up in two columns says no more than in one.
+        rates_differ = np.linalg.matrix_rank([each.counts for each in rows]) > 1
+        if summed > 2 or (summed == 2 and is_telling and rates_differ):
+            raise _unsure(path, row, "is the sum of the other rows")
         return []
+
+
+def _unsure(path: Path, row: _Row, why: str) -> UserError:
+    return UserError(f"{path}, line {row.line} {why}; delete it if it is a total, else pass --no-totals")

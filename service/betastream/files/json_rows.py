@@ -36,7 +36,10 @@ def json_documents(request: FileRequest) -> Iterator[tuple[int, bytes]]:
     with request.open("rt", encoding=encoding, errors="replace") as file:
         first_line, _, rest = file.read(limits.RECORD_BYTES).strip().partition("\n")
     is_one_array = first_line.startswith("[") and not rest
-    if is_one_array or first_line.rstrip().endswith(("[", "{", ",")):
+    goes_on = first_line.rstrip().endswith(("[", "{", ","))
+    # A first line that was cut off is followed by a document of its own.
+    is_cut_off = first_line.startswith("{") and rest.startswith("{") and not first_line.rstrip().endswith(("[", "},"))
+    if is_one_array or (goes_on and not is_cut_off):
         return _spread_documents(request, request.whole().decode(encoding, "surrogateescape"))
     return _lines(request, encoding)
 
@@ -146,9 +149,6 @@ def _rules(start: list[tuple[int, bytes]], request: FileRequest, settings: Setti
     stated_paths = _paths_in_use(start, stated, request, mapping)
     roles = find_roles([*keys, *stated_paths], request, mapping, cells)
     refuse_report_read_as_log(request, mapping, keys, roles | measure_roles(keys, settings.measures), cells)
-    if mapping.type in keys and "type" not in roles | stated and roles.keys() & {"click", "impressions"}:
-        # Its values name no events, so the type gets a name that no document has.
-        roles["type"] = "no type field"
     # A document may leave a field out, so one that the first lack may still come.
     roles = stated | roles
     if "clicks" in roles and rows_are_impressions(roles, mapping):

@@ -194,9 +194,14 @@ def require_roles(header: list[str], roles: dict[str, str], request: FileRequest
     only_counts = "impressions" in roles and len(named_columns) <= 2
     only_ids = mapping.is_all_retractions and "impression_id" in roles
     if "ad:0" not in roles and not (only_counts or only_ids):
-        raise UserError(f"name the column of {request.path} that holds the ad, with --ad; {there}")
+        counts = (
+            "" if roles.keys() & {"type", "click", "clicks"} else ", and its counts with --impressions and --clicks"
+        )
+        raise UserError(f"name the column of {request.path} that holds the ad, with --ad{counts}; {there}")
     if not (mapping.every_record_is or roles.keys() & {"type", "click", "clicks"}):
         raise UserError(f"name the column of {request.path} that holds the clicks, with --clicks; {there}")
+    if "impressions" in roles and (column := _find(header, ["clicktype"])) and column not in roles.values():
+        raise UserError(f"{request.path} repeats its impressions for each {column!r}; export it without that segment")
     for name in roles.values():
         if header.count(name) > 1:
             raise UserError(f"{request.path} has two columns called {name!r}; rename one")

@@ -151,6 +151,11 @@ def _refuse_bad_rows(request: FileRequest, reading: Reading) -> None:
     """Leaving bad rows out is only offered, and only done, where most rows are good."""
     bad = reading.skipped["bad"]
     listed = "".join(f"\n  line {line}: {fault}" for line, fault in reading.faults.items())
+    if bad and not reading.columns:
+        raise UserError(
+            f"{request.path} has no field that is known; name them with --ad, --impressions and --clicks, "
+            f"by paths such as ad.id or data[].ad_id{listed}"
+        )
     if 2 * bad > reading.rows:
         raise UserError(f"most rows of {request.path} cannot be read with the columns {reading.chosen}{listed}")
     if bad and not request.skip_bad:
@@ -212,9 +217,12 @@ def _read_once(
                 join.add(events[events.joinable])
             advance(len(chunk.lines))
         _refuse_bad_rows(request, reading)
-        if repeats.shared_name:
+        # In a log, the events that state no campaign could not be told to their ads.
+        is_report = bool(reading.origin) and "impressions" in reading.columns and "impression_id" not in reading.columns
+        if repeats.shared_name and (is_report or not repeats.some_lack_campaign):
             key = (reading.columns["campaign"], reading.columns["ad:0"])
-            by_campaign = replace(request, ad=key, columns=request.columns | {"campaign": key[0]})
+            columns = request.columns | {"campaign": key[0]}
+            by_campaign = replace(request, ad=key, columns=columns, totals_lines=frozenset(reading.totals_lines))
             return replace(_read(by_campaign, settings, advance, placed), shared_name=repeats.shared_name)
         for events in join.results():
             retractions.find_clicks(events)
@@ -253,6 +261,8 @@ def read_file(
         gc.enable()
     if not (reading.counts.impressions.any() or len(reading.retractions)):
         left_out = "".join(f"; {count} rows {reason}" for reason, count in reading.skipped.items())
+        if reading.skipped["other_type"]:
+            left_out += "; list the values of its type as mapping.impression_types and click_types, in a --config file"
         wanted = "retractions" if settings.mapping.is_all_retractions else "impressions"
         raise UserError(f"{request.path} gave no {wanted}{left_out}")
     dimensions = {f"segment:{dimension_of(name)}" for name in reading.segments}

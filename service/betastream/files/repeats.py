@@ -14,6 +14,7 @@ class Repeats:
     def __init__(self) -> None:
         self._event_keys: set[bytes] = set()
         self._campaign_of: dict[str, str] = {}
+        self.some_lack_campaign = False
         self.shared_name = ""
         """The first ad that `note_campaigns` saw in a second campaign."""
 
@@ -27,6 +28,7 @@ class Repeats:
 
     def note_campaigns(self, events: Events) -> None:
         named = (events.ad != NO_AD) & (np.array(events.campaigns, dtype=object) != "")[events.campaign]
+        self.some_lack_campaign |= bool(((events.ad != NO_AD) & ~named).any())
         pairs = np.unique(events.ad[named].astype(np.int64) * len(events.campaigns) + events.campaign[named])
         for ad, campaign in zip(*divmod(pairs, len(events.campaigns)), strict=True):
             name, campaign_name = events.ads[ad], events.campaigns[campaign]

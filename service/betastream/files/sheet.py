@@ -16,6 +16,7 @@ from betastream.files.header import TableHeader, find_header
 from betastream.files.log_or_report import refuse_report_read_as_log
 from betastream.files.names import mapping_with, measure_roles, period_end
 from betastream.files.request import Chunk, FileRequest
+from betastream.files.total_words import BARE
 from betastream.files.totals_rows import TotalsRows
 from betastream.runtime.errors import UserError
 from betastream.settings import Settings
@@ -71,6 +72,7 @@ class Sheet:
         blanks = () if "impression_id" in self._indexes else ("",) if request.ad else BLANKS
         self._totals = TotalsRows(request, len(self._count_roles), blanks)
         self._footers: list[int] = []
+        self._labelled: list[int] = []
         self._rows_read = 0
 
     def _speller(self, role: str, name: str, settings: Settings) -> Callable[[str], str] | None:
@@ -106,7 +108,7 @@ class Sheet:
         while numbered := list(islice(rows, rows_per_chunk)):
             yield self._chunk(numbered)
         faults = self._totals.faults(self._roles.get("ad:0", ""))
-        footers = [*self._footers, *self._request.totals_lines]
+        footers = [*self._footers, *self._labelled, *self._request.totals_lines]
         yield Chunk(RawEvents(self._rules), lines=[], rows=[], faults=faults, columns=self._roles, totals=footers)
 
     @property
@@ -158,16 +160,21 @@ class Sheet:
         names = self._header.names
         width = self._width
         # Comparing one cell first spares nearly every row the comparison with the whole header.
-        index = max(self._indexes.values())
+        index = self._indexes.get("clicks", max(self._indexes.values()))
         name = names[index]
         whole = []
         for line, row in numbered:
             if len(row) != width:
                 is_blank = not "".join(row).strip()
-                if not is_blank and not row[0].startswith("#"):
+                # GA4 labels its total in a cell beyond the header.
+                if len(row) == width + 1 and BARE.fullmatch(row[-1]) and self._request.totals_rows:
+                    self._labelled.append(line)
+                elif not is_blank and not row[0].startswith("#"):
                     faults[line] = f"it has {len(row)} cells where the header has {width}: {row!r:.200}"
                 continue
             repeats_header = row[index] == name and [cell.strip() for cell in row] == names
+            if row[index] == name and not repeats_header and name == self._roles.get("clicks"):
+                raise UserError(f"{self._request.path}, line {line}: a second table begins; give each its own file")
             if not repeats_header:
                 whole.append((line, row))
         return whole
