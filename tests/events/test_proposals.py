@@ -99,3 +99,19 @@ def test_a_vendors_records_get_its_preset(cases, name, preset):
 @pytest.mark.parametrize("records", [[], [b"\0\1"], [{"a|b": "x\ny", "": 1, "[]": [{"": {}}]}] * 9])
 def test_records_that_say_nothing_get_the_default(records):
     assert proposed(t=records) == {"t": {}}
+
+
+def test_a_request_of_several_slots_is_no_impression_and_a_phones_adid_no_ad():
+    def shape(each, kind, slot=0):
+        return {"event": kind, "creative_name": each["ad"], "adid": each["id"], "request_id": each["id"], "n": slot}
+
+    keys = proposed(t=log(shape, "impression", "click") + [shape(each, "impression", 1) for each in SERVED[:30]])["t"]
+    assert keys["ad"] == "creative_name" and "impression_id" not in keys
+
+
+def test_counts_arrays_and_a_view_beside_the_impression():
+    records = [{"event": kind, "ad_ids": ["a", "b"], "count": 5} for kind in ("impression", "creativeView", "click")]
+    keys = proposed(t=records * 9)["t"]
+    assert (keys["impression_types"], keys["ad"], keys["impressions"]) == (["impression"], "ad_ids[]", "count")
+    totals = [{"creative": each["ad"], "impression_count": 100, "click_count": 2} for each in SERVED]
+    assert proposed(t=totals)["t"] == {"impressions": "impression_count", "clicks": "click_count", "ad": "creative"}

@@ -57,6 +57,10 @@ class Field:
         texts, _ = read_impression_ids(list(self.values.values()))
         return {event: text for event, text in zip(self.values, texts, strict=True) if text}
 
+    @property
+    def is_count(self) -> bool:
+        return all(type(value) is int and 0 <= value < 10**9 for value in self.distinct)
+
     def share_of(self, events: Collection[int]) -> float:
         """The share of those events that have it."""
         return sum(map(self.values.__contains__, events)) / max(len(events), 1)
@@ -77,10 +81,10 @@ def fields_of(records: Iterable[bytes | None], parse: Parse) -> tuple[list[Field
 
 
 def _leaves(node: Any, steps: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
-    """The first item of an array of objects stands for all of them."""
+    """The first item of an array stands for all of them."""
     node = opened(node.default if type(node) is Unset else node)
     if isinstance(node, list):
-        if node and isinstance(node[0], dict) and "[]" not in "".join(steps):
+        if node and "[]" not in "".join(steps):
             yield from _leaves(node[0], (*steps[:-1], steps[-1] + "[]"))
     elif isinstance(node, dict):
         for key, child in node.items() if len(steps) < _DEEPEST else ():

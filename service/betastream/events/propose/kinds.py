@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 from betastream.events.propose.fields import Field, rank_of
 from betastream.events.rules import read_flag
 
-_IMPRESSION = "impression imp impr shown served displayed rendered show serve display render viewed view seen exposure"
+_IMPRESSION = (
+    "impression imp impr shown served displayed rendered show serve display render viewed view seen exposure win"
+)
 _CLICK = "click clicked clickthrough clk tap tapped press pressed"
 _ADS = "ad advert banner creative promo promotion sponsored"
 # These mark events that are like an ad's impression or click, but are not.
@@ -26,7 +28,8 @@ class Kinds(NamedTuple):
 
 def _types(values: set[str], hints: str, unless: str) -> list[str]:
     """The values with the most telling word. If some speak of ads, the others are about something else."""
-    ranks = {value: (bool(rank_of(value, _ADS)), rank_of(value, hints, unless)) for value in values}
+    about_ads = {value for value in values if rank_of(value, f"impression {_ADS}")}
+    ranks = {value: (value in about_ads, rank_of(value, hints, unless)) for value in values}
     best = max((rank for rank in ranks.values() if rank[1]), default=None)
     return sorted(value for value, rank in ranks.items() if rank == best)
 
@@ -56,6 +59,13 @@ def find_kinds(topic: str, fields: list[Field], events: int) -> Kinds | None:
     if typed and all(typed[0][1:]):
         return _by_values(*typed[0], doubts=[])
 
+    numbers = [each for each in fields if each.is_count]
+    shown, clicked = (
+        [each.path for each in numbers if rank_of(each.name, hints, f"{_OTHER_EVENTS} id time ts at")]
+        for hints in ("impression imp impr view", "click clk")
+    )
+    if shown and clicked and shown[0] != clicked[0]:
+        return Kinds({"impressions": shown[0], "clicks": clicked[0]}, everything, set(), [])
     for field in fields:
         is_flag = all(read_flag(value) >= 0 for value in field.distinct)
         if is_flag and rank_of(field.name, _CLICK, unless="can invalid tracking enabled"):

@@ -52,6 +52,8 @@ def propose(samples: dict[str, Sequence[bytes | None]], settings: Settings) -> d
         if proposal.guessed_ad and needs_ad:
             keys["ad"] = proposal.guessed_ad.path
             proposal.doubts.append(f"It is a guess that {keys['ad']} names the ad.")
+        if (proposal.impression_ids or proposal.click_ids) and "ad" not in keys and "impression_id" not in keys:
+            proposal.doubts.append("No field was found that names the ad, so its events will not count without one.")
     return proposals
 
 
@@ -94,13 +96,20 @@ def _for_topic(topic: str, records: Sequence[bytes | None], settings: Settings) 
     chosen: dict[str, list[str]] = {"ad": [], "campaign": [], "time": []}
     for group in groups:
         own = [each for each in fields if each.share_of(group) > 0.5 and each.path not in taken]
-        ad, at = roles.find_ad(own), roles.find_time(own)
+        ad = next((each for each in own if each.path in chosen["ad"]), None) or roles.find_ad(own)
+        at = roles.find_time(own)
+        if (weight := roles.find_weight(own)) and "impressions" not in kinds.keys:
+            proposal.keys |= {"impressions": weight.path, "clicks": weight.path}
         for role, found in zip(chosen, (ad, roles.find_campaign(own), at), strict=True):
             chosen[role] += [found.path] if found and found.path not in chosen[role] else []
-        own = [each for each in own if each not in (ad, at) and "[]" not in each.path]
+        # Only the ad's own array can be gone through.
+        array = chosen["ad"][0].partition("[]")[0] + "[]" if chosen["ad"] else "[]"
+        own = [each for each in own if each is not ad and ("[]" not in each.path or each.path.startswith(array))]
         if not chosen["ad"] and not proposal.guessed_ad:
-            proposal.guessed_ad = ad = roles.guess_ad(own)
-        unique = roles.unique_ids(own, group, ad, roles.times_of(at) if at else {})
+            proposal.guessed_ad = ad = roles.guess_ad([each for each in own if each is not at])
+        unique = roles.unique_ids(own, group, ad)
+        unique = [each for each in unique if each is not at]
+        own = [each for each in own if each is not at]
         if event_id := roles.find_event_id(unique):
             proposal.keys["event_id"] = event_id.path
         if group is kinds.impressions:
@@ -124,7 +133,7 @@ def _shared_id(shown: Proposal, clicked: Proposal) -> tuple[str, str] | None:
     matches = []
     for (own, values), (other, click_values) in product(shown.impression_ids, clicked.click_ids):
         shared, rank = values & click_values, roles.id_rank(own)
-        are_alike = shared and (rank or min(map(len, shared)) >= _LONG_ID)
+        are_alike = shared and (rank or roles.id_rank(other) or min(map(len, shared)) >= _LONG_ID)
         if are_alike or (rank and rank == roles.id_rank(other)):
             matches.append(((bool(shared), rank, len(shared)), (own.path, other.path)))
     return max(matches)[1] if matches else None

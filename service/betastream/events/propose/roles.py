@@ -13,17 +13,19 @@ from betastream.events.times import TimeReader
 _AD = "ad creative advert crid banner promotion promo asset artwork variant"
 _CAMPAIGN = "campaign camp cmp cid flight"
 _IMPRESSION_ID = "impression imp serve serving delivery view render auction bid request req"
+_EVENT_ID = "event message msg uuid"
 _ID = "id ref key code uuid no number"
 _TIME = "time timestamp ts at when date datetime"
 _DIMENSIONS = "placement slot position surface zone device platform country os site publisher"
-_PEOPLE = "user uid visitor viewer session device cookie ip customer member account who client anonymous email"
+_PEOPLE = (
+    "user uid visitor viewer session device cookie ip customer member account who client "
+    "anonymous email gaid aaid idfa ifa"
+)
 # A field such as ad_format or creative_url speaks of the ad without being its id.
 _ATTRIBUTES = "type kind format size width height url unit group set server network count price cost text title blocker"
 _MOST_SEGMENT_VALUES = 50
 _YEAR_2000_MS = 946_684_800_000
 _DAY_MS = 86_400_000
-# A producer's retries of one event come within this time.
-_RETRY_MS = 60_000
 
 
 def _best(fields: list[Field], hints: str, unless: str) -> Field | None:
@@ -33,8 +35,15 @@ def _best(fields: list[Field], hints: str, unless: str) -> Field | None:
 
 
 def find_ad(fields: list[Field]) -> Field | None:
-    """By its name."""
-    return _best(fields, _AD, unless=f"{_ATTRIBUTES} {_CAMPAIGN} {_DIMENSIONS} {_PEOPLE} {_IMPRESSION_ID} event")
+    """By its name, and by choice one whose values come back, since an adid may be a phone's advertising id."""
+    unless = f"{_ATTRIBUTES} {_CAMPAIGN} {_DIMENSIONS} {_PEOPLE} {_IMPRESSION_ID} event"
+    repeating = [each for each in fields if len(each.distinct) < 0.8 * len(each.values)]
+    return _best(repeating, _AD, unless) or _best(fields, _AD, unless)
+
+
+def find_weight(fields: list[Field]) -> Field | None:
+    """A count of the events that each stands for."""
+    return next((each for each in fields if each.is_count and each.name.lower() in ("count", "event_count")), None)
 
 
 def guess_ad(fields: list[Field]) -> Field | None:
@@ -81,16 +90,24 @@ def id_rank(field: Field) -> int:
     return rank_of(field.name, _IMPRESSION_ID, unless=f"{_ATTRIBUTES} {_TIME} {_PEOPLE} page")
 
 
-def unique_ids(fields: list[Field], events: Collection[int], ad: Field | None, times: dict[int, float]) -> list[Field]:
-    """The fields that tell those events apart: a value comes with the same ad again only in a retry, and seldom."""
+def unique_ids(fields: list[Field], events: Collection[int], ad: Field | None) -> list[Field]:
+    """The fields that tell those events apart: a value comes with the same ad again only in a retry, and seldom.
+
+    A retry has the same values throughout. The more a field's name promises, the more of them may differ.
+    """
+    untimed = [each for each in fields if not times_of(each)]
     found = []
     for field in fields:
-        times_by_id = defaultdict(list)
+        by_id = defaultdict(list)
         for event in field.ids.keys() & events:
-            times_by_id[field.ids[event], ad and ad.values.get(event)].append(times.get(event, 0))
-        are_retries = all(max(each) - min(each) <= _RETRY_MS for each in times_by_id.values())
-        is_unique = len(times_by_id) >= 0.8 * len(events) and len({key[0] for key in times_by_id}) > len(events) / 20
-        if is_unique and (are_retries or id_rank(field)) and not rank_of(field.name, _PEOPLE):
+            by_id[field.ids[event], ad and ad.values.get(event)].append(event)
+        is_unique = len(by_id) >= 0.8 * len(events) and len({key[0] for key in by_id}) > len(events) / 20
+        if not is_unique or rank_of(field.name, _PEOPLE):
+            continue
+        is_named = id_rank(field) or rank_of(field.name, _EVENT_ID)
+        alike = [] if rank_of(field.name, "impression imp") else untimed if is_named else fields
+        copies = [each for each in by_id.values() if len(each) > 1]
+        if all(len(set(map(other.values.get, each))) == 1 for each in copies for other in alike):
             found.append(field)
     return found
 
@@ -98,7 +115,7 @@ def unique_ids(fields: list[Field], events: Collection[int], ad: Field | None, t
 def find_event_id(unique: list[Field]) -> Field | None:
     """Remembering ids takes memory, so one is proposed only if the sample has copies."""
     copied = [each for each in unique if len(set(each.ids.values())) < len(each.ids)]
-    return _best(copied, "event message msg uuid", unless=f"{_ATTRIBUTES} {_TIME} {_IMPRESSION_ID}")
+    return _best(copied, _EVENT_ID, unless=f"{_ATTRIBUTES} {_TIME} {_IMPRESSION_ID}")
 
 
 def find_segments(fields: list[Field]) -> dict[str, Field]:
