@@ -44,7 +44,7 @@ def test_conversions_count_once_and_placeholders_and_items_always(redis):
     writer = Writer(redis.url, mapping=MAPPING | {"ad": "items[].ad | ad_id"}, measures=measures)
     sale = event("s1", kind="sale", items=[{"price": 5}, {"price": 5}])
     writer.write([event("undefined"), event("undefined"), sale, sale])
-    writer.write([sale])
+    writer.write([[event("null", kind="page"), sale]])
     counts = read_all_ads(writer.store, ["sales"])
     assert stored(writer.store) == {"a": (2, 0)}
     assert counts.samples["sales"][0, 1:3].tolist() == [2, 5]

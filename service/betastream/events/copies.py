@@ -1,5 +1,8 @@
 """Copies of an event, told by the id that its producer gave it. docs/join.md gives the rules."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -28,8 +31,11 @@ def identified(events: Events, mapping: Mapping) -> Identified:
     ads = np.append(events.ads, objects([""]))[events.ad[rows]]
     values = (table[rows, 2] for table in events.observed.values())
     amounts = np.column_stack([events.impressions[rows], events.clicks[rows], events.retracted[rows], *values])
-    # The items of one event share its id, and may be alike without being copies.
-    items_share_id = "[]" in "".join(mapping.ad) and "[]" not in (mapping.event_id or "")
-    item = (rows - np.searchsorted(events.record, events.record[rows])) * items_share_id
-    parts = zip(events.event_id[rows], item.tolist(), ads, amounts.astype(float).tolist(), strict=True)
-    return Identified(rows, list(map(bytes, digests(map(repr, parts)))))
+    parts = zip(events.event_id[rows], events.impression_id[rows], ads, amounts.astype(float).tolist(), strict=True)
+    texts = list(map(repr, parts))
+    # The items of one event share its id, and may be alike without being copies, so those are numbered.
+    if "[]" in "".join(mapping.ad) and "[]" not in (mapping.event_id or ""):
+        numbers: defaultdict[tuple[int, str], Iterator[int]] = defaultdict(count)
+        places = zip(events.record[rows].tolist(), texts, strict=True)
+        texts = [f"{text}{next(numbers[record, text]) or ''}" for record, text in places]
+    return Identified(rows, list(map(bytes, digests(texts))))

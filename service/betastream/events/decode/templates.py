@@ -35,6 +35,9 @@ class _Template:
     def __init__(self, sample: bytes, reader: DocumentReader) -> None:
         if len(sample) > _LONGEST_TEMPLATE or not sample.lstrip().startswith((b"{", b"[")):
             raise _NoTemplate
+        # A key with dots may stand in for a nested one that is null.
+        if any(found["key"] and b"." in found["text"] for found in _TOKEN.finditer(sample)):
+            raise _NoTemplate
         values = [found for found in _TOKEN.finditer(sample) if not found["key"]]
         self._quoted = [found["text"] is not None for found in values]
         edges = [edge for found in values for edge in (found.span() if found["text"] is None else found.span("text"))]

@@ -61,9 +61,16 @@ def parse_ga4(value: bytes) -> Any:
         items = [_given(promotion) | _given(item) for item in _objects(event.get("items")) or [{}]]
         if event.get("event_name") in ("view_promotion", "select_promotion"):
             promoted = [item for item in items if "promotion_id" in item or "promotion_name" in item]
-            items = list({str(list(map(item.get, _PROMOTION_FIELDS))): item for item in promoted}.values())
+            items = list({_shown(item): item for item in reversed(promoted)}.values())[::-1]
         event["items"] = items
     return events
+
+
+def _shown(item: dict[str, Any]) -> str:
+    """What the items of one banner have in common."""
+    return repr(
+        [item.get("promotion_id", item.get("promotion_name")), item.get("creative_name"), item.get("creative_slot")]
+    )
 
 
 def _is_object(node: Any) -> bool:
