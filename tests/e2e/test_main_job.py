@@ -126,6 +126,6 @@ def test_offsets_reach_kafka_for_lag_tools(kafka, start, redis):
 def test_a_wrong_mapping_fails_readiness_until_an_event_is_accepted(kafka, topic, start):
     kafka.send(topic, [{"type": "click", "banner": "b7"}] * 1000)
     service = start()
-    assert "b7" in service.unready("mapping")
+    assert "{type: text, banner: text}" in service.unready("mapping")
     kafka.send(topic, traffic(1))
     service.ready().reaches(rejected=1000, ads=1)

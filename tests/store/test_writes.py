@@ -26,7 +26,7 @@ def test_a_commit_sent_twice_counts_once(redis):
     assert stored(writer.store) == tally(events)
     assert read_status(writer.store).group("rejected") == {"not_json": 1}
     assert read_rejects(writer.store, 5) == [
-        {"reason": "not_json", "topic": "t", "partition": 0, "offset": 500, "sample": "junk"}
+        {"reason": "not_json", "topic": "t", "partition": 0, "offset": 500, "shape": "4 bytes that are not JSON"}
     ]
 
 

@@ -44,13 +44,20 @@ def check(settings: Settings, records: int) -> None:
 
 
 @click.command()
-@with_settings("redis")
+@with_settings("brokers", "redis")
 @click.option("--limit", type=click.IntRange(1), default=20, help="[20]")
-def rejects(settings: Settings, limit: int) -> None:
+@click.option("--fetch", is_flag=True, help="Add each record itself, which is read from Kafka.")
+def rejects(settings: Settings, limit: int, fetch: bool) -> None:
     """List the latest rejected records, one JSON object a line."""
+    from betastream.ingest.kafka.sampling import values_at
     from betastream.store.status import read_rejects
 
-    for entry in read_rejects(_store(settings), limit):
+    entries = read_rejects(_store(settings), limit)
+    if fetch:
+        places = [(entry["topic"], entry["partition"], entry["offset"]) for entry in entries]
+        for entry, value in zip(entries, values_at(settings, places), strict=True):
+            entry.setdefault("sample", None if value is None else value.decode(errors="replace"))
+    for entry in entries:
         click.echo(json.dumps(entry))
 
 

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from betastream.events.decode.decoder import Decoder
+from betastream.events.decode.outline import outline
 from betastream.events.event_table import Events
 from betastream.events.ids import digests
 from betastream.events.interpret import RawEvents
 from betastream.events.reasons import Reason
 from betastream.ingest.kafka.records import Partition, Records, with_schema_id
 from betastream.ingest.watermarks import YEAR_2000_MS
-from betastream.settings import limits
 from betastream.stats.arrays import Ints
 
 _MOST_EVENTS = 450_000
@@ -103,7 +103,7 @@ class TopicBatch:
             yield RecordSlice(partition, records, slice(start, end))
 
     def reject_entry(self, record: int, reason: Reason) -> str:
-        """A record as `betastream rejects` shows it."""
+        """What the store keeps of a rejected record. Its content may be personal, and stays in Kafka."""
         addition = bisect_right(self._firsts, record) - 1
         partition, records = self._added[addition]
         position = record - self._firsts[addition]
@@ -113,6 +113,6 @@ class TopicBatch:
             "topic": self.topic,
             "partition": partition.number,
             "offset": int(records.offsets[position]),
-            "sample": value[: limits.REJECT_SAMPLE_BYTES].decode(errors="replace"),
+            "shape": outline(value),
         }
         return json.dumps(entry)

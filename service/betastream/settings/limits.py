@@ -20,6 +20,6 @@ CELLS_PER_AD = 2_000
 MEASURE_SIZE = 1e15
 # A time may be this far ahead of the clock that it is checked against.
 FUTURE_MS = 5 * 60_000
-# The store keeps this many of the latest rejected records, and this many bytes of each.
+# The store keeps this many of the latest rejected records, and this much of the shape of each.
 REJECTS_KEPT = 1_000
-REJECT_SAMPLE_BYTES = 1_000
+REJECT_SHAPE_CHARACTERS = 1_000

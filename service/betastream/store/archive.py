@@ -38,6 +38,9 @@ def export_store(store: Store, path: Path) -> None:
         raise UserError(f"{path} exists; name a new file")
     partial = path.with_name(path.name + ".partial")
     try:
+        # It is for its owner alone, and one that an earlier try left may not have been.
+        partial.unlink(missing_ok=True)
+        partial.touch(mode=0o600)
         with gzip.open(partial, "wb", compresslevel=1) as file, export_lock(store) as renew_lock:
             file.write(msgspec.json.encode(ArchiveHeader(FORMAT, len(store.shards), store.time_zone)) + b"\n")
             for page in _pages(store):

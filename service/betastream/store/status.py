@@ -122,16 +122,16 @@ def read_rejects(store: Store, limit: int) -> list[dict[str, Any]]:
 
 
 def misread_message(store: Store, status: Status) -> str | None:
-    """Says that a mapping is wrong, with a record to show it; None if none is."""
+    """Says that a mapping is wrong, with the shape of a record to show it; None if none is."""
     topics = status.misread_topics()
     if not topics:
         return None
     topic = topics[0]
     message = f"the mapping of topic {topic} is wrong: all {status.group('rejected_from')[topic]} events were rejected"
     for entry in read_rejects(store, limits.REJECTS_KEPT):
-        if entry.get("topic") == topic:
+        if entry.get("topic") == topic and "shape" in entry:
             where = f"partition {entry['partition']}, offset {entry['offset']}"
-            return f"{message}; for example ({entry['reason']}, {where}): {entry['sample']!r}"
+            return f"{message}; for example ({entry['reason']}, {where}): {entry['shape']}"
     return message
 
 

@@ -1,6 +1,7 @@
 """A look at some of a topic's records, without joining a group or committing."""
 
 import time
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +10,13 @@ from confluent_kafka import Consumer, KafkaError, TopicPartition
 from betastream.events.decode.decoder import Decoder
 from betastream.events.event_table import Events
 from betastream.events.interpret import RawEvents
-from betastream.ingest.kafka.admin import client_config
+from betastream.ingest.kafka.admin import KafkaAdmin, client_config, partitions_of
 from betastream.ingest.kafka.records import KafkaUnavailable, Partition, with_schema_id
+from betastream.runtime.errors import UserError
 from betastream.settings import Mapping, Settings
 
 _PATIENCE_SECONDS = 10
+_NEAR_RECORDS = 10_000
 
 
 class TopicSample(NamedTuple):
@@ -44,6 +47,28 @@ def values_of(messages: list[Any], mapping: Mapping) -> list[bytes | None]:
     if mapping.needs_registry:
         return [with_schema_id(message.value(), message.headers() or ()) for message in messages]
     return [message.value() for message in messages]
+
+
+def values_at(settings: Settings, places: list[tuple[str, int, int]]) -> list[bytes | None]:
+    """The record at each topic, partition and offset, or None if Kafka no longer has it. Raises UserError."""
+    topics = tuple({topic for topic, _, _ in places})
+    admin = KafkaAdmin(settings.model_copy(update={"topics": topics}))
+    found = {}
+    try:
+        existing = partitions_of(admin.topics()) if places else []
+        starts, ends = admin.starts(existing), admin.ends(existing)
+        for partition in existing:
+            held = range(starts[partition], ends[partition])
+            offsets = sorted({offset for *own, offset in places if tuple(own) == partition and offset in held})
+            # Records that lie near each other are read in one go.
+            for _, near in groupby(offsets, key=lambda offset: offset // _NEAR_RECORDS):
+                wanted = list(near)
+                for message in read_messages(settings, {partition: range(wanted[0], wanted[-1] + 1)}):
+                    if message.offset() in wanted:
+                        found[*partition, message.offset()] = message.value()
+    except KafkaUnavailable as error:
+        raise UserError(str(error)) from None
+    return [found.get(place) for place in places]
 
 
 def read_messages(settings: Settings, offsets: dict[Partition, range]) -> list[Any]:
