@@ -4,7 +4,7 @@ import pytest
 
 from betastream.store.status import read_status
 from tests.faults.flow import JOIN
-from tests.servers.process import until
+from tests.servers.process import free_port, until
 from tests.servers.product import command
 from tests.servers.proxy import Proxy
 from tests.servers.redis_server import RedisServer
@@ -25,6 +25,25 @@ def test_a_restart_from_aof_and_what_the_service_says_meanwhile(flow, launch, st
     flow.more()
     flow.verify(redis.url)
     service.ready()
+
+
+def test_a_failover_behind_one_endpoint(flow, launch, redis, start):
+    replica = launch(lambda folder: RedisServer(folder, "--replicaof", "127.0.0.1", redis.port))
+    redis.client.config_set("repl-diskless-sync-delay", 0)
+    with Proxy(redis.port) as endpoint:
+        service = start(redis=endpoint.url, **SETTINGS).ready()
+        until(lambda: read_status(find_store(replica.url)).totals["clicks"])
+        replica.client.replicaof("NO", "ONE")
+        endpoint.target_port = replica.port
+        # The old primary follows nobody that answers, so whoever stays with it sees stale figures.
+        redis.client.replicaof("127.0.0.1", free_port())
+        flow.more()
+        before = read_status(find_store(replica.url)).totals["impressions"]
+        until(lambda: read_status(find_store(replica.url)).totals["impressions"] > before, 10)
+        flow.verify(replica.url)
+        totals = read_status(find_store(replica.url)).totals
+        service.reaches(impressions=totals["impressions"], clicks=totals["clicks"])
+        until(lambda: sum(ad["clicks"] for ad in service.get("/v1/ads", limit=1000)["ads"]) == totals["clicks"])
 
 
 def test_an_old_snapshot_a_flush_and_a_restart_with_nothing(flow, redis, start):

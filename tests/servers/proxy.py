@@ -8,7 +8,8 @@ from contextlib import suppress
 
 class Proxy:
     def __init__(self, target_port):
-        self._target = ("127.0.0.1", target_port)
+        self.target_port = target_port
+        """Changing it moves new connections only."""
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"redis://127.0.0.1:{self._listener.getsockname()[1]}/0"
         self.faults = []
@@ -29,7 +30,7 @@ class Proxy:
 
     def _serve(self, client):
         struck = []
-        with suppress(OSError), client, socket.create_connection(self._target) as server:
+        with suppress(OSError), client, socket.create_connection(("127.0.0.1", self.target_port)) as server:
             for end in (client, server):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             threading.Thread(target=self._reply, args=(server, client, struck), daemon=True).start()

@@ -1,5 +1,6 @@
 """Reaching Redis: one server, a cluster, or a primary named by Sentinel."""
 
+import re
 from typing import Any, cast
 from urllib.parse import unquote, urlsplit
 
@@ -13,6 +14,21 @@ from betastream.settings import Settings
 
 REDIS_ERRORS = (redis.RedisError, RedisClusterException)
 _TIMEOUT_SECONDS = 4
+# Hosts with their ports, and then a database, a Sentinel's name for the primary or the path of a socket.
+_ADDRESS = re.compile(r"(([\w.-]+|\[[\da-fA-F:]+\])(:\d+)?,?)*+(/[\w./-]*)?")
+
+
+class _Primary(redis.Redis):
+    """A managed Redis fails over by pointing its endpoint at another server, while open connections stay put."""
+
+    def execute_command(self, *arguments: Any, **options: Any) -> Any:
+        """Once the server proves to be a replica, every connection is made anew, also those that only read."""
+        try:
+            return super().execute_command(*arguments, **options)  # type: ignore[no-untyped-call]
+        except redis.ReadOnlyError:
+            self.connection_pool.update_active_connections_for_reconnect()
+            self.connection_pool.disconnect(inuse_connections=False)
+            raise
 
 
 def connect(settings: Settings) -> redis.Redis:
@@ -35,7 +51,7 @@ def connect(settings: Settings) -> redis.Redis:
         if urlsplit(url).scheme.endswith("+sentinel"):
             client = _through_sentinel(url, settings, options, login)
         else:
-            client = redis.Redis.from_url(url, **options, **login)
+            client = _Primary.from_url(url, **options, **login)
         server = client.info("server")
         if int(str(server["redis_version"]).split(".")[0]) < 7:
             raise UserError(f"Redis at {address(settings)} is version {server['redis_version']}; 7 or later is needed")
@@ -65,7 +81,10 @@ def _through_sentinel(url: str, settings: Settings, options: dict[str, Any], log
 
 def address(settings: Settings) -> str:
     """Where Redis is, without credentials."""
-    return settings.redis.get_secret_value().split("://")[-1].rpartition("@")[2].partition("?")[0]
+    # A password may stand before the host or in the query, and may hold a ? or an @ that should have been encoded.
+    without_query = re.split(r"\?\w+=", settings.redis.get_secret_value().split("://", 1)[-1])[0]
+    where = without_query.rpartition("@")[2]
+    return where if _ADDRESS.fullmatch(where) else "the configured address"
 
 
 def refuse_eviction(client: redis.Redis) -> None:
