@@ -27,6 +27,7 @@ from betastream.serve.routes import (
 )
 from betastream.serve.routes.parameters import refuse_unknown_parameters
 from betastream.serve.service import Service
+from betastream.serve.threads import refuse_excess
 from betastream.store.connection import REDIS_ERRORS
 
 
@@ -37,7 +38,7 @@ class Error(TypedDict):
 
 
 def _error(request: Request, status: int, cause: str) -> JSONResponse:
-    # A failing probe may quote a rejected record, and probes need no token.
+    # A failing probe may name topics and fields, and probes need no token.
     return JSONResponse({"error": cause if request.scope["authenticated"] else "not ready"}, status)
 
 
@@ -71,7 +72,7 @@ def create_app(service: Service) -> FastAPI:
     app.state.service = service
     of_ads = (ads, predictions, decisions, measures)
     for module in (*of_ads, campaigns, history, segment_routes, incident_routes, report_routes, summary):
-        app.include_router(module.router, dependencies=[Depends(refuse_unknown_parameters)])
+        app.include_router(module.router, dependencies=[Depends(refuse_excess), Depends(refuse_unknown_parameters)])
     # Load balancers, scrapers and links add parameters of their own.
     for module in (operations, page):
         app.include_router(module.router)

@@ -4,14 +4,15 @@ from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import PlainTextResponse
 
 from betastream.serve.routes.parameters import Served
+from betastream.serve.threads import in_probe_thread
 
 router = APIRouter()
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def metrics(service: Served) -> Response:
+async def metrics(service: Served) -> Response:
     """For Prometheus."""
-    return Response(service.metrics(), media_type="text/plain; version=0.0.4; charset=utf-8")
+    return Response(await in_probe_thread(service.metrics), media_type="text/plain; version=0.0.4; charset=utf-8")
 
 
 @router.get("/healthz")
@@ -21,8 +22,8 @@ async def healthz() -> dict[str, str]:
 
 
 @router.get("/readyz")
-def readyz(service: Served) -> dict[str, str]:
+async def readyz(service: Served) -> dict[str, str]:
     """The figures are current; otherwise 503 with the reason."""
-    if problem := service.problem():
+    if problem := await in_probe_thread(service.problem):
         raise HTTPException(503, problem)
     return {"status": "ready"}
