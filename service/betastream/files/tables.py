@@ -39,7 +39,8 @@ def tables_in(request: FileRequest) -> list[Table]:
     try:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(request.whole()))
         names = [name for name in workbook.sheet_names if (request.sheet or name).casefold() == name.casefold()]
-        sheets = {name: workbook.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+        read = partial(workbook.get_sheet_by_name, load_merged_cells=False)
+        sheets = {name: read(name).to_python(skip_empty_area=False) for name in names}
     except CalamineError as error:
         raise UserError(f"cannot read {request.path} as a workbook: {error}") from None
     if not sheets:
