@@ -1,3 +1,4 @@
+import ssl
 import subprocess
 
 import psutil
@@ -13,10 +14,14 @@ from confluent_kafka.admin import (
     UserScramCredentialUpsertion,
 )
 
+from betastream.events.decode.registry import RegistryParser
+from betastream.events.reasons import SchemaUnavailable
+from betastream.settings import Settings
 from tests.servers.kafka import Kafka
 from tests.servers.process import free_port, program, until
 from tests.servers.product import command
 from tests.servers.redis_server import RedisServer
+from tests.servers.registry import Registry
 from tests.support import await_tally, tally, traffic
 
 SECRET = "hunter2-hunter2-hunter2"
@@ -25,12 +30,12 @@ EVENTS = traffic(200)
 
 @pytest.fixture(scope="module")
 def keys(tmp_path_factory):
-    """A certificate authority, and certificates from it for a server and a client."""
+    """A certificate authority without the key usage extension, as private ones often are, and two certificates."""
     folder = tmp_path_factory.mktemp("keys")
     new = [program("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2"]
     signed = ["-CA", "ca.crt", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE"]
     signed += ["-addext", "subjectAltName=IP:127.0.0.1"]
-    for name, more in (("ca", ["-addext", "keyUsage=keyCertSign"]), ("server", signed), ("reader", signed)):
+    for name, more in (("ca", []), ("server", signed), ("reader", signed)):
         names = ["-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.crt"]
         subprocess.run([*new, *names, *more], cwd=folder, check=True, capture_output=True)
     (folder / "server.pem").write_text((folder / "server.key").read_text() + (folder / "server.crt").read_text())
@@ -149,3 +154,19 @@ def test_who_may_ask(redis, start):
         each for process in [own, *own.children(True)] for each in process.net_connections() if each.status == "LISTEN"
     ]
     assert [tuple(each.laddr) for each in sockets] == [("127.0.0.1", service.port)]
+
+
+def test_a_registry_with_tls_is_read_or_its_failure_is_named(keys):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(keys / "server.pem")
+    registry = Registry()
+    registry.socket = context.wrap_socket(registry.socket, server_side=True)
+    registry.schemas.append({"schema": '"string"'})
+    url = registry.url.replace("http", "https")
+    record = b"\0\0\0\0\1\4ok"
+    with registry:
+        assert (
+            RegistryParser("avro", Settings(registry={"url": url, "ca_file": keys / "ca.crt"}).registry)(record) == "ok"
+        )
+        with pytest.raises(SchemaUnavailable, match="certificate verify failed"):
+            RegistryParser("avro", Settings(registry={"url": url}).registry)(record)

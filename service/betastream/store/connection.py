@@ -10,6 +10,7 @@ from redis.exceptions import RedisClusterException
 from redis.retry import Retry
 
 from betastream.runtime.errors import UserError
+from betastream.runtime.tls import EXCLUDED_CHECKS
 from betastream.settings import Settings
 
 REDIS_ERRORS = (redis.RedisError, RedisClusterException)
@@ -46,6 +47,7 @@ def connect(settings: Settings) -> redis.Redis:
     }
     if url.startswith("rediss"):
         options |= {"ssl_ca_certs": store.ca_file, "ssl_certfile": store.cert_file, "ssl_keyfile": store.key_file}
+        options["ssl_exclude_verify_flags"] = [EXCLUDED_CHECKS]
     login = {"username": store.username, "password": store.password and store.password.get_secret_value()}
     try:
         if urlsplit(url).scheme.endswith("+sentinel"):

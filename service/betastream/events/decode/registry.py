@@ -10,9 +10,9 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-import httpx
 from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroDeserializer
+from confluent_kafka.schema_registry.common._httpx_compat import httpx
 from confluent_kafka.schema_registry.common.serde import SchemaId
 from confluent_kafka.schema_registry.error import SchemaRegistryError
 from confluent_kafka.schema_registry.json_schema import JSONDeserializer
@@ -22,6 +22,7 @@ from google.protobuf.message import Message
 
 from betastream.events.decode.documents import Unset, parse_json
 from betastream.events.reasons import Reason, SchemaUnavailable, Unreadable
+from betastream.runtime.tls import EXCLUDED_CHECKS
 from betastream.settings.schema import Registry
 
 _SCHEMA_NOT_FOUND = 40403
@@ -39,7 +40,9 @@ def _client(registry: Registry) -> Any:
         config["basic.auth.user.info"] = f"{registry.username}:{registry.password.get_secret_value()}"
     if registry.ca_file:
         config["ssl.ca.location"] = str(registry.ca_file)
-    return SchemaRegistryClient.new_client(config)
+    client: Any = SchemaRegistryClient.new_client(config)
+    client._rest_client.verify.verify_flags &= ~EXCLUDED_CHECKS
+    return client
 
 
 class _Protobuf:
@@ -134,7 +137,9 @@ class RegistryParser:
                 self._unknown_until.clear()
             self._unknown_until[header] = time.monotonic() + _UNKNOWN_SECONDS
         except httpx.HTTPError as error:
-            raise SchemaUnavailable(f"cannot reach the schema registry: {type(error).__name__}") from None
+            # Any other error's own words may quote the address, with its password.
+            cause = str(error) if str(error).startswith("[SSL") else type(error).__name__
+            raise SchemaUnavailable(f"cannot reach the schema registry: {cause}") from None
         except Exception:
             # Broken bytes make the three libraries raise almost anything, unless it was the registry's answer.
             self._require_schema(header)

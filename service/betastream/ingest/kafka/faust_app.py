@@ -28,6 +28,7 @@ from mode.threads import WorkerThread
 
 from betastream.ingest.kafka.records import Fetched, KafkaUnavailable, Partition
 from betastream.ingest.kafka.wire import committed_batches
+from betastream.runtime.tls import EXCLUDED_CHECKS
 from betastream.settings import Kafka, Settings
 
 # aiokafka asks the broker to create any topic it looks up, and has no setting against that.
@@ -197,6 +198,7 @@ def _credentials(kafka: Kafka) -> Any:
     context = None
     if kafka.uses_tls:
         context = ssl.create_default_context(cafile=kafka.ca_file)
+        context.verify_flags &= ~EXCLUDED_CHECKS
         if kafka.cert_file:
             context.load_cert_chain(kafka.cert_file, kafka.key_file)
     if kafka.password:
