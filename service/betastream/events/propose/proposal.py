@@ -12,7 +12,7 @@ from betastream.events.decode.formats import parser_for
 from betastream.events.interpret import RawEvents
 from betastream.events.propose import roles
 from betastream.events.propose.fields import Field, fields_of
-from betastream.events.propose.kinds import find_kinds
+from betastream.events.propose.kinds import Kinds, find_kinds
 from betastream.events.rules import Rules
 from betastream.settings import Mapping, Settings
 from betastream.settings.mapping import alternatives
@@ -88,8 +88,12 @@ def _for_topic(topic: str, records: Sequence[bytes | None], settings: Settings) 
             return Proposal(base)
         problem = "Nothing tells its impressions from its clicks" if events else "Its records are not of its format"
         return Proposal(base, [f"{problem}; docs/events.md says how to map them."])
-
     proposal = Proposal(base | kinds.keys, kinds.doubts)
+    _add_roles(proposal, fields, kinds)
+    return proposal
+
+
+def _add_roles(proposal: Proposal, fields: list[Field], kinds: Kinds) -> None:
     # Other events' fields say nothing about ads. Impressions and clicks may each have their own path for a role.
     groups = [each for each in (kinds.impressions, kinds.clicks) if each]
     taken = {kinds.keys.get("type"), kinds.keys.get("click")}
@@ -107,17 +111,15 @@ def _for_topic(topic: str, records: Sequence[bytes | None], settings: Settings) 
         own = [each for each in own if each is not ad and ("[]" not in each.path or each.path.startswith(array))]
         if not chosen["ad"] and not proposal.guessed_ad:
             proposal.guessed_ad = ad = roles.guess_ad([each for each in own if each is not at])
-        unique = roles.unique_ids(own, group, ad)
-        unique = [each for each in unique if each is not at]
-        own = [each for each in own if each is not at]
+        unique = [each for each in roles.unique_ids(own, group, ad) if each is not at]
         if event_id := roles.find_event_id(unique):
             proposal.keys["event_id"] = event_id.path
         if group is kinds.impressions:
-            proposal.impression_ids = [(each, {each.ids[n] for n in each.ids.keys() & group}) for each in unique]
+            proposal.impression_ids = _with_ids(unique, group)
             segments = roles.find_segments([each for each in own if each is not ad])
             proposal.keys["segments"] = {name: each.path for name, each in segments.items()}
         else:
-            proposal.click_ids = [(each, {each.ids[n] for n in each.ids.keys() & group}) for each in own]
+            proposal.click_ids = _with_ids([each for each in own if each is not at], group)
     if chosen["ad"]:
         proposal.guessed_ad = None
     # All paths of a mapping must go through one array.
@@ -125,7 +127,10 @@ def _for_topic(topic: str, records: Sequence[bytes | None], settings: Settings) 
     for role, paths in chosen.items():
         if usable := [path for path in paths if "[]" not in path or path.startswith(f"{arrays[0]}[]")]:
             proposal.keys[role] = " | ".join(usable)
-    return proposal
+
+
+def _with_ids(fields: list[Field], events: set[int]) -> list[tuple[Field, set[str]]]:
+    return [(each, {each.ids[event] for event in each.ids.keys() & events}) for each in fields]
 
 
 def _shared_id(shown: Proposal, clicked: Proposal) -> tuple[str, str] | None:
