@@ -4,6 +4,7 @@ import socket
 from contextlib import ExitStack
 
 from betastream.serve.threads import MOST_WAITING_QUERIES
+from tests.servers.process import until
 from tests.support import Writer, traffic
 
 
@@ -22,6 +23,7 @@ def test_probes_pass_a_queue_of_slow_queries_and_the_excess_is_refused(redis, st
         slow = [stack.enter_context(socket.create_connection(("127.0.0.1", service.port))) for _ in range(160)]
         for connection in slow:
             connection.sendall(b"GET /v1/compare?campaign=all HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        until(lambda: 503 in map(status_of, slow))
         assert [service.http.get(path).status_code for path in ("/readyz", "/metrics")] == [200, 200]
         answers = list(map(status_of, slow))
     assert answers.count(None) > MOST_WAITING_QUERIES / 2
