@@ -68,7 +68,8 @@ def test_the_demo_feeds_every_panel_and_matches_the_reference(start, launch):
     wanted = [("ctr_drop", "broken-link"), ("ctr_drop", "placement=side")]
     until(lambda: sorted((each["kind"], each["name"]) for each in demo.get("/v1/incidents")["incidents"]) == wanted, 60)
     assert (demo.ad("tired-teaser")["flags"][0], demo.ad("broken-link")["flags"][0]) == ("fatigue", "ctr_drop")
-    suggestions = {row["name"]: row["suggestion"] for row in demo.get("/v1/report")["rows"]}
+    # A survey stores its incidents before it has finished, and the report comes from the last that has.
+    suggestions = until(lambda: {row["name"]: row["suggestion"] for row in demo.get("/v1/report")["rows"]})
     # The skyscraper runs on the broken placement.
     assert [suggestions[ad] for ad in ("tired-teaser", "broken-link", "skyscraper")] == ["refresh", "pause", "wait"]
     until(lambda: prometheus.firing("BetastreamCtrDrop") and prometheus.firing("BetastreamLowEvidence"))

@@ -68,7 +68,9 @@ def test_a_campaign_has_its_winner_chances_suggestions_segments_and_report(page,
     assert [(name, cell[-1][-1]) for name, cell in rows.items()] == [
         (row["name"], row["reason"]) for row in report["rows"]
     ]
-    assert rows["brand-name"][-2][0] == "over 99%" and comparison["ads"][0]["p_best"] > 0.995
+    # The demo's counts, and so this chance, depend on the time of day.
+    p_best = next(ad["p_best"] for ad in comparison["ads"] if ad["ad_id"] == "brand-name")
+    assert rows["brand-name"][-2][0] == ("over 99%" if p_best > 0.995 else f"{p_best:.0%}")
     assert list(cells(page, "dimension-0")) == ["device=mobile", "device=desktop"]
     expect(page.locator("#days .line")).to_have_count(1)
     with page.expect_download() as download:
