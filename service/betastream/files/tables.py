@@ -30,11 +30,7 @@ class Table(NamedTuple):
 def tables_in(request: FileRequest) -> list[Table]:
     """Raises UserError if the file is a workbook that cannot be read, or that lacks the sheet named with --sheet."""
     if request.extension not in _WORKBOOKS:
-        with request.open("rb") as file:
-            start = file.read(_SAMPLE_BYTES)
-        found = chardet.detect(start, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS.split())
-        # A file that starts as ASCII may go on as UTF-8.
-        encoding = request.encoding or (found["encoding"] or "ascii").replace("ascii", "utf-8")
+        encoding = request.encoding or _detected_encoding(request)
         return [Table(encoding, partial(request.open, "rt", encoding=encoding, newline=""), delimiters=",;\t|")]
     try:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(request.whole()))
@@ -46,6 +42,14 @@ def tables_in(request: FileRequest) -> list[Table]:
     if not sheets:
         raise UserError(f"{request.path} has no sheet {request.sheet!r}, only {', '.join(workbook.sheet_names)}")
     return [Table(name, partial(io.StringIO, _as_text(rows), newline=""), "\t") for name, rows in sheets.items()]
+
+
+def _detected_encoding(request: FileRequest) -> str:
+    with request.open("rb") as file:
+        start = file.read(_SAMPLE_BYTES)
+    found = chardet.detect(start, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS.split())
+    # A file that starts as ASCII may go on as UTF-8.
+    return (found["encoding"] or "ascii").replace("ascii", "utf-8")
 
 
 def _as_text(rows: list[list[Any]]) -> str:
