@@ -46,9 +46,13 @@ def as_read(settings: Settings, newest: dict[str, list[Any]], shards: int) -> di
     return {name: decoded(messages, decoder_for(settings, name, shards)) for name, messages in newest.items()}
 
 
+def _misread_topics(samples: dict[str, TopicSample]) -> list[str]:
+    return [name for name, sample in samples.items() if len(sample.events) and sample.events.reason.all()]
+
+
 def require_events(samples: dict[str, TopicSample]) -> None:
     """Raises UserError if a topic has records and none of them would count."""
-    if misread := [name for name, sample in samples.items() if len(sample.events) and sample.events.reason.all()]:
+    if misread := _misread_topics(samples):
         raise UserError(f"none of the newest records of {', '.join(misread)} would count; check the mapping")
 
 
@@ -99,7 +103,7 @@ def check_all(settings: Settings, records: int, say: Callable[[str], None]) -> N
         warnings = findings(samples, settings)
         for warning in warnings:
             say(f"Warning: {warning}.")
-        if warnings or any(sample.messages and sample.events.reason.all() for sample in samples.values()):
+        if warnings or _misread_topics(samples):
             say("The newest records suggest these settings, which `betastream init` would write:\n")
             say(as_yaml(proposed(settings, newest)))
         if store:
