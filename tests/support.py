@@ -13,6 +13,7 @@ import numpy as np
 from betastream.counts.calendar import calendar_of
 from betastream.events.decode.decoder import Decoder
 from betastream.events.decode.formats import decoder_for, text_parser_for
+from betastream.events.decode.packed import Packed
 from betastream.events.interpret import RawEvents
 from betastream.events.reasons import Reason
 from betastream.events.rules import Rules
@@ -135,7 +136,7 @@ class Writer:
         batch = TopicBatch(self.topic, self._decoder)
         if events:
             times = np.full(len(events), timestamp)
-            batch.add(where, Records(list(map(encode, events)), np.arange(first, end), times, 0))
+            batch.add(where, Records(Packed.of(list(map(encode, events))), np.arange(first, end), times, 0))
         admit = partial(admit_segments, store, self.settings.store.max_segment_values)
         claim = partial(claim_event_ids, store, self.settings.join)
         topics = {self.topic: self.partitions}

@@ -1,8 +1,9 @@
-"""The array paths against the plain ones, on batches that aiokafka's own builder writes."""
+"""Reading batches that aiokafka's own builder writes."""
 
 import json
 import struct
 import time
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -13,21 +14,22 @@ from hypothesis import strategies as st
 from betastream.events.decode import templates
 from betastream.events.decode.decoder import Decoder
 from betastream.events.decode.documents import DocumentReader
-from betastream.events.decode.packed import PADDING, Packed
+from betastream.events.decode.packed import Packed
 from betastream.events.decode.scanning import factorize
 from betastream.events.interpret import RawEvents
 from betastream.events.rules import Rules
-from betastream.ingest.kafka import unpacking, wire
+from betastream.ingest.kafka import partition_reader, unpacking, wire
 from betastream.ingest.kafka.partition_reader import PartitionReader
 from betastream.ingest.kafka.records import Fetched, KafkaUnavailable, Partition
-from betastream.settings import Mapping
+from betastream.ingest.kafka.splitting import Piece, split_records
+from betastream.settings import Mapping, limits
 from tests.events.test_properties import DOCUMENTS, SCALARS, damaged, described
 from tests.support import NOW
 
 
 def batch(base, records, codec=0):
     """Records are (offset gap, time, key, value, headers)."""
-    builder, offset = DefaultRecordBatchBuilder(2, codec, 0, -1, -1, -1, 1 << 24), -1
+    builder, offset = DefaultRecordBatchBuilder(2, codec, 0, -1, -1, -1, 1 << 26), -1
     for gap, *record in records:
         builder.append(offset := offset + gap, *record)
     return struct.pack(">q", base) + bytes(builder.build()[8:]), base + offset + 1
@@ -36,7 +38,10 @@ def batch(base, records, codec=0):
 def read(data, start=0):
     reader = PartitionReader(Partition("t", 0), start, 10**9, time.monotonic)
     reader.receive(Fetched(wire.committed_batches(data, []), 10**9, 10**9), reply_is_empty=False)
-    return reader.next_records()
+    slices = []
+    while reader.has_buffered:
+        slices.append(reader.next_records())
+    return [each for part in slices for each in zip(part.offsets, part.times_ms, part.values, strict=True)]
 
 
 TRICKY = st.sampled_from([b"}\0", b"}", b"", b"k", None, b"}\0" * 3])
@@ -59,32 +64,43 @@ TIDY = st.tuples(
         min_size=1,
         max_size=3,
     ),
-    st.integers(0, 1),
+    st.integers(0, 3),
+    st.sampled_from([7, 100, 5000, 1 << 20]),
 )
-def test_packed_records_are_the_plain_ones(monkeypatch, batches, start):
-    monkeypatch.setattr(unpacking, "_FEWEST_PACKED", 1)
+def test_records_come_out_as_they_were_written(monkeypatch, batches, start, piece_bytes):
+    for module in (unpacking, partition_reader):
+        monkeypatch.setattr(module, "PIECE_BYTES", piece_bytes)
     data, base, expected = b"", 0, []
     for records, codec in batches:
         offsets = base - 1 + np.cumsum([record[0] for record in records])
         expected += [(at, record[1], record[3]) for at, record in zip(offsets, records, strict=True) if at >= start]
         built, base = batch(base, records, codec)
         data += built
-    found = read(data + data[:30], start)
-    values = [found.values[row] for row in range(len(found.values))]
-    assert list(zip(found.offsets, found.times_ms, values, strict=True)) == expected
+    assert read(data + data[:30], start) == expected
 
 
 @pytest.mark.parametrize("codec", range(5))
-def test_ordinary_batches_are_packed_and_a_flipped_bit_is_noticed(codec):
-    data, _ = batch(7, [(1, NOW, b"k", b'{"ad_id":%d,"click":0}' % number, []) for number in range(500)], codec)
-    assert isinstance(read(data).values, Packed)
+def test_of_a_huge_record_only_enough_is_kept_to_reject_it(codec):
+    huge = b"x" * (9 << 20)
+    records = [(None, b"first"), (None, huge), (huge, b"{}"), (None, b"last")]
+    data, _ = batch(7, [(1, NOW, key, value, []) for key, value in records], codec)
+    offsets, _, values = zip(*read(data), strict=True)
+    assert (offsets, values[0], values[3]) == ((7, 8, 9, 10), b"first", b"last")
+    assert all(limits.RECORD_BYTES < len(value) < 4 << 20 for value in values[1:3])
+
+
+def test_a_flipped_bit_is_noticed():
+    data, _ = batch(7, [(1, NOW, b"k", b"{}", [])] * 5)
     with pytest.raises(KafkaUnavailable, match="CRC"):
         read(data[:-9] + bytes([data[-9] ^ 1]) + data[-8:])
 
 
-def packed(records):
-    ends = np.cumsum([len(record) for record in records])
-    return Packed(b"".join(records) + PADDING, ends - [len(record) for record in records], ends)
+@given(st.binary(max_size=40), st.integers(0, 3))
+def test_arbitrary_bytes_are_refused_or_give_values_within_them(data, records):
+    header, _ = wire.split(memoryview(batch(0, [(1, NOW, None, b"{}", [])])[0]))
+    with suppress(KafkaUnavailable):
+        values = split_records([Piece(header, data, records, is_last=True)], -(10**18)).values
+        assert all(start <= end <= len(data) for start, end in zip(values.starts, values.ends, strict=True))
 
 
 IDS = st.sampled_from(["a", "12345678", "123456789", "x" * 255, "x" * 256, "x" * 257, "봄", "", 7, 10, 0, 10**19, None])
@@ -120,7 +136,7 @@ def test_templates_agree_with_the_plain_reader(monkeypatch, slices, mapping):
     rules = Rules(Mapping(**mapping))
     fast, plain, records = RawEvents(rules), RawEvents(rules), []
     for part in slices:
-        Decoder(rules).read(packed(part), len(records), fast)
+        Decoder(rules).read(Packed.of(part), len(records), fast)
         records += part
     DocumentReader(rules).read(enumerate(records), plain)
     times = np.full(len(records), float(NOW))
@@ -133,7 +149,7 @@ def test_one_producers_records_all_fit_its_templates():
         for number in range(3000)
     ]
     raw = RawEvents(Rules(Mapping()))
-    records = packed([json.dumps(event, ensure_ascii=False).encode() for event in events])
+    records = Packed.of([json.dumps(event, ensure_ascii=False).encode() for event in events])
     assert not len(templates.read_alike(records, 0, DocumentReader(raw.rules), raw))
     read = raw.interpret()
     assert read.ads[read.ad].tolist() == [event["ad_id"] for event in events]

@@ -4,7 +4,7 @@ import json
 from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from betastream.events.event_table import Events
 from betastream.events.ids import digests
 from betastream.events.interpret import RawEvents
 from betastream.events.reasons import Reason
-from betastream.ingest.kafka.records import Partition, Records, with_schema_id
+from betastream.ingest.kafka.records import Partition, Records
+from betastream.ingest.kafka.splitting import with_schema_ids
 from betastream.ingest.watermarks import YEAR_2000_MS
 from betastream.stats.arrays import Ints
 
@@ -50,11 +51,9 @@ class TopicBatch:
 
     def add(self, partition: Partition, records: Records) -> None:
         """Finds the mapped fields in each record. Raises SchemaUnavailable if the schema registry cannot be asked."""
-        values: Any = records.values
-        if records.headers and self.mapping.needs_registry:
-            values = list(map(with_schema_id, values, records.headers))
+        values = with_schema_ids(records.values) if self.mapping.needs_registry else records.values
         self._decoder.read(values, self._firsts[-1], self._raw)
-        self._added.append((partition, records._replace(headers=None)))
+        self._added.append((partition, records))
         self._firsts.append(self._firsts[-1] + len(records.offsets))
         self._bytes += records.size
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
+Bytes: TypeAlias = NDArray[np.uint8]
 Objects: TypeAlias = NDArray[np.object_]
 Rows: TypeAlias = Ints | Bools | slice
 """Whatever selects rows of an array: their numbers, a mask or a slice."""

@@ -116,7 +116,9 @@ def read_alike(packed: Packed, first: int, reader: DocumentReader, into: RawEven
         if len(rest) < _FEWEST_RECORDS:
             break
         try:
-            fitting, columns = _Template(packed[int(rest[len(rest) // (attempt + 2)])], reader).read(packed, rest)
+            fitting, columns = _Template(packed[int(rest[len(rest) // (attempt + 2)])] or b"", reader).read(
+                packed, rest
+            )
         except _NoTemplate:
             continue
         into.add(first + rest[fitting], columns)

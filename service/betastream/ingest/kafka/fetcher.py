@@ -13,6 +13,7 @@ from betastream.ingest.kafka.records import Fetched, Partition, Records
 _BUFFER_BYTES = 24 << 20
 _FETCH_BYTES = 8 << 20
 _PARTITION_BYTES = 1 << 20
+_MOST_BEGUN_BATCHES = 4
 _WAIT_MS_WHEN_BEHIND = 20
 _WAIT_MS_WHEN_IDLE = 250
 _REPLY_SECONDS = 0.5
@@ -71,6 +72,9 @@ class Fetcher:
     def _best_buffered(self) -> PartitionReader | None:
         """Partitions that keep up go first, then the focus, and other backlogs only if the focus expects nothing."""
         buffered = self._buffered()
+        within_a_batch = [reader for reader in buffered if reader.is_within_a_batch]
+        if len(within_a_batch) >= _MOST_BEGUN_BATCHES:
+            return within_a_batch[0]
         keeping_up = [reader for reader in buffered if not reader.has_backlog and reader is not self._focus]
         if keeping_up:
             return keeping_up[0]

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from betastream.ingest.kafka.log_end import LogEnd
 from betastream.ingest.kafka.records import Clock, Fetched, Partition, RecordBatch, Records
-from betastream.ingest.kafka.unpacking import Unpacker
+from betastream.ingest.kafka.splitting import Piece, split_records
+from betastream.ingest.kafka.unpacking import PIECE_BYTES, pieces_of
 
 _BACKLOG_RECORDS = 30_000
 _UNSERVED_SECONDS = 10
@@ -27,11 +28,17 @@ class PartitionReader:
         self.buffered_bytes = 0
         self._clock = clock
         self._batches: deque[RecordBatch] = deque()
-        self._unpacker = Unpacker()
+        # What is left of the first batch, once that is begun.
+        self._pieces: Iterator[Piece] | None = None
 
     @property
     def has_buffered(self) -> bool:
         return bool(self._batches)
+
+    @property
+    def is_within_a_batch(self) -> bool:
+        """It then holds a decompressor, which takes some megabytes."""
+        return self._pieces is not None
 
     @property
     def has_readable(self) -> bool:
@@ -61,19 +68,34 @@ class PartitionReader:
             self.fetch_offset = max(self.fetch_offset, batch.next_offset)
 
     def next_records(self) -> Records:
-        """Hands over the next buffered records and moves past them. Transaction markers alone give none."""
-        return self._unpacker.unpack(self._pop_batches(), first_offset=self.position)
+        """Hands over about 1.5 MB of buffered records and moves past them. Transaction markers alone give none."""
+        first_offset = self.position
+        pieces = []
+        size = 0
+        while self._batches and size < PIECE_BYTES:
+            if not self._batches[0].data:
+                self._finish_batch()
+                continue
+            self._pieces = self._pieces or pieces_of(self._batches[0].data)
+            piece = next(self._pieces)
+            pieces.append(piece)
+            size += len(piece.data)
+            if piece.is_last:
+                self._finish_batch()
+        records = split_records(pieces, first_offset)
+        if len(records.offsets):
+            self.position = max(self.position, int(records.offsets[-1]) + 1)
+        return records
 
     def drop_buffer(self) -> None:
         """Frees the memory. The records will be fetched again."""
         self._batches.clear()
+        self._pieces = None
         self.buffered_bytes = 0
         self.fetch_offset = self.position
 
-    def _pop_batches(self) -> Iterator[memoryview]:
-        while self._batches:
-            batch = self._batches.popleft()
-            self.position = max(self.position, batch.next_offset)
-            self.buffered_bytes -= len(batch.data)
-            if batch.data:
-                yield batch.data
+    def _finish_batch(self) -> None:
+        batch = self._batches.popleft()
+        self._pieces = None
+        self.position = max(self.position, batch.next_offset)
+        self.buffered_bytes -= len(batch.data)

@@ -1,13 +1,14 @@
 """What Kafka hands over, in terms that need no client library."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from betastream.events.decode.packed import Packed
 from betastream.stats.arrays import Ints
 
-Headers = Sequence[tuple[str, bytes | None]]
+SCHEMA_ID_HEADER = "__value_schema_id"
+Headers = Iterable[tuple[str, bytes | None]]
 Clock = Callable[[], float]
 """Gives seconds that only go forward, as time.monotonic does. Tests pass one that they can move."""
 
@@ -31,19 +32,17 @@ class Partition(NamedTuple):
 class Records(NamedTuple):
     """Consecutive records of one partition."""
 
-    values: Sequence[bytes | None] | Packed
+    values: Packed
     offsets: Ints
     times_ms: Ints
     """Kafka's own."""
     size: int
     """The bytes of memory that they take."""
-    headers: Iterable[Headers] | None = None
-    """Each record's, which can be read once. Most formats need none, so they are only made when read."""
 
 
 def with_schema_id(value: bytes | None, headers: Headers) -> bytes | None:
     """A producer may put the id of the value's schema in a header. This puts it before the value, where others do."""
-    return value and (dict(headers).get("__value_schema_id") or b"") + value
+    return value and (dict(headers).get(SCHEMA_ID_HEADER) or b"") + value
 
 
 class RecordBatch(NamedTuple):

@@ -1,71 +1,94 @@
-"""From record batches, which may be compressed, to their records."""
+"""Decompresses a record batch in pieces of bounded size. One megabyte of zstd can hold gigabytes of records."""
 
-from collections.abc import Iterator
-from operator import attrgetter
+import gzip
+import io
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
-from aiokafka import codec
-from aiokafka.record.memory_records import MemoryRecords
+from aiokafka.codec import snappy_decode
+from lz4.frame import LZ4FrameDecompressor
 
 from betastream.ingest.kafka import wire
-from betastream.ingest.kafka.records import Records
+from betastream.ingest.kafka.records import KafkaUnavailable
+from betastream.ingest.kafka.splitting import Piece, whole_records
+from betastream.settings import limits
 
-_DECOMPRESSORS = {1: codec.gzip_decode, 2: codec.snappy_decode, 3: codec.lz4_decode, 4: codec.zstd_decode}
-_SLICE_BYTES = 1_500_000
-_GUESSED_COMPRESSION = 20
-_FEWEST_PACKED = 400
-_OBJECT_BYTES = 64
-_RETRY_PACKING_EVERY = 16
+if sys.version_info >= (3, 14):
+    from compression.zstd import ZstdDecompressor
+else:
+    from backports.zstd import ZstdDecompressor
 
+PIECE_BYTES = 1_500_000
+# A record's key and headers may take as much again as its value.
+_MOST_RECORD_BYTES = 2 * limits.RECORD_BYTES
 
-class Unpacker:
-    """Unpacks one partition's batches into one buffer where it can, and else into an object for each record."""
-
-    def __init__(self) -> None:
-        # Records that cannot be packed are usually followed by more, so packing then rests for a while.
-        self._slices_until_packing = 0
-
-    def unpack(self, batches: Iterator[memoryview], first_offset: int) -> Records:
-        """Takes batches until it has about 1.5 MB of records, and returns those from `first_offset` on."""
-        tries_packing = self._slices_until_packing == 0
-        taken, headers, bodies = [], [], []
-        size = 0
-        for batch in batches:
-            header, body = wire.split(batch)
-            taken.append(batch)
-            headers.append(header)
-            if tries_packing:
-                bodies.append(_DECOMPRESSORS[header.codec](bytes(body)) if header.codec else body)
-                size += len(bodies[-1])
-            else:
-                size += len(body) * (_GUESSED_COMPRESSION if header.codec else 1)
-            if size >= _SLICE_BYTES:
-                break
-
-        enough = sum(header.records for header in headers) >= _FEWEST_PACKED
-        if not tries_packing:
-            self._slices_until_packing -= 1
-        # A stored offset can lie in the middle of a batch.
-        elif enough and headers[0].base_offset >= first_offset:
-            if packed := wire.packed_records(headers, bodies):
-                return packed
-            self._slices_until_packing = _RETRY_PACKING_EVERY - 1
-        return _plain_records(taken, first_offset)
+Chunks = Iterator[bytes | memoryview]
 
 
-def _plain_records(batches: list[memoryview], first_offset: int) -> Records:
-    records: list[Any] = [
-        record
-        for batch in batches
-        for record in MemoryRecords(bytes(batch)).next_batch()
-        if record.offset >= first_offset
-    ]
-    values = [record.value for record in records]
-    return Records(
-        values=values,
-        offsets=np.array([record.offset for record in records], np.int64),
-        times_ms=np.array([record.timestamp for record in records], np.int64),
-        size=_OBJECT_BYTES * len(values) + sum(map(len, filter(None, values))),
-        headers=map(attrgetter("headers"), records),
-    )
+def _plain(body: memoryview) -> Chunks:
+    return (body[at : at + PIECE_BYTES] for at in range(0, len(body), PIECE_BYTES))
+
+
+def _gzip(body: memoryview) -> Chunks:
+    return iter(partial(gzip.GzipFile(fileobj=io.BytesIO(body)).read, PIECE_BYTES), b"")
+
+
+def _snappy(body: memoryview) -> Chunks:
+    """Snappy cannot be read in pieces, but it shrinks nothing by more than 22 times."""
+    return _plain(memoryview(snappy_decode(bytes(body))))
+
+
+def _frames(new_decompressor: Callable[[], Any], body: memoryview) -> Chunks:
+    unread = bytes(body)
+    while unread:
+        decompressor = new_decompressor()
+        while not decompressor.eof and (chunk := decompressor.decompress(unread, PIECE_BYTES)):
+            unread = b""
+            yield chunk
+        unread = decompressor.unused_data
+
+
+# By the codec's number in a batch's attributes.
+_CHUNKS: list[Callable[[memoryview], Chunks]] = [
+    _plain,
+    _gzip,
+    _snappy,
+    partial(_frames, LZ4FrameDecompressor),
+    partial(_frames, ZstdDecompressor),
+]
+
+
+def pieces_of(batch: memoryview) -> Iterator[Piece]:
+    """Decompresses only as far as it is read, up to the piece that `is_last`. Raises KafkaUnavailable if damaged."""
+    header, body = wire.split(batch)
+    chunks = _CHUNKS[header.codec](body)
+    first, second = next(chunks, b""), next(chunks, None)
+    if second is None:
+        yield Piece(header, first, header.records, is_last=True)
+        return
+    unread = header.records
+    for data, records in _cut_between_records(chain([first, second], chunks)):
+        unread -= records
+        yield Piece(header, data, records, is_last=unread <= 0)
+    raise KafkaUnavailable(f"the batch at offset {header.base_offset} lacks {unread} of its records")
+
+
+def _cut_between_records(chunks: Chunks) -> Iterator[tuple[bytes, int]]:
+    """The same bytes, with the number of records in each part. Of a record that is far too large, only its start."""
+    rest = b""
+    skipping = 0
+    for chunk in chunks:
+        data = rest + chunk[skipping:]
+        skipping = max(skipping - len(chunk), 0)
+        records, end, next_end = whole_records(np.frombuffer(data, np.uint8))
+        if records:
+            yield data[:end], records
+        rest = data[end:]
+        if len(rest) > _MOST_RECORD_BYTES:
+            yield rest, 1
+            rest = b""
+            skipping = next_end - len(data)

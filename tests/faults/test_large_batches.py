@@ -1,0 +1,35 @@
+"""The largest batches that a broker accepts by default."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support import NOW, await_tally
+
+MOST_BATCH_BYTES = 1_048_588
+MOST_MEMORY_BYTES = 400 << 20
+EVENT = json.dumps({"type": "impression", "ad_id": "a", "padding": "x" * 2000}).encode()
+
+
+def peak_memory_bytes(worker):
+    status = Path(f"/proc/{worker.process.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) << 10
+
+
+# A few percent more of these events would not fit into one batch.
+@pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="only Linux tells a process's peak memory")
+@pytest.mark.parametrize(("codec", "events"), [("gzip", 145_000), ("snappy", 9900), ("lz4", 65_000), ("zstd", 360_000)])
+def test_a_batch_that_is_far_larger_unpacked_is_counted_in_bounded_memory(kafka, redis, start, codec, events):
+    topic = kafka.create_topic(1, max_message_bytes=MOST_BATCH_BYTES)
+    sizes = {"batch_size": 10**9, "message_max_bytes": 10**9, "batch_num_messages": 10**6}
+    producer = kafka.producer(compression_type=codec, linger_ms=50_000, queue_buffering_max_messages=10**6, **sizes)
+    for _ in range(events):
+        producer.produce(topic, EVENT, timestamp=NOW)
+    assert producer.flush(60) == 0
+    (segment,) = (kafka.folder / "data" / f"{topic}-0").glob("*.log")
+    assert 0.9 * MOST_BATCH_BYTES < segment.stat().st_size <= MOST_BATCH_BYTES
+
+    worker = start("ingest", topics=[topic])
+    await_tally(redis.url, {"a": (events, 0)})
+    assert peak_memory_bytes(worker) < MOST_MEMORY_BYTES
