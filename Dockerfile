@@ -4,7 +4,7 @@ COPY pyproject.toml requirements.lock README.md ./
 COPY config/presets config/presets
 COPY deploy deploy
 COPY service service
-RUN python -m venv /opt/betastream && /opt/betastream/bin/pip install --no-cache-dir -c requirements.lock '.[registry]'
+RUN python -m venv /opt/betastream && /opt/betastream/bin/pip install --no-cache-dir -c requirements.lock '.[msk,registry]'
 
 FROM python:3.13-slim
 COPY --from=build /opt/betastream /opt/betastream

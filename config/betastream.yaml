@@ -110,9 +110,13 @@ kafka:
   ca_file:
   cert_file:                   # Set this and key_file for mutual TLS.
   key_file:
-  sasl_mechanism:              # This may be PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512.
-  username:
-  password:
+  sasl_mechanism:              # This may be PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or AWS_MSK_IAM.
+  username:                    # With OAUTHBEARER, this is the client's id.
+  password:                    # With OAUTHBEARER, this is the client's secret.
+  token_url:                   # OAUTHBEARER gets its tokens here, from an OIDC provider.
+  scope:                       # OAUTHBEARER asks for this scope, if one is given.
+  sasl_extensions: []          # OAUTHBEARER sends these to the broker, each as NAME=VALUE.
+  aws_region:                  # AWS_MSK_IAM needs the cluster's region. It turns TLS on.
 
 # The formats avro, protobuf and json-schema need a Confluent Schema Registry.
 registry:

@@ -46,7 +46,9 @@ def test_ids_in_the_file_stay_as_typed(load):
         ("a: [", "invalid YAML"),
         ("- 1", "key: value"),
         ("token_file: /no/such/file", "token_file: cannot read"),
-        ("kafka: {username: u}", "go together"),
+        ("kafka: {username: u}", "username has no use while sasl_mechanism is not set"),
+        ("kafka: {sasl_mechanism: OAUTHBEARER, username: u, password: p}", "OAUTHBEARER needs token_url"),
+        ("kafka: {sasl_mechanism: AWS_MSK_IAM}", "needs aws_region"),
     ],
 )
 def test_a_bad_setting_is_named(load, text, message):

@@ -45,6 +45,7 @@ def _check_start(start: str) -> str:
 StatedPrior = Annotated[Prior, PlainValidator(parse_prior)]
 Brokers = Annotated[CommaList, _each_matches(r"([\w.-]+|\[[0-9a-fA-F:]+\]):\d{1,5}", "HOST:PORT")]
 Topics = Annotated[CommaList, _each_matches(r"[A-Za-z0-9._-]{1,249}", "a topic name: letters, digits and ._-")]
+_LOGIN_SETTINGS = ("username", "password", "token_url", "scope", "sasl_extensions", "aws_region")
 
 
 class Kafka(Section):
@@ -56,21 +57,54 @@ class Kafka(Section):
     ca_file: FilePath | None = None
     cert_file: FilePath | None = None
     key_file: FilePath | None = None
-    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"] | None = None
     username: str | None = None
     password: SecretStr | None = None
+    token_url: str | None = Field(None, pattern=r"^https?://[^\s/@]+(/\S*)?$")
+    scope: str | None = None
+    sasl_extensions: CommaList = ()
+    aws_region: str | None = Field(None, pattern=r"^[a-z0-9-]+$")
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        if len({bool(self.sasl_mechanism), bool(self.username), bool(self.password)}) > 1:
-            raise ValueError("sasl_mechanism, username and password go together")
+        needed = {"username", "password"} if self.sasl_mechanism else set()
+        optional = set()
+        if self.sasl_mechanism == "OAUTHBEARER":
+            needed.add("token_url")
+            optional = {"scope", "sasl_extensions"}
+        elif self.sasl_mechanism == "AWS_MSK_IAM":
+            needed = {"aws_region"}
+        given = {name for name in _LOGIN_SETTINGS if getattr(self, name)}
+        if missing := needed - given:
+            raise ValueError(f"sasl_mechanism {self.sasl_mechanism} needs {' and '.join(sorted(missing))}")
+        if unused := given - needed - optional:
+            raise ValueError(f"{min(unused)} has no use while sasl_mechanism is {self.sasl_mechanism or 'not set'}")
+        if not all(re.fullmatch(r"[A-Za-z]+=[ -~]+", each) for each in self.sasl_extensions):
+            raise ValueError("each of sasl_extensions must be NAME=VALUE, as in logicalCluster=lkc-1234")
         if bool(self.cert_file) != bool(self.key_file):
             raise ValueError("cert_file and key_file go together")
         return self
 
     @property
     def uses_tls(self) -> bool:
-        return bool(self.tls or self.ca_file or self.cert_file)
+        return bool(self.tls or self.ca_file or self.cert_file or self.aws_region)
+
+    @property
+    def uses_tokens(self) -> bool:
+        """Whether the login is by SASL OAUTHBEARER, which Amazon MSK's IAM also uses."""
+        return bool(self.token_url or self.aws_region)
+
+    @property
+    def security_protocol(self) -> str:
+        transport = "SSL" if self.uses_tls else "PLAINTEXT"
+        return f"SASL_{transport}" if self.sasl_mechanism else transport
+
+    @property
+    def extensions(self) -> dict[str, str]:
+        return dict(each.split("=", 1) for each in self.sasl_extensions)
+
+    def group_for(self, store_id: str) -> str:
+        return self.group or f"betastream-{store_id}"
 
 
 class Registry(Section):
