@@ -126,7 +126,7 @@ class Writer:
         """
         store, where, first = self.store, Partition(self.topic, partition), self.position(partition)
         end = first + len(events)
-        reader = PartitionReader(where, end, end if at_end else end + 1, time.monotonic)
+        reader = PartitionReader(where, "", end, end if at_end else end + 1, time.monotonic)
         if not old_records:
             reader.end.at_opening = 0
         state = read_partitions(store, store.shards[-1]).get(where.source)

@@ -1,5 +1,9 @@
+import base64
+import os
 import ssl
 import subprocess
+import sys
+from urllib.parse import parse_qs, urlsplit
 
 import psutil
 import pytest
@@ -7,6 +11,7 @@ from confluent_kafka.admin import (
     AclBinding,
     AclOperation,
     AclPermissionType,
+    NewPartitions,
     ResourcePatternType,
     ResourceType,
     ScramCredentialInfo,
@@ -16,8 +21,11 @@ from confluent_kafka.admin import (
 
 from betastream.events.decode.registry import RegistryParser
 from betastream.events.reasons import SchemaUnavailable
+from betastream.ingest.kafka.records import KafkaUnavailable
+from betastream.ingest.kafka.tokens import Tokens
 from betastream.settings import Settings
-from tests.servers.kafka import Kafka
+from tests.servers.identity_provider import IdentityProvider
+from tests.servers.kafka import SMALL_JVM, Kafka
 from tests.servers.process import free_port, program, until
 from tests.servers.product import command
 from tests.servers.redis_server import RedisServer
@@ -43,8 +51,14 @@ def keys(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def secured(tmp_path_factory, keys):
-    """On this broker the user `reader` may only read the topic `ads`, in groups that start with betastream-."""
+def provider():
+    with IdentityProvider(SECRET) as provider:
+        yield provider
+
+
+@pytest.fixture(scope="module")
+def secured(tmp_path_factory, keys, provider):
+    """Here the user `reader` may only read topics that start with ads, in groups that start with betastream-."""
     module = "org.apache.kafka.common.security"
     plain = f'{module}.plain.PlainLoginModule required user_reader="{SECRET}";'
     scram = f"{module}.scram.ScramLoginModule required;"
@@ -62,10 +76,25 @@ def secured(tmp_path_factory, keys):
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS",
     }
-    listeners = {"TLS": "SSL", "MUTUAL": "SSL", "LOGIN": "SASL_SSL"}
-    with Kafka(tmp_path_factory.mktemp("secured"), listeners=listeners, properties=properties) as kafka:
+    (keys / "jwks.json").write_text(provider.public_keys)
+    jwks = (keys / "jwks.json").as_uri()
+    oidc = {
+        "sasl.enabled.mechanisms": "OAUTHBEARER",
+        "oauthbearer.sasl.jaas.config": f"{module}.oauthbearer.OAuthBearerLoginModule required;",
+        "oauthbearer.sasl.server.callback.handler.class": f"{module}.oauthbearer.OAuthBearerValidatorCallbackHandler",
+        "oauthbearer.connections.max.reauth.ms": 60_000,
+    }
+    properties |= {
+        "sasl.oauthbearer.jwks.endpoint.url": jwks,
+        "sasl.oauthbearer.expected.audience": "kafka",
+        "sasl.oauthbearer.clock.skew.seconds": 0,
+    }
+    properties |= {f"listener.name.oidc.{name}": value for name, value in oidc.items()}
+    listeners = {"TLS": "SSL", "MUTUAL": "SSL", "LOGIN": "SASL_SSL", "OIDC": "SASL_SSL"}
+    jvm = [*SMALL_JVM, f"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls={jwks}"]
+    with Kafka(tmp_path_factory.mktemp("secured"), listeners=listeners, properties=properties, jvm=jvm) as kafka:
         kafka.send(kafka.create_topic(2, "ads"), EVENTS)
-        rights = [(ResourceType.TOPIC, "ads", ResourcePatternType.LITERAL)]
+        rights = [(ResourceType.TOPIC, "ads", ResourcePatternType.PREFIXED)]
         rights += [(ResourceType.GROUP, "betastream-", ResourcePatternType.PREFIXED)]
         bindings = [
             AclBinding(*each, "User:reader", "*", AclOperation.READ, AclPermissionType.ALLOW) for each in rights
@@ -105,6 +134,70 @@ def test_a_wrong_password_or_an_unknown_authority_is_named(secured, keys, redis,
     arguments = ("ingest", "--brokers", secured.addresses["LOGIN"], "--topic", "ads", "--redis", redis.url)
     refused = command(*arguments, env={f"BETASTREAM_KAFKA__{name}": value for name, value in kafka.items()})
     assert refused.returncode == 1 and cause in refused.stderr and SECRET not in refused.stderr
+
+
+def test_oidc_tokens_are_renewed_and_a_refusal_is_named(secured, keys, provider, redis, start):
+    secured.send(topic := secured.create_topic(2, "ads-by-token"), EVENTS)
+    kafka = {"sasl_mechanism": "OAUTHBEARER", "token_url": provider.url, "username": "reader", "password": SECRET}
+    kafka |= {"scope": "kafka", "sasl_extensions": "logicalCluster=lkc-1", "ca_file": str(keys / "ca.crt")}
+    worker = start("ingest", brokers=secured.addresses["OIDC"], topics=[topic], kafka=kafka, log={"level": "debug"})
+    await_tally(redis.url, tally(EVENTS))
+    # By then the broker has closed the connections of the first tokens.
+    until(lambda: len(provider.tokens) >= 5)
+    secured.admin.create_partitions([NewPartitions(topic, 3)])[topic].result()
+    secured.await_partitions(topic, 3)
+    secured.send(topic, EVENTS)
+    await_tally(redis.url, tally(EVENTS * 2))
+
+    def refusal(**changed):
+        env = {f"BETASTREAM_KAFKA__{name.upper()}": value for name, value in changed.items()}
+        refused = command("check", "--config", worker.config, env=env)
+        assert refused.returncode == 1
+        return refused.stderr
+
+    causes = [refusal(password=SECRET + "!"), refusal(scope="other"), refusal(group="forbidden")]
+    assert "HTTP 401, invalid_client" in causes[0] and "invalid_token" in causes[1] and "group forbidden" in causes[2]
+    assert not any(secret in text for secret in (SECRET, *provider.tokens) for text in (worker.log, *causes))
+
+
+def test_amazon_msk_gets_a_token_that_is_signed_for_its_region(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"):
+        monkeypatch.setenv(name, os.devnull)
+    kafka = Settings(kafka={"sasl_mechanism": "AWS_MSK_IAM", "aws_region": "eu-west-1"}).kafka
+    with pytest.raises(KafkaUnavailable, match="no AWS credentials"):
+        Tokens(kafka).current()
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "made-up")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
+    signed = parse_qs(urlsplit(base64.urlsafe_b64decode(Tokens(kafka).current().text + "==").decode()).query)
+    assert (
+        signed["Action"] == ["kafka-cluster:Connect"] and "/eu-west-1/kafka-cluster/" in signed["X-Amz-Credential"][0]
+    )
+    assert kafka.security_protocol == "SASL_SSL"
+
+
+WITH_STRICT_TLS = """
+import ssl
+from betastream.cli import main
+from betastream.ingest.kafka import client
+real = client._tls_context
+def strict(kafka):
+    context = real(kafka)
+    context.verify_flags |= ssl.VERIFY_X509_STRICT
+    return context
+client._tls_context = strict
+main()
+"""
+
+
+@pytest.mark.parametrize("subcommand", ["check", "ingest"])
+def test_what_only_the_workers_own_client_refuses_is_named(secured, keys, redis, subcommand):
+    arguments = (subcommand, "--brokers", secured.addresses["TLS"], "--topic", "ads", "--redis", redis.url)
+    env = {"BETASTREAM_KAFKA__CA_FILE": str(keys / "ca.crt")}
+    refused = command(*arguments, env=env, program=[sys.executable, "-c", WITH_STRICT_TLS])
+    assert refused.returncode == 1 and "CA cert does not include key usage extension" in refused.stderr
 
 
 def test_redis_with_tls_as_a_user_with_few_rights(kafka, topic, keys, launch, start, tmp_path):

@@ -25,7 +25,13 @@ class Flow:
 
     def __init__(self, kafka, topic, per_second=4000, ads=300, seed=1, retracts=False):
         self._topic, self._per_second, self._ads, self._chance = topic, per_second, ads, random.Random(seed)
-        self._producer = kafka.producer(linger_ms=20, message_timeout_ms=0, topic_metadata_refresh_interval_ms=1000)
+        self._producer = kafka.producer(
+            linger_ms=20,
+            message_timeout_ms=0,
+            topic_metadata_refresh_interval_ms=1000,
+            socket_timeout_ms=3000,
+            request_timeout_ms=3000,
+        )
         self._shown, self._clicked = Counter(), Counter()
         self._stop, self._thread = threading.Event(), threading.Thread(target=self._run, daemon=True)
         self._start_ms = (int(time.time() * 1000) // DAY - 30) * DAY - 10_000

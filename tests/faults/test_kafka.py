@@ -1,14 +1,11 @@
 import json
+import signal
 import sys
-import time
 
 import pytest
 from confluent_kafka import TopicPartition
-from confluent_kafka.admin import NewPartitions, NewTopic
+from confluent_kafka.admin import NewPartitions
 
-from betastream.ingest.kafka.admin import KafkaAdmin
-from betastream.ingest.kafka.records import KafkaUnavailable, Partition
-from betastream.settings import Settings
 from tests.faults.flow import JOIN, Flow
 from tests.servers.kafka import Kafka
 from tests.servers.process import until
@@ -88,9 +85,9 @@ def test_records_behind_an_open_transaction_are_lag_and_count_when_it_ends(kafka
 WITH_EMPTY_FETCHES = """
 from pathlib import Path
 from betastream.cli import main
-from betastream.ingest.kafka import faust_app
-real = faust_app.committed_batches
-faust_app.committed_batches = lambda *reply: real(*reply) if Path("fetched").exists() else []
+from betastream.ingest.kafka import fetch_request
+real = fetch_request.committed_batches
+fetch_request.committed_batches = lambda *reply: real(*reply) if Path("fetched").exists() else []
 main()
 """
 
@@ -107,33 +104,6 @@ def test_empty_fetches_do_not_hide_the_records_behind_them(kafka, topic, redis, 
     (worker.folder / "fetched").touch()
     await_tally(redis.url, tally(events))
     service.reaches(caught_up=True)
-
-
-def test_a_partition_without_a_leader_is_no_gap(launch, redis, start):
-    kafka = launch(Kafka)
-    second = launch(kafka.second_broker)
-    until(lambda: len(kafka.admin.list_topics(timeout=5).brokers) == 2)
-    kafka.admin.create_topics([NewTopic("ads", 2, replica_assignment=[[1], [2]])])["ads"].result()
-    kafka.send("ads", events := traffic(300))
-    worker = start("ingest", brokers=kafka.address, topics=["ads"])
-    await_tally(redis.url, tally(events))
-    cluster, partitions = (
-        KafkaAdmin(Settings(brokers=kafka.address, topics=["ads"])),
-        [Partition("ads", 0), Partition("ads", 1)],
-    )
-
-    second.kill()
-    # Asked again and again, since librdkafka's answer depends on the stage of the failover.
-    deadline = time.monotonic() + 10
-    while time.monotonic() < deadline:
-        with pytest.raises(KafkaUnavailable):
-            cluster.ends(partitions)
-    refused = worker.command("resume")
-    assert refused.returncode == 1 and "goes on" not in refused.stdout
-    second.start()
-    kafka.send("ads", events)
-    await_tally(redis.url, tally(events * 2), 90)
-    assert "lost" not in worker.log
 
 
 def test_gaps_left_by_compaction(kafka, redis, start):
@@ -182,3 +152,15 @@ def test_a_recreated_topic_is_never_read_at_the_old_offsets(kafka, topic, redis,
     assert worker.command("resume").returncode == 0
     await_tally(redis.url, tally(old + new))
     assert "resume" in worker.ready().command("history").stdout
+
+
+def test_a_topic_that_is_recreated_while_its_worker_is_frozen_is_not_read_either(kafka, redis, start):
+    kafka.send(topic := kafka.create_topic(1), old := traffic(300))
+    worker = start("ingest", topics=[topic], session_seconds=30)
+    await_tally(redis.url, tally(old))
+    worker.signal(signal.SIGSTOP)
+    kafka.admin.delete_topics([topic])[topic].result()
+    kafka.send(kafka.create_topic(1, topic), traffic(900, seed=2))
+    worker.signal(signal.SIGCONT)
+    worker.unready("recreated")
+    assert stored(find_store(redis.url)) == tally(old)

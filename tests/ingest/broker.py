@@ -4,7 +4,7 @@ from concurrent.futures import Future
 
 from betastream.ingest.kafka import wire
 from betastream.ingest.kafka.admin import Topic
-from betastream.ingest.kafka.records import Fetched, Partition
+from betastream.ingest.kafka.records import Fetched, KafkaUnavailable, Partition
 from tests.ingest.test_wire import batch
 from tests.support import NOW, encode
 
@@ -24,6 +24,8 @@ class Log:
         self.batches, self.start, self.end = [], 0, 0
         self.open_transaction_at = None
         self.gives_nothing = False
+        self.leader = 1
+        self.failure = None
 
     def append(self, events, copies=1):
         for _ in range(copies):
@@ -50,6 +52,7 @@ class Broker:
         self.assigned = frozenset(self.logs)
         self.topic_id = "first"
         self.failures = []
+        self.frozen = set()
         self.fetches = []
         self.published = {}
 
@@ -57,7 +60,7 @@ class Broker:
         return self.logs[Partition("t", number)]
 
     def leader(self, partition):
-        return 1
+        return self.logs[partition].leader
 
     def check_membership(self):
         pass
@@ -65,20 +68,25 @@ class Broker:
     def fetch(self, leader, wanted, total_bytes, wait_ms):
         self.fetches.append(wanted)
         reply = Future()
-        if self.failures:
-            reply.set_exception(self.failures.pop())
-        else:
-            reply.set_result({partition: self.logs[partition].read(*asked) for partition, asked in wanted.items()})
+        if leader not in self.frozen:
+            reply.set_result({partition: self._read(partition, asked) for partition, asked in wanted.items()})
         return reply
+
+    def _read(self, partition, asked):
+        if asked.topic_id != self.topic_id:
+            return KafkaUnavailable("UNKNOWN_TOPIC_ID")
+        return self.logs[partition].failure or self.logs[partition].read(asked.offset, asked.most_bytes)
 
     def publish_offsets(self, offsets):
         self.published |= offsets
 
     def topics(self):
+        if self.failures:
+            raise self.failures.pop()
         return {"t": Topic(self.topic_id, len(self.logs))}
 
-    def starts(self, partitions):
-        return {partition: self.logs[partition].start for partition in partitions}
+    def within_reach(self, partitions):
+        logs = {partition: self.logs[partition] for partition in partitions if self.leader(partition) >= 0}
+        return {partition: range(log.start, log.end) for partition, log in logs.items()}
 
-    def ends(self, partitions):
-        return {partition: self.logs[partition].end for partition in partitions}
+    held = within_reach

@@ -128,11 +128,11 @@ def test_an_idle_consumer_notices_that_redis_went_back(stage, redis):
     assert (stored(stage.store), read_status(stage.store).totals["rollbacks"]) == (tally(events), 1)
 
 
-def test_a_topic_that_was_recreated_after_the_fetch_is_not_counted(stage):
+def test_a_topic_that_was_recreated_while_it_is_read_is_not_counted(stage):
     def steps():
         stage.broker[0].append(traffic(10))
         stage.broker.topic_id = "second"
-        yield from stage.seconds(1)
+        yield from stage.seconds(4)
         assert "recreated" in stage.health.problem
 
     stage.run(steps)
@@ -155,3 +155,22 @@ def test_a_partition_that_cannot_be_read_pauses_no_other(redis):
     status = read_status(stage.store)
     assert (stored(stage.store), status.lag) == ({"a": (5000, 0)}, {"t:0": 1000, "t:1": 0})
     assert status.open_impression_ids == 5000
+
+
+@pytest.mark.parametrize("at_start", [True, False])
+def test_a_partition_without_a_leader_is_named_while_the_others_count(stage, at_start):
+    stage.broker[0].leader = -1 if at_start else 1
+
+    def steps():
+        stage.broker[0].leader = -1
+        stage.broker[0].append(held_up := traffic(10, seed=1))
+        yield from stage.seconds(6)
+        stage.broker[1].append(counted := traffic(10, seed=2))
+        yield
+        assert stored(stage.store) == tally(counted)
+        assert stage.health.problem.startswith("topic t, partition 0 cannot be read: it has no leader")
+        stage.broker[0].leader = 2
+        yield from stage.seconds(4)
+        assert (stored(stage.store), stage.health.problem) == (tally(counted + held_up), None)
+
+    stage.run(steps)

@@ -11,7 +11,9 @@ from tests.support import traffic
 
 def open_fetcher(broker, position=0):
     clock = MovableClock()
-    readers = [PartitionReader(partition, position, log.end, clock) for partition, log in broker.logs.items()]
+    readers = [
+        PartitionReader(partition, broker.topic_id, position, log.end, clock) for partition, log in broker.logs.items()
+    ]
     return Fetcher(broker, readers), readers, clock
 
 
@@ -115,13 +117,30 @@ def test_a_partition_whose_fetches_bring_nothing_is_not_catching_up_even_beside_
     assert not stuck.is_catching_up and stuck.end.complete_ago_ms(stuck.position) is None
 
 
-def test_failures_reach_the_caller():
+def test_a_frozen_broker_holds_up_only_its_partitions_and_only_until_they_have_new_leaders():
+    broker = Broker(2)
+    broker[1].leader = 2
+    broker.frozen.add(1)
+    broker[0].append(traffic(10))
+    fetcher, _, clock = open_fetcher(broker)
+    fetcher.take(starts_batch=True)
+    clock.seconds += 6
+    broker[1].append(traffic(5))
+    assert one_batch(fetcher) == [(1, list(range(5)))] and not fetcher.is_behind
+    assert fetcher.problems == ["topic t, partition 0 cannot be read: its broker does not answer"]
+    broker[0].leader = 2
+    assert (one_batch(fetcher), fetcher.problems) == ([(0, list(range(10)))], [])
+
+
+def test_a_failure_is_named_once_it_lasts_and_a_lost_position_is_raised():
     broker = Broker()
     broker[0].append(traffic(10))
-    fetcher, _, _ = open_fetcher(broker)
-    broker.failures.append(KafkaUnavailable("down"))
-    with pytest.raises(KafkaUnavailable):
-        one_batch(fetcher)
-    broker[0].start = 5
+    broker[0].failure = KafkaUnavailable("down")
+    fetcher, _, clock = open_fetcher(broker)
+    assert (one_batch(fetcher), fetcher.problems) == ([], [])
+    clock.seconds += 6
+    assert (one_batch(fetcher), fetcher.problems) == ([], ["topic t, partition 0 cannot be read: down"])
+    clock.seconds += 1
+    broker[0].failure, broker[0].start = None, 5
     with pytest.raises(OutOfRange):
         one_batch(fetcher)

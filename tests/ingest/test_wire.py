@@ -36,7 +36,7 @@ def batch(base, records, codec=0):
 
 
 def read(data, start=0):
-    reader = PartitionReader(Partition("t", 0), start, 10**9, time.monotonic)
+    reader = PartitionReader(Partition("t", 0), "", start, 10**9, time.monotonic)
     reader.receive(Fetched(wire.committed_batches(data, []), 10**9, 10**9), reply_is_empty=False)
     slices = []
     while reader.has_buffered:

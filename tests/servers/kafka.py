@@ -5,12 +5,14 @@ import secrets
 import signal
 import subprocess
 import tempfile
+from functools import cached_property
 
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from tests.servers.process import ROOT, Process, free_port, program, until
 
+SMALL_JVM = ("-Xmx768m", "-XX:TieredStopAtLevel=1")
 QUIET = {"log_level": 0, "reconnect.backoff.max.ms": 300}
 
 
@@ -20,7 +22,7 @@ def producer_for(address, **config):
 
 
 class Kafka(Process):
-    def __init__(self, folder, port=None, listeners=None, properties=None, jvm=("-Xmx768m", "-XX:TieredStopAtLevel=1")):
+    def __init__(self, folder, port=None, listeners=None, properties=None, jvm=SMALL_JVM):
         """`listeners` gives the protocol of further listeners, by name."""
         assert (ROOT / ".cache/kafka").is_dir(), "Kafka's jars are missing; `make test` fetches them"
         java = [program("java"), *jvm, "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
@@ -51,19 +53,25 @@ class Kafka(Process):
             "message.max.bytes": 8 << 20,
         } | (properties or {})
         self._java, self._settings, self._cluster_id = java, settings, "A" + secrets.token_hex(10) + "A"
-        self._prepare(self.folder, settings)
-        self.admin = AdminClient({"bootstrap.servers": self.address} | QUIET)
+        controller_alone = {"listeners": f"CONTROLLER://{self.addresses['CONTROLLER']}"}
+        self._prepare(self.folder, settings | (controller_alone if settings["process.roles"] == "controller" else {}))
+
+    @cached_property
+    def admin(self):
+        return AdminClient({"bootstrap.servers": self.address} | QUIET)
 
     def start(self):
         super().start()
         until(lambda: self.admin.list_topics(timeout=1).brokers, 90)
         return self
 
-    def second_broker(self, folder):
-        """Makes a broker, with the id 2, that joins this one's cluster."""
+    def further_broker(self, folder, number=2):
+        """Makes a broker that joins this one's cluster."""
         address = f"127.0.0.1:{free_port()}"
-        own = {"process.roles": "broker", "node.id": 2, "listeners": f"PLAINTEXT://{address}"}
-        return self._prepare(folder, self._settings | own)
+        own = {"process.roles": "broker", "node.id": number, "listeners": f"PLAINTEXT://{address}"}
+        broker = self._prepare(folder, self._settings | own)
+        broker.address = address
+        return broker
 
     def _prepare(self, folder, settings):
         server = Process([*self._java, "kafka.Kafka", "server.properties"], folder)
@@ -79,13 +87,11 @@ class Kafka(Process):
         self.await_partitions(name, partitions)
         return name
 
+    def partitions(self, topic):
+        return self.admin.list_topics(timeout=5).topics[topic].partitions
+
     def await_partitions(self, topic, count):
-        until(
-            lambda: (
-                sum(each.leader == 1 for each in self.admin.list_topics(timeout=5).topics[topic].partitions.values())
-                == count
-            )
-        )
+        until(lambda: sum(each.leader >= 0 for each in self.partitions(topic).values()) == count)
 
     def read(self, topic):
         """The values in partition 0."""
@@ -117,6 +123,38 @@ class Kafka(Process):
             )
         assert producer.flush(60) == 0
         assert not errors
+
+
+class KafkaCluster(Kafka):
+    """Three brokers, numbered from 2, that each hold every partition. This process is only their controller.
+
+    They take Kafka's default of 9 s to give up on a broker that is silent.
+    """
+
+    def __init__(self, folder):
+        replicated = ("default", "offsets.topic", "transaction.state.log")
+        properties = {f"{each}.replication.factor": 3 for each in replicated}
+        properties |= {"min.insync.replicas": 2, "transaction.state.log.min.isr": 2, "process.roles": "controller"}
+        properties |= {"broker.session.timeout.ms": 9000, "broker.heartbeat.interval.ms": 2000}
+        properties |= {"transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000}
+        super().__init__(folder, properties=properties)
+        self.brokers = {number: self.further_broker(self.folder / str(number), number) for number in (2, 3, 4)}
+        self.address = ",".join(broker.address for broker in self.brokers.values())
+
+    def start(self):
+        for broker in self.brokers.values():
+            broker.start()
+        super().start()
+        until(lambda: len(self.admin.list_topics(timeout=1).brokers) == 3, 90)
+        return self
+
+    def kill(self):
+        for process in (*self.brokers.values(), super()):
+            process.kill()
+
+    def await_replicas(self, topic):
+        """Returns once every broker has all of the topic."""
+        until(lambda: all(len(each.isrs) == 3 for each in self.partitions(topic).values()), 120, 0.3)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from betastream.ingest.assignment import AssignedPartition
 from betastream.ingest.kafka.admin import KafkaAdmin, Topic
@@ -34,33 +35,39 @@ class Gap:
         return OffsetMove(stored, self.resume_at if self.rewinds else max(stored or 0, self.resume_at))
 
 
+class Audit(NamedTuple):
+    """Each of the partitions asked about is in one of these, unless Kafka does not have it."""
+
+    readable: list[AssignedPartition]
+    """Each is at its lowest stored offset."""
+    gaps: list[Gap]
+    out_of_reach: list[Partition]
+
+
 def audit(
     store: Store,
     admin: KafkaAdmin,
     topics: dict[str, Topic],
     partitions: Iterable[Partition],
     clock: Clock = time.monotonic,
-) -> tuple[list[AssignedPartition], list[Gap]]:
-    """Each partition that can be read, at its lowest stored offset, and a gap for each that cannot.
-
-    Raises KafkaUnavailable.
-    """
+) -> Audit:
+    """Raises KafkaUnavailable."""
     existing = sorted(
         each for each in partitions if each.topic in topics and each.number < topics[each.topic].partitions
     )
     entries = {name: topic_entry(store, name) or TopicEntry(topic.id) for name, topic in topics.items()}
     offsets = read_offsets(store)
     states = [read_partitions(store, shard) for shard in store.shards]
-    starts, ends = admin.starts(existing), admin.ends(existing)
+    held = admin.within_reach(existing)
 
     readable, gaps = [], []
-    for partition in existing:
-        entry, start, end = entries[partition.topic], starts[partition], ends[partition]
+    for partition in filter(held.__contains__, existing):
+        entry, start, end = entries[partition.topic], held[partition].start, held[partition].stop
         stored = [of_shard.get(partition.source) for of_shard in offsets]
         first_offset = entry.starts.get(partition.number, 0)
         next_offsets = [first_offset if offset is None else offset for offset in stored]
         lowest, highest = min(next_offsets), max(next_offsets)
-        where = f"topic {partition.topic}, partition {partition.number}"
+        where = partition.in_words
 
         if entry.id != topics[partition.topic].id:
             message = f"topic {partition.topic} was recreated since the store read it, or this is another cluster"
@@ -75,5 +82,6 @@ def audit(
             slowest_shard = next_offsets.index(lowest)
             state = states[slowest_shard].get(partition.source)
             watermark = PartitionWatermark(state.watermark_ms if state else 0)
-            readable.append(AssignedPartition(PartitionReader(partition, lowest, end, clock), stored, watermark))
-    return readable, gaps
+            reader = PartitionReader(partition, entry.id, lowest, end, clock)
+            readable.append(AssignedPartition(reader, stored, watermark))
+    return Audit(readable, gaps, [partition for partition in existing if partition not in held])

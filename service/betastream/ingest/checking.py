@@ -13,6 +13,7 @@ from betastream.events.reasons import Reason, SchemaUnavailable
 from betastream.events.times import iso
 from betastream.ingest.findings import findings
 from betastream.ingest.kafka.admin import KafkaAdmin, partitions_of
+from betastream.ingest.kafka.client import try_connecting
 from betastream.ingest.kafka.records import KafkaUnavailable
 from betastream.ingest.kafka.sampling import TopicSample, decoded, read_messages, values_of
 from betastream.ingest.starting import topic_entries
@@ -28,11 +29,10 @@ def newest_records(settings: Settings, admin: KafkaAdmin, at_least: int = 1) -> 
     """Some thousands of each topic's, and `at_least` that many of each partition. Raises KafkaUnavailable."""
     found = {}
     for name, topic in admin.require_topics().items():
-        partitions = partitions_of({name: topic})
-        starts, ends = admin.starts(partitions), admin.ends(partitions)
-        in_use = sum(starts[each] < ends[each] for each in partitions)
+        held = admin.held(partitions_of({name: topic}))
+        in_use = sum(map(bool, held.values()))
         records = max(_SAMPLE_RECORDS // max(in_use, 1), at_least)
-        found[name] = read_messages(settings, {each: range(starts[each], ends[each])[-records:] for each in partitions})
+        found[name] = read_messages(settings, {partition: offsets[-records:] for partition, offsets in held.items()})
     return found
 
 
@@ -93,6 +93,9 @@ def check_all(settings: Settings, records: int, say: Callable[[str], None]) -> N
     say(f"Redis at {address(settings)}: {f'store {store.id}, shards {shards}' if store else 'no store yet'}")
     admin = KafkaAdmin(settings)
     topics = admin.require_topics()
+    group = settings.kafka.group_for(store.id if store else "new")
+    for broker, cause in try_connecting(settings, group).items():
+        say(f"Warning: a worker cannot use broker {broker}, at {cause}.")
     try:
         newest = newest_records(settings, admin, at_least=records)
         samples = as_read(settings, newest, shards)

@@ -10,7 +10,7 @@ from betastream.counts.retractions import Retractions
 from betastream.ingest.assignment import AssignedPartition
 from betastream.ingest.batch import TopicBatch
 from betastream.ingest.health import Health
-from betastream.ingest.kafka.admin import KafkaAdmin, Topic
+from betastream.ingest.kafka.admin import Topic
 from betastream.ingest.kafka.faust_app import GroupMember
 from betastream.ingest.routing import ShardShare, route
 from betastream.ingest.watermarks import backlog_watermarks
@@ -22,7 +22,7 @@ from betastream.store.offsets import read_offsets
 from betastream.store.segment_places import admit_segments
 from betastream.store.status import read_partitions
 from betastream.store.store import Store
-from betastream.store.writes import Conflict, ShardWrite, write_shards
+from betastream.store.writes import ShardWrite, write_shards
 
 log = logging.getLogger(__name__)
 
@@ -30,12 +30,9 @@ log = logging.getLogger(__name__)
 class Committer:
     """Only the consumer's thread calls it. Writes run on `thread`, so that the next batch is decoded meanwhile."""
 
-    def __init__(
-        self, store: Store, settings: Settings, admin: KafkaAdmin, member: GroupMember, health: Health, thread: Executor
-    ) -> None:
+    def __init__(self, store: Store, settings: Settings, member: GroupMember, health: Health, thread: Executor) -> None:
         self._store = store
         self._settings = settings
-        self._admin = admin
         self._member = member
         self._health = health
         self._thread = thread
@@ -51,7 +48,7 @@ class Committer:
 
         Each record counts exactly once, because a shard takes its counts and its new offsets in one atomic call, and
         only from the offsets expected here. This blocks until the previous write has finished, and raises what that
-        raised: Conflict, KafkaUnavailable or a Redis error. The caller must then drop every reader, and start again
+        raised: Conflict or a Redis error. The caller must then drop every reader, and start again
         from the stored offsets.
         """
         store, settings = self._store, self._settings
@@ -73,15 +70,11 @@ class Committer:
         self.finish()
 
         def write() -> None:
-            # 4. Check the topics after the fetch, so that a recreated topic is never counted at the old one's offsets.
-            if self._admin.topics() != topics:
-                raise Conflict("a topic has changed")
-
-            # 5. Move each shard's offsets and counts together, or neither. This is the moment of the commit.
+            # 4. Move each shard's offsets and counts together, or neither. This is the moment of the commit.
             write_shards(store, writes)
             self._note_written(writes)
 
-            # 6. Tell Kafka. That is only for tools that show lag, and is never read back.
+            # 5. Tell Kafka. That is only for tools that show lag, and is never read back.
             self._member.publish_offsets(positions)
 
         self._writing = self._thread.submit(write)

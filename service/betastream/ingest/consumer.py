@@ -8,18 +8,20 @@ import math
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from betastream.events.decode.formats import decoder_for
 from betastream.events.reasons import SchemaUnavailable
 from betastream.ingest.assignment import AssignedPartition, pause_those_ahead
-from betastream.ingest.audit import audit
+from betastream.ingest.audit import Audit, audit
 from betastream.ingest.batch import TopicBatch
 from betastream.ingest.commit import Committer
 from betastream.ingest.health import Health
-from betastream.ingest.kafka.admin import KafkaAdmin, Topic
+from betastream.ingest.kafka.admin import KafkaAdmin, Topic, out_of_reach_message
 from betastream.ingest.kafka.faust_app import GroupMember
 from betastream.ingest.kafka.fetcher import Fetcher, OutOfRange
 from betastream.ingest.kafka.records import Clock, KafkaUnavailable, Partition
+from betastream.ingest.lookout import Lookout
 from betastream.ingest.starting import topic_entries
 from betastream.runtime.errors import UserError
 from betastream.settings import Settings
@@ -65,7 +67,7 @@ class Consumer:
         """Blocks until told to stop, or until the store is no longer the one it was given. It waits out any outage."""
         backoff_seconds = _FIRST_BACKOFF_SECONDS
         with ThreadPoolExecutor(1, "writer") as thread:
-            committer = Committer(self._store, self._settings, self._admin, member, self._health, thread)
+            committer = Committer(self._store, self._settings, member, self._health, thread)
             while not self._stop.is_set():
                 began = self._clock()
                 pause_seconds = 0.0
@@ -95,18 +97,21 @@ class Consumer:
             self._stop.wait(_RETRY_SECONDS)
             return
         topics = self._admin.topics()
-        partitions = self._open_partitions(assigned, topics, committer)
+        found = self._open_partitions(assigned, topics, committer)
+        partitions = found.readable
         fetcher = Fetcher(member, [own.reader for own in partitions])
-        # A partition that cannot be read now is tried again every few seconds.
-        is_whole = len(partitions) == len(assigned) and len(topics) == len(self._settings.topics)
-        reopen_at = math.inf if is_whole else self._clock() + _RECHECK_SECONDS
+        lookout = Lookout(partial(self._has_changed, topics, found), self._clock)
         committed_at = checked_at = -math.inf
 
-        while not self._stop.is_set() and member.assigned == assigned and self._clock() <= reopen_at:
+        while not self._stop.is_set() and member.assigned == assigned and not lookout.has_seen_change():
             began = self._clock()
             offsets_before = _sum_of_positions(partitions)
             pause_those_ahead(partitions, committer.backlogs, self._settings.join.window_ms)
             batches = self._fetch_and_decode(fetcher)
+            problems = fetcher.problems
+            if problems and len(problems) == len(assigned):
+                raise KafkaUnavailable(problems[0])
+            self._health.out_of_reach([*map(out_of_reach_message, found.out_of_reach), *problems])
             # An idle worker commits too, and so notices if Redis has gone back in time.
             if _sum_of_positions(partitions) > offsets_before or began - committed_at > _HEARTBEAT_SECONDS:
                 committer.commit(batches, partitions, topics)
@@ -119,21 +124,27 @@ class Consumer:
                 self._stop.wait(began + _LINGER_SECONDS - self._clock())
         committer.finish()
 
-    def _open_partitions(
-        self, assigned: frozenset[Partition], topics: dict[str, Topic], committer: Committer
-    ) -> list[AssignedPartition]:
-        """Those that can be read on from their stored offsets. The worker's health names the others."""
+    def _open_partitions(self, assigned: frozenset[Partition], topics: dict[str, Topic], committer: Committer) -> Audit:
+        """Finds those that can be read on from their stored offsets. The worker's health names the others."""
         entries = topic_entries(self._store, self._settings, self._admin, topics, remembered=self._entries)
         self._entries.update(register_topics(self._store, entries))
         apply_queued_steps(self._store)
         committer.notice_rollback()
-        partitions, gaps = audit(self._store, self._admin, topics, assigned, self._clock)
+        found = audit(self._store, self._admin, topics, assigned, self._clock)
 
         problems = [f"Kafka has no topic {topic}" for topic in self._settings.topics if topic not in topics]
-        problems += [f"{gap.message}; to carry on, run `betastream resume`" for gap in gaps]
-        self._health.gaps = gaps
+        problems += [f"{gap.message}; to carry on, run `betastream resume`" for gap in found.gaps]
+        self._health.gaps = found.gaps
         self._health.blocked(problems[0] if problems else None)
-        return partitions
+        self._health.out_of_reach(list(map(out_of_reach_message, found.out_of_reach)))
+        return found
+
+    def _has_changed(self, topics: dict[str, Topic], found: Audit) -> bool:
+        """Whether opening the partitions anew would give another result. The lookout's thread calls it."""
+        if self._admin.topics() != topics:
+            return True
+        unread = [*found.out_of_reach, *(gap.partition for gap in found.gaps)]
+        return bool(unread) and audit(self._store, self._admin, topics, unread) != found._replace(readable=[])
 
     def _fetch_and_decode(self, fetcher: Fetcher) -> list[TopicBatch]:
         """Takes all that can be read now, up to a limit. Under a backlog batches grow, which spares Redis work."""

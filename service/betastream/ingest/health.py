@@ -25,6 +25,7 @@ class Health:
         self._redis_errors = 0
         self._failure: str | None = STARTING
         self._blocker: str | None = None
+        self._out_of_reach: str | None = None
         self._succeeded_at = clock()
 
     def succeeded(self) -> None:
@@ -54,12 +55,21 @@ class Health:
             log.error("%s", cause)
         self._blocker = cause
 
+    def out_of_reach(self, problems: list[str]) -> None:
+        """One for each partition that Kafka does not serve at the moment, while the others are counted."""
+        problem = problems[0] if problems else None
+        if problem and problem != self._out_of_reach:
+            log.warning("%s; retrying", problem)
+        elif self._out_of_reach and not problem:
+            log.info("Kafka serves every partition again")
+        self._out_of_reach = problem
+
     @property
     def problem(self) -> str | None:
         """Why the worker is not ready, if it is not."""
         is_stalled = self._clock() - self._succeeded_at > _STALLED_SECONDS
         stall = f"no batch finished for {_STALLED_SECONDS} s" if is_stalled else None
-        return self._failure or self._blocker or stall
+        return self._failure or self._blocker or self._out_of_reach or stall
 
     def report(self, settings: Settings) -> MemberReport:
         return MemberReport(

@@ -1,7 +1,9 @@
 """`resume`: accept the gaps that the workers have stopped at."""
 
+import time
+
 from betastream.ingest.audit import Gap, audit
-from betastream.ingest.kafka.admin import KafkaAdmin, partitions_of
+from betastream.ingest.kafka.admin import KafkaAdmin, Topic, out_of_reach_message, partitions_of
 from betastream.ingest.kafka.records import KafkaUnavailable
 from betastream.runtime.errors import UserError
 from betastream.settings import Settings
@@ -12,15 +14,29 @@ from betastream.store.offsets import TopicEntry, replace_topic, topic_entry
 from betastream.store.store import Store
 from betastream.store.writes import ShardWrite, write_shards
 
+_CONFIRM_SECONDS = 3
+
+
+def _gaps(store: Store, admin: KafkaAdmin, topics: dict[str, Topic]) -> list[Gap]:
+    try:
+        found = audit(store, admin, topics, partitions_of(topics))
+    except KafkaUnavailable as error:
+        raise UserError(str(error)) from None
+    if found.out_of_reach:
+        raise UserError(out_of_reach_message(found.out_of_reach[0]))
+    return found.gaps
+
 
 def resume(store: Store, settings: Settings, dry_run: bool) -> list[Gap]:
     """Moves the offsets past every gap, and returns the gaps. Raises UserError if Kafka cannot be asked."""
     admin = KafkaAdmin(settings)
     topics = admin.require_topics()
-    try:
-        _, gaps = audit(store, admin, topics, partitions_of(topics))
-    except KafkaUnavailable as error:
-        raise UserError(str(error)) from None
+    gaps = _gaps(store, admin, topics)
+    # A broker that was frozen takes itself for the leader for a moment, and reports the end that its log had then.
+    if any(gap.rewinds for gap in gaps):
+        time.sleep(_CONFIRM_SECONDS)
+        lasting = {gap.partition for gap in _gaps(store, KafkaAdmin(settings), topics)}
+        gaps = [gap for gap in gaps if gap.partition in lasting]
     if dry_run or not gaps:
         return gaps
 

@@ -53,7 +53,10 @@ def _new_entry(store: Store, settings: Settings, admin: KafkaAdmin, name: str, t
         # An event's time is never further ahead of Kafka's than this, but it may be any way behind.
         starts = admin.offsets_at(partitions, max(start_ms - limits.FUTURE_MS, 0))
     else:
-        starts = admin.ends(partitions) if settings.start == "latest" else admin.starts(partitions)
+        held = admin.held(partitions)
+        starts = {
+            partition: each.stop if settings.start == "latest" else each.start for partition, each in held.items()
+        }
     _refuse_loaded_period(store, settings, admin, name, starts)
     return TopicEntry(topic.id, {partition.number: start for partition, start in starts.items() if start}, start_ms)
 
@@ -94,8 +97,8 @@ def _covered_until_ms(load: journal.JournalEntry) -> int:
 def _content(
     store: Store, settings: Settings, admin: KafkaAdmin, name: str, starts: dict[Partition, int]
 ) -> _Content | None:
-    decoder, ends = decoder_for(settings, name, len(store.shards)), admin.ends(starts)
-    held = {partition: range(start, ends[partition]) for partition, start in starts.items()}
+    decoder = decoder_for(settings, name, len(store.shards))
+    held = {partition: range(starts[partition], each.stop) for partition, each in admin.held(starts).items()}
     size = max(_SAMPLE_RECORDS // len(held), 10)
     times: list[float] = []
     written: list[float] = []

@@ -13,6 +13,7 @@ from betastream.ingest.commit import report_rollback
 from betastream.ingest.consumer import Consumer
 from betastream.ingest.health import STARTING, Health
 from betastream.ingest.kafka.admin import KafkaAdmin
+from betastream.ingest.kafka.client import try_connecting
 from betastream.ingest.kafka.faust_app import run_in_group
 from betastream.ingest.kafka.records import KafkaUnavailable
 from betastream.ingest.starting import topic_entries
@@ -46,6 +47,7 @@ class Worker:
         topics = self._admin.require_topics()
         try:
             self._store = Store.open(client, settings)
+            try_connecting(settings, settings.kafka.group_for(self._store.id))
             entries = topic_entries(self._store, settings, self._admin, topics, remembered={})
             self._entries = register_topics(self._store, entries)
         except REDIS_ERRORS as error:
@@ -84,7 +86,7 @@ class Worker:
             report_rollback(store, "The store has vanished from Redis")
             self._store = store
         consumer = Consumer(self._settings, store, self._admin, self._health, stop, self._entries)
-        group = self._settings.kafka.group or f"betastream-{store.id}"
+        group = self._settings.kafka.group_for(store.id)
         log.info("reading %s in group %s", ", ".join(self._settings.topics), group)
         run_in_group(self._settings, group, consumer.run)
 

@@ -1,4 +1,4 @@
-"""The Faust app, and every use of Faust's and aiokafka's internals.
+"""The Faust app, and every use of Faust's internals.
 
 Faust runs the worker's place in the consumer group: connections, credentials, heartbeats and rebalancing.
 Its per-event path of messages, channels and acks is left out, and so are its tables, producer and web server.
@@ -8,33 +8,25 @@ no position inside the client that could disagree with the store.
 
 import asyncio
 import math
-import ssl
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from contextlib import suppress
-from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import aiokafka
 import faust
 from aiokafka import errors
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
-from aiokafka.protocol.fetch import FetchRequest
-from aiokafka.protocol.metadata import MetadataRequest
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 from mode.threads import WorkerThread
 
-from betastream.ingest.kafka.records import Fetched, KafkaUnavailable, Partition
-from betastream.ingest.kafka.wire import committed_batches
-from betastream.runtime.tls import EXCLUDED_CHECKS
-from betastream.settings import Kafka, Settings
+from betastream.ingest.kafka.client import connection_options, explained
+from betastream.ingest.kafka.fetch_request import Fetch, Wanted
+from betastream.ingest.kafka.records import KafkaUnavailable, Partition, Reply
+from betastream.settings import Settings
 
-# aiokafka asks the broker to create any topic it looks up, and has no setting against that.
-aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
-
-_READ_COMMITTED = 1
 _STOP_SECONDS = 2
 _PUBLISH_SECONDS = 3
 
@@ -54,19 +46,17 @@ class _Thread(driver.AIOKafkaConsumerThread):
     def _create_worker_consumer(self, transport: Any) -> Any:
         conf = self.app.conf
         return aiokafka.AIOKafkaConsumer(
-            client_id=conf.broker_client_id,
             group_id=conf.id,
-            bootstrap_servers=driver.server_list(transport.url, transport.default_port),
             partition_assignment_strategy=[RoundRobinPartitionAssignor],
             enable_auto_commit=False,
             # The store's offsets fence a slow worker, so it need not leave the group during a Redis outage.
             max_poll_interval_ms=2**31 - 1,
-            metadata_max_age_ms=5000,
+            metadata_max_age_ms=2000,
             request_timeout_ms=int(conf.broker_request_timeout * 1000),
             session_timeout_ms=int(conf.broker_session_timeout * 1000),
             rebalance_timeout_ms=int(conf.broker_session_timeout * 1000),
             heartbeat_interval_ms=int(conf.broker_heartbeat_interval * 1000),
-            **driver.credentials_to_aiokafka_auth(conf.broker_credentials),
+            **cast(_App, self.app).connection_options,
         )
 
     async def on_start(self) -> None:
@@ -120,43 +110,20 @@ class GroupMember(driver.Consumer):
         except errors.KafkaError as error:
             raise KafkaUnavailable(f"consumer group {self.app.conf.id}: {error}") from None
 
-    def fetch(
-        self, leader: int, wanted: dict[Partition, tuple[int, int]], total_bytes: int, wait_ms: int
-    ) -> Future[dict[Partition, Fetched]]:
-        """Starts a fetch of committed records, and does not wait. `wanted` has each partition's offset and most bytes.
+    def fetch(self, leader: int, wanted: dict[Partition, Wanted], total_bytes: int, wait_ms: int) -> Future[Reply]:
+        """Starts a fetch of committed records, and does not wait."""
+        return self._submit(self._fetch(leader, wanted, Fetch(wanted, total_bytes, wait_ms)))
 
-        A partition that has just moved to another broker is left out of the reply. The future raises KafkaUnavailable.
-        """
-        topics: dict[str, list[tuple[int, int, int]]] = {}
-        for partition, (offset, partition_bytes) in wanted.items():
-            topics.setdefault(partition.topic, []).append((partition.number, offset, partition_bytes))
-        request = FetchRequest(wait_ms, 1, total_bytes, _READ_COMMITTED, list(topics.items()))
-        return self._submit(self._fetch(leader, request))
-
-    async def _fetch(self, leader: int, request: Any) -> dict[Partition, Fetched]:
-        client, fetched = self._kafka._client, {}
+    async def _fetch(self, leader: int, partitions: Iterable[Partition], fetch: Fetch) -> Reply:
+        client = self._kafka._client
+        reply: Reply = dict.fromkeys(partitions, KafkaUnavailable("its broker's reply leaves it out"))
         try:
-            response = await client.send(leader, request)
-            for topic, partitions in response.topics:
-                for number, code, high_watermark, stable_offset, *rest in partitions:
-                    error = errors.for_code(code)
-                    if error is errors.NoError:
-                        # From version 11 on, a preferred replica stands between these two fields.
-                        aborted = rest[-3 if response.API_VERSION >= 11 else -2] or ()
-                        batches = committed_batches(rest[-1] or b"", aborted)
-                        fetched[Partition(topic, number)] = Fetched(batches, high_watermark, stable_offset)
-                    elif error is errors.OffsetOutOfRangeError:
-                        fetched[Partition(topic, number)] = Fetched(
-                            [], high_watermark, stable_offset, out_of_range=True
-                        )
-                    elif error.retriable or error.invalid_metadata:
-                        await client.force_metadata_update()
-                    else:
-                        raise error(f"topic {topic}, partition {number}")
+            reply |= fetch.read_reply(await client.send(leader, fetch))
         except (errors.KafkaError, OSError) as error:
+            reply = dict.fromkeys(partitions, KafkaUnavailable(explained(error)))
+        if any(isinstance(each, KafkaUnavailable) for each in reply.values()):
             client.force_metadata_update()
-            raise KafkaUnavailable(f"fetch from broker {leader}: {error}") from None
-        return fetched
+        return reply
 
     def publish_offsets(self, offsets: dict[Partition, int]) -> None:
         """Sets the group's offsets in Kafka, every few seconds and without waiting. Only lag tools read them."""
@@ -170,6 +137,8 @@ class GroupMember(driver.Consumer):
 
 
 class _App(faust.App):
+    connection_options: dict[str, Any]
+
     class BootStrategy(faust.App.BootStrategy):  # type: ignore[misc, valid-type]
         def server(self) -> list[Any]:
             return [self.app.consumer]
@@ -194,23 +163,6 @@ class _App(faust.App):
         """Faust would flush its streams and producer here."""
 
 
-def _credentials(kafka: Kafka) -> Any:
-    context = None
-    if kafka.uses_tls:
-        context = ssl.create_default_context(cafile=kafka.ca_file)
-        context.verify_flags &= ~EXCLUDED_CHECKS
-        if kafka.cert_file:
-            context.load_cert_chain(kafka.cert_file, kafka.key_file)
-    if kafka.password:
-        return faust.SASLCredentials(
-            username=kafka.username,
-            password=kafka.password.get_secret_value(),
-            mechanism=kafka.sasl_mechanism,
-            ssl_context=context,
-        )
-    return faust.SSLCredentials(context) if context else None
-
-
 def run_in_group(settings: Settings, group: str, work: Callable[[GroupMember], None]) -> None:
     """Joins `group`, runs `work` in a thread of its own, and leaves when that returns. Raises KafkaUnavailable."""
 
@@ -219,8 +171,6 @@ def run_in_group(settings: Settings, group: str, work: Callable[[GroupMember], N
         app = _App(
             group,
             broker=[f"kafka://{broker}" for broker in settings.brokers],
-            broker_client_id="betastream",
-            broker_credentials=_credentials(settings.kafka),
             broker_session_timeout=session,
             broker_heartbeat_interval=min(1.0, session / 3),
             broker_request_timeout=session + 5,
@@ -230,6 +180,7 @@ def run_in_group(settings: Settings, group: str, work: Callable[[GroupMember], N
             env={},
             loop=asyncio.get_running_loop(),
         )
+        app.connection_options = connection_options(settings)
         consumer: Any = app.consumer
         try:
             await app.start()
@@ -238,7 +189,7 @@ def run_in_group(settings: Settings, group: str, work: Callable[[GroupMember], N
             await consumer.subscribe(settings.topics)
             await asyncio.to_thread(work, consumer)
         except errors.KafkaError as error:
-            raise KafkaUnavailable(f"joining the group: {error}") from None
+            raise KafkaUnavailable(f"joining the group: {explained(error)}") from None
         finally:
             await asyncio.wait([asyncio.ensure_future(app.stop())], timeout=_STOP_SECONDS)
 

@@ -7,8 +7,9 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from betastream.ingest.kafka.faust_app import GroupMember
+from betastream.ingest.kafka.fetch_request import Wanted
 from betastream.ingest.kafka.partition_reader import PartitionReader
-from betastream.ingest.kafka.records import Fetched, Partition, Records
+from betastream.ingest.kafka.records import Fetched, KafkaUnavailable, Partition, Records, Reply
 
 _BUFFER_BYTES = 24 << 20
 _FETCH_BYTES = 8 << 20
@@ -25,12 +26,15 @@ class OutOfRange(Exception):
 
 
 class _Request(NamedTuple):
-    reply: Future[dict[Partition, Fetched]]
+    reply: Future[Reply]
     offsets: dict[PartitionReader, int]
 
 
 class Fetcher:
-    """Only the consumer's thread calls it. Each broker has at most one fetch under way."""
+    """Only the consumer's thread calls it. Each broker has at most one fetch under way.
+
+    A partition that cannot be read is tried again and again, and holds up no other.
+    """
 
     def __init__(self, member: GroupMember, readers: list[PartitionReader]) -> None:
         self._member = member
@@ -42,13 +46,18 @@ class Fetcher:
     @property
     def is_behind(self) -> bool:
         """Whether some partition that is not paused has records that can be read now."""
-        return any(reader.has_readable and not reader.paused for reader in self._readers)
+        return any(reader.has_readable for reader in self._expected())
+
+    @property
+    def problems(self) -> list[str]:
+        """One for each partition that has been out of reach for some seconds."""
+        return sorted(reader.problem for reader in self._readers if reader.problem)
 
     def take(self, starts_batch: bool) -> tuple[Partition, Records] | None:
         """The next records of some partition, or None if there are none for now.
 
         It waits up to half a second if records are known to exist, or at the start of a batch, when it also asks for
-        new ones. Raises KafkaUnavailable if a fetch failed, and OutOfRange if Kafka no longer holds a position.
+        new ones. Raises KafkaUnavailable if a record is damaged, and OutOfRange if Kafka no longer holds a position.
         """
         self._collect_replies()
         if starts_batch:
@@ -64,7 +73,10 @@ class Fetcher:
 
     def _move_focus(self) -> None:
         self._readers.rotate(-1)
-        self._focus = next((reader for reader in self._readers if reader.has_backlog and not reader.paused), None)
+        self._focus = next((reader for reader in self._expected() if reader.has_backlog), None)
+
+    def _expected(self) -> list[PartitionReader]:
+        return [reader for reader in self._readers if not reader.paused and not reader.is_overdue]
 
     def _buffered(self) -> list[PartitionReader]:
         return [reader for reader in self._readers if reader.has_buffered and not reader.paused]
@@ -95,7 +107,7 @@ class Fetcher:
         with_room = [
             reader
             for reader in self._readers
-            if not reader.paused and reader.buffered_bytes <= self._allowance_bytes(reader)
+            if reader.may_ask and reader.buffered_bytes <= self._allowance_bytes(reader)
         ]
         if not even_at_end and all(reader.fetch_offset >= reader.end.readable for reader in with_room):
             return
@@ -105,11 +117,18 @@ class Fetcher:
         for reader in sorted(with_room, key=attrgetter("served_at")):
             by_leader[self._member.leader(reader.partition)].append(reader)
         for leader, readers in by_leader.items():
+            for reader in readers:
+                reader.note_asking()
+                if leader < 0:
+                    reader.note_failure("it has no leader")
             if leader >= 0 and leader not in self._requests:
                 self._send(leader, readers, total_bytes=max(_FETCH_BYTES // len(by_leader), _PARTITION_BYTES))
 
     def _send(self, leader: int, readers: list[PartitionReader], total_bytes: int) -> None:
-        wanted = {reader.partition: (reader.fetch_offset, self._allowance_bytes(reader)) for reader in readers}
+        wanted = {
+            reader.partition: Wanted(reader.topic_id, reader.fetch_offset, self._allowance_bytes(reader))
+            for reader in readers
+        }
         wait_ms = _WAIT_MS_WHEN_BEHIND if self.is_behind else _WAIT_MS_WHEN_IDLE
         reply = self._member.fetch(leader, wanted, total_bytes, wait_ms)
         self._requests[leader] = _Request(reply, {reader: reader.fetch_offset for reader in readers})
@@ -124,12 +143,15 @@ class Fetcher:
         for leader in [leader for leader, request in self._requests.items() if request.reply.done()]:
             request = self._requests.pop(leader)
             reply = request.reply.result()
-            reply_is_empty = not any(fetched.batches for fetched in reply.values())
+            reply_is_empty = not any(isinstance(fetched, Fetched) and fetched.batches for fetched in reply.values())
             for reader, offset in request.offsets.items():
-                fetched = reply.get(reader.partition)
-                # A partition may have moved to another broker, or have dropped its buffer since it asked.
-                if fetched is None or offset != reader.fetch_offset:
+                # A partition may have been fetched from a new leader, or have dropped its buffer, since it asked.
+                if offset != reader.fetch_offset:
                     continue
-                if fetched.out_of_range:
+                fetched = reply[reader.partition]
+                if isinstance(fetched, KafkaUnavailable):
+                    reader.note_failure(str(fetched))
+                elif fetched.out_of_range:
                     raise OutOfRange(reader.partition)
-                reader.receive(fetched, reply_is_empty)
+                else:
+                    reader.receive(fetched, reply_is_empty)

@@ -1,5 +1,6 @@
 """A worker's position in one partition, and the batches that it has fetched beyond that."""
 
+import math
 from collections import deque
 from collections.abc import Iterator
 
@@ -10,13 +11,17 @@ from betastream.ingest.kafka.unpacking import PIECE_BYTES, pieces_of
 
 _BACKLOG_RECORDS = 30_000
 _UNSERVED_SECONDS = 10
+_OVERDUE_SECONDS = 1
+_OUT_OF_REACH_SECONDS = 5
+_RETRY_SECONDS = 0.2
 
 
 class PartitionReader:
     """The Fetcher fills its buffer and empties it. It never talks to Kafka itself."""
 
-    def __init__(self, partition: Partition, position: int, high_watermark: int, clock: Clock) -> None:
+    def __init__(self, partition: Partition, topic_id: str, position: int, high_watermark: int, clock: Clock) -> None:
         self.partition = partition
+        self.topic_id = topic_id
         self.position = position
         """The next offset to hand over."""
         self.fetch_offset = position
@@ -27,6 +32,10 @@ class PartitionReader:
         """When a fetch last brought records, or showed that there are none to get."""
         self.buffered_bytes = 0
         self._clock = clock
+        # Of the fetches since the last good reply: when the first began, and why and when the latest failed.
+        self._asked_at = math.inf
+        self._failure = ""
+        self._failed_at = -math.inf
         self._batches: deque[RecordBatch] = deque()
         # What is left of the first batch, once that is begun.
         self._pieces: Iterator[Piece] | None = None
@@ -54,8 +63,38 @@ class PartitionReader:
         recently_served = self._clock() - self.served_at < _UNSERVED_SECONDS
         return self.has_buffered or (self.has_readable and recently_served)
 
+    @property
+    def is_overdue(self) -> bool:
+        """Whether it has waited so long for a reply that other partitions should not wait with it."""
+        return self._waited_seconds > _OVERDUE_SECONDS
+
+    @property
+    def problem(self) -> str | None:
+        """Why it cannot be read, once that has lasted longer than a change of leader does."""
+        if self._waited_seconds < _OUT_OF_REACH_SECONDS:
+            return None
+        return f"{self.partition.in_words} cannot be read: {self._failure or 'its broker does not answer'}"
+
+    @property
+    def may_ask(self) -> bool:
+        return not self.paused and self._clock() - self._failed_at >= _RETRY_SECONDS
+
+    @property
+    def _waited_seconds(self) -> float:
+        return 0 if self.paused or self.has_buffered else self._clock() - self._asked_at
+
+    def note_asking(self) -> None:
+        self._asked_at = min(self._asked_at, self._clock())
+
+    def note_failure(self, cause: str) -> None:
+        self.note_asking()
+        self._failure = cause
+        self._failed_at = self._clock()
+
     def receive(self, fetched: Fetched, reply_is_empty: bool) -> None:
         """Takes this partition's part of a reply to a fetch from `fetch_offset`."""
+        self._asked_at = math.inf
+        self._failure = ""
         # A reply can be empty although records exist, as while tiered storage fetches them.
         # They still count as lag, but waiting for them would hold up the batch.
         readable = min(self.fetch_offset, fetched.last_stable_offset) if reply_is_empty else fetched.last_stable_offset

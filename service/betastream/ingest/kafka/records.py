@@ -28,6 +28,10 @@ class Partition(NamedTuple):
         """Its name among the store's offsets."""
         return f"{self.topic}:{self.number}"
 
+    @property
+    def in_words(self) -> str:
+        return f"topic {self.topic}, partition {self.number}"
+
 
 class Records(NamedTuple):
     """Consecutive records of one partition."""
@@ -63,3 +67,7 @@ class Fetched:
     last_stable_offset: int
     """Where the earliest open transaction begins, or else the high watermark."""
     out_of_range: bool = False
+
+
+Reply = dict[Partition, Fetched | KafkaUnavailable]
+"""For each partition of a fetch, its records or else why there are none."""
