@@ -5,6 +5,7 @@ import pytest
 from betastream.ingest.consumer import Consumer
 from betastream.ingest.health import Health
 from betastream.ingest.kafka.records import KafkaUnavailable, Partition
+from betastream.runtime.watchdog import Watchdog
 from betastream.settings import Settings
 from betastream.store.connection import connect
 from betastream.store.status import read_status
@@ -33,7 +34,7 @@ class Script:
 class Stage:
     def __init__(self, url, partitions=1, **settings):
         self.broker, self.clock = Broker(partitions), MovableClock()
-        self.health, self.script = Health(self.clock), Script(self.clock)
+        self.health, self.script = Health(Watchdog(lambda: True), self.clock), Script(self.clock)
         self.settings = Settings(redis=url, topics=["t"], **settings)
         self.store = Store.open(connect(self.settings), self.settings)
 

@@ -76,7 +76,7 @@ class Consumer:
                         return
                     self._count_assignment(member, committer)
                 except Locked:
-                    self._health.failed("an export or import holds the store")
+                    self._health.waiting("an export or import holds the store")
                     pause_seconds = _LOCKED_RETRY_SECONDS
                 except (Conflict, OutOfRange):
                     pause_seconds = _RETRY_SECONDS

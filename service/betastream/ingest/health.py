@@ -4,7 +4,8 @@ import logging
 import time
 
 from betastream.ingest.audit import Gap
-from betastream.ingest.kafka.records import Clock
+from betastream.ingest.kafka.records import Clock, KafkaUnavailable
+from betastream.runtime.watchdog import Watchdog
 from betastream.settings import Settings
 from betastream.settings.agreement import worker_fingerprints
 from betastream.store.connection import REDIS_ERRORS
@@ -19,7 +20,8 @@ _STALLED_SECONDS = 15
 class Health:
     """The consumer writes it, and other threads read it. Each change of state is logged once."""
 
-    def __init__(self, clock: Clock = time.monotonic) -> None:
+    def __init__(self, watchdog: Watchdog, clock: Clock = time.monotonic) -> None:
+        self.watchdog = watchdog
         self.gaps: list[Gap] = []
         self._clock = clock
         self._redis_errors = 0
@@ -34,6 +36,13 @@ class Health:
             log.info("counting")
         self._failure = None
         self._succeeded_at = self._clock()
+        if not self._out_of_reach:
+            self.watchdog.note_progress()
+
+    def waiting(self, cause: str) -> None:
+        """As `failed`, for a cause that a restart would certainly not mend."""
+        self.failed(cause)
+        self.watchdog.note_progress()
 
     def failed(self, cause: str) -> None:
         """Something that retrying may mend."""
@@ -46,8 +55,10 @@ class Health:
         if isinstance(error, REDIS_ERRORS):
             self._redis_errors += 1
             self.failed(f"Redis: {error}")
-        else:
+        elif isinstance(error, KafkaUnavailable):
             self.failed(str(error))
+        else:
+            self.waiting(str(error))
 
     def blocked(self, cause: str | None) -> None:
         """Something that retrying will not mend, or None once it is mended."""
@@ -79,4 +90,5 @@ class Health:
             redis_errors=self._redis_errors,
             unread_lost=sum(gap.lost for gap in self.gaps),
             halted_partitions=len(self.gaps),
+            is_stuck=bool(self.watchdog.problem),
         )

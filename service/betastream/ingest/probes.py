@@ -11,12 +11,15 @@ from betastream.ingest.worker import Worker
 def probes(worker: Worker) -> Starlette:
     """The application that answers /healthz and /readyz. Only a caller with the token is told the cause."""
 
+    def answer(request: Request, problem: str | None, status: str) -> JSONResponse:
+        if problem:
+            return JSONResponse({"error": problem if request.scope["authenticated"] else "not ready"}, 503)
+        return JSONResponse({"status": status})
+
     async def healthz(request: Request) -> JSONResponse:
-        return JSONResponse({"status": "alive"})
+        return answer(request, worker.watchdog.problem, "alive")
 
     async def readyz(request: Request) -> JSONResponse:
-        if problem := worker.problem:
-            return JSONResponse({"error": problem if request.scope["authenticated"] else "not ready"}, 503)
-        return JSONResponse({"status": "ready"})
+        return answer(request, worker.problem, "ready")
 
     return Starlette(routes=[Route("/healthz", healthz), Route("/readyz", readyz)])

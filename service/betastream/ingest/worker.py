@@ -12,15 +12,16 @@ from betastream.events.times import iso
 from betastream.ingest.commit import report_rollback
 from betastream.ingest.consumer import Consumer
 from betastream.ingest.health import STARTING, Health
-from betastream.ingest.kafka.admin import KafkaAdmin
+from betastream.ingest.kafka.admin import KafkaAdmin, partitions_of
 from betastream.ingest.kafka.client import try_connecting
 from betastream.ingest.kafka.faust_app import run_in_group
 from betastream.ingest.kafka.records import KafkaUnavailable
 from betastream.ingest.starting import topic_entries
 from betastream.runtime.errors import UserError
+from betastream.runtime.watchdog import Watchdog
 from betastream.settings import Settings
 from betastream.store.connection import REDIS_ERRORS, address, connect
-from betastream.store.members import report_member, sign_off
+from betastream.store.members import report_member, sign_off, store_answers
 from betastream.store.offsets import register_topics
 from betastream.store.status import misread_message, read_status
 from betastream.store.store import Store
@@ -37,7 +38,8 @@ class Worker:
     def __init__(self, settings: Settings, name: str) -> None:
         self._settings = settings
         self._name = name
-        self._health = Health()
+        self.watchdog = Watchdog(self._servers_answer, grace_seconds=settings.kafka.session_timeout_seconds)
+        self._health = Health(self.watchdog)
         self._misread: str | None = None
         for topic in settings.topics:
             # This raises if the topic's format needs a library that is not installed.
@@ -71,11 +73,12 @@ class Worker:
         gc.set_threshold(50_000)
         reporter = threading.Thread(target=self._keep_reporting, args=(stop,), daemon=True)
         reporter.start()
+        self.watchdog.start()
         while not stop.is_set():
             try:
                 self._consume(stop)
             except (*REDIS_ERRORS, KafkaUnavailable, UserError) as error:
-                self._health.failed(str(error))
+                self._health.met(error)
                 stop.wait(1)
         reporter.join(1)
 
@@ -89,6 +92,16 @@ class Worker:
         group = self._settings.kafka.group_for(store.id)
         log.info("reading %s in group %s", ", ".join(self._settings.topics), group)
         run_in_group(self._settings, group, consumer.run)
+
+    def _servers_answer(self) -> bool:
+        settings = self._settings
+        try:
+            admin = KafkaAdmin(settings)
+            admin.held(partitions_of(admin.require_topics()))
+            failed_brokers = try_connecting(settings, settings.kafka.group_for(self._store.id))
+        except (KafkaUnavailable, UserError):
+            return False
+        return not failed_brokers and store_answers(settings, "workers", self._name, self._health.report(settings))
 
     def _keep_reporting(self, stop: threading.Event) -> None:
         """In its own thread, so that a stalled consumer is reported too."""

@@ -32,6 +32,7 @@ def serve(
     service = Service(file, settings, own_worker)
     try:
         with listening(create_app(service), settings.endpoint):
+            service.watchdog.start()
             gc.freeze()
             # A thread that reads Redis needs the interpreter only for moments, but often.
             sys.setswitchinterval(0.0005)

@@ -15,6 +15,7 @@ from betastream.counts.calendar import Calendar, calendar_of
 from betastream.counts.record import AdCounts
 from betastream.runtime.errors import UserError
 from betastream.runtime.processes import member_name
+from betastream.runtime.watchdog import Watchdog
 from betastream.scoring.open_incidents import Judgement
 from betastream.scoring.parts import Patterns
 from betastream.scoring.priorbook import STARTING_PRIOR, PriorBook
@@ -30,7 +31,7 @@ from betastream.settings.agreement import replica_fingerprints
 from betastream.settings.reloading import SettingsFile
 from betastream.settings.schema import Override
 from betastream.store.connection import REDIS_ERRORS, connect
-from betastream.store.members import MemberReport, report_member, sign_off
+from betastream.store.members import MemberReport, report_member, sign_off, store_answers
 from betastream.store.reads import read_ads, read_store_hours
 from betastream.store.status import Status, misread_message, read_caught_up, read_status
 from betastream.store.store import Store
@@ -69,6 +70,7 @@ class Service:
         self._disagreements: dict[str, list[list[str]]] = {}
         self._survey = SurveyProcess(settings, self._name)
         self.caught_up = read_caught_up(self._store)
+        self.watchdog = Watchdog(lambda: store_answers(self.settings, "replicas", self._name, self._report))
 
     def refresh(self) -> None:
         """The server calls this several times a second. Raises BrokenExecutor if the survey's process has died."""
@@ -84,7 +86,10 @@ class Service:
             if store and time.monotonic() - self._reported_at > _REPORT_SECONDS:
                 self._reported_at = time.monotonic()
                 report_member(store, "replicas", self._name, self._report)
-                self._log_disagreements(read_status(store).disagreements)
+                status = read_status(store)
+                self._log_disagreements(status.disagreements)
+                if self._is_working(status):
+                    self.watchdog.note_progress()
 
     def close(self) -> None:
         self._survey.close()
@@ -188,6 +193,13 @@ class Service:
         of_store = render(pipeline_metrics.store_families(status, self.settings, shards))
         of_ads = b"" if self._survey.problem else survey.exposition
         return of_replica + of_store + render(incident_families(judgement, self.calendar)) + of_ads
+
+    def _is_working(self, status: Status) -> bool:
+        # The first survey of a large store may take any time.
+        if self._survey.problem and self._survey.status.began_ms:
+            return False
+        worker = status.workers.get(self._own_worker or "")
+        return not worker.is_stuck if worker else not self._own_worker
 
     def _own_metrics(self, survey: SurveyStatus, redis_up: bool) -> bytes:
         return render(pipeline_metrics.replica_families(survey, self._file, redis_up, self.redis_errors))

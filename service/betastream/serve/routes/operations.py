@@ -16,8 +16,10 @@ async def metrics(service: Served) -> Response:
 
 
 @router.get("/healthz")
-async def healthz() -> dict[str, str]:
-    """The process is alive."""
+async def healthz(service: Served) -> dict[str, str]:
+    """The process is alive; 503 if it is stuck and should be restarted."""
+    if problem := service.watchdog.problem:
+        raise HTTPException(503, problem)
     return {"status": "alive"}
 
 
