@@ -86,6 +86,8 @@ def secured(tmp_path_factory, keys, provider):
     }
     properties |= {
         "sasl.oauthbearer.jwks.endpoint.url": jwks,
+        # This release's default validator checks neither the signature nor the audience.
+        "sasl.oauthbearer.jwt.validator.class": f"{module}.oauthbearer.BrokerJwtValidator",
         "sasl.oauthbearer.expected.audience": "kafka",
         "sasl.oauthbearer.clock.skew.seconds": 0,
     }
