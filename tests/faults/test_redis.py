@@ -1,4 +1,5 @@
 import signal
+from itertools import permutations
 
 import pytest
 
@@ -114,12 +115,41 @@ def test_sentinel_fails_over_to_a_replica_that_is_behind(flow, launch, start, id
     assert read_status(find_store(url)).totals["rollbacks"] == 1
 
 
-def test_a_cluster_with_slots_migrating_under_load(flow, launch, start):
-    nodes = [launch(lambda folder: RedisServer(folder, cluster=True)) for _ in range(3)]
+def form_cluster(nodes):
     for node, slots in zip(nodes, [(0, 5460), (5461, 10_922), (10_923, 16_383)], strict=True):
         node.client.execute_command("CLUSTER ADDSLOTSRANGE", *slots)
         node.client.execute_command("CLUSTER MEET", "127.0.0.1", nodes[0].port, nodes[0].bus_port)
     until(lambda: all(node.client.cluster("INFO")["cluster_state"] == "ok" for node in nodes))
+    return nodes
+
+
+@pytest.mark.parametrize("endpoint_follows", [True, False])
+def test_a_cluster_whose_nodes_come_back_at_new_addresses(flow, launch, start, endpoint_follows):
+    """If the endpoint is left pointing at nothing, the last node keeps its address."""
+    nodes = form_cluster([launch(lambda folder: RedisServer(folder, cluster=True)) for _ in range(3)])
+    with Proxy(nodes[0].port) as endpoint:
+        service = start(redis=endpoint.url, store={"shards": 4}, join=JOIN).ready()
+        moving = nodes if endpoint_follows else nodes[:2]
+        for node in moving:
+            node.client.shutdown(save=True)
+        for number, node in enumerate(moving):
+            nodes[number] = launch(lambda _, folder=node.folder: RedisServer(folder, cluster=True))
+        for one, other in permutations(nodes, 2):
+            one.client.execute_command("CLUSTER MEET", "127.0.0.1", other.port, other.bus_port)
+        ports = {node.port for node in nodes}
+        until(lambda: all({each[2][1] for each in node.client.cluster("SLOTS")} == ports for node in nodes))
+        until(lambda: all(node.client.cluster("INFO")["cluster_state"] == "ok" for node in nodes))
+        if endpoint_follows:
+            endpoint.target_port = nodes[0].port
+
+        before = read_status(find_store(nodes[0].url)).totals.get("impressions", 0)
+        until(lambda: read_status(find_store(nodes[0].url)).totals["impressions"] > before, 10)
+        service.reaches(impressions=flow.verify(nodes[0].url).totals["impressions"])
+        service.ready()
+
+
+def test_a_cluster_with_slots_migrating_under_load(flow, launch, start):
+    nodes = form_cluster([launch(lambda folder: RedisServer(folder, cluster=True)) for _ in range(3)])
     service = start(redis=nodes[0].url, store={"shards": 4}, join=JOIN).ready()
     assert all(node.client.dbsize() for node in nodes)
 

@@ -58,7 +58,9 @@ def connect(settings: Settings) -> redis.Redis:
         if int(str(server["redis_version"]).split(".")[0]) < 7:
             raise UserError(f"Redis at {address(settings)} is version {server['redis_version']}; 7 or later is needed")
         if client.info("cluster").get("cluster_enabled"):
-            return cast(redis.Redis, redis.RedisCluster.from_url(url, **options, **login))
+            # The nodes may all come back at new addresses, so the configured one must not be forgotten.
+            cluster = redis.RedisCluster.from_url(url, dynamic_startup_nodes=False, **options, **login)
+            return cast(redis.Redis, cluster)
     except (ValueError, TypeError):
         # The library's message can quote part of a password that was not percent-encoded.
         raise UserError("bad setting redis: expected redis://[USER:PASSWORD@]HOST:PORT/DB, percent-encoded") from None
