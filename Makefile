@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Programs that scripts/need took from conda-forge.
 export PATH := $(CURDIR)/.cache/tools/bin:$(PATH)
 
-.PHONY: help install run test lint bench chaos up kafka lock servers
+.PHONY: help install run test lint bench chaos up kafka lock rules servers
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-9s %s\n", $$1, $$2}' Makefile
@@ -42,6 +42,9 @@ kafka: .venv/.developing .cache/kafka/.resolved ## Run Apache Kafka on 127.0.0.1
 
 lock: .venv/.developing ## Pin the dependencies anew
 	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml --extra dev -o requirements.lock
+
+rules: ## Copy the alert rules into the PrometheusRule for Kubernetes
+	scripts/prometheus-rule > deploy/kubernetes/scraping/rules.yaml
 
 servers: .venv/.developing .cache/kafka/.resolved
 	@scripts/need redis-server promtool amtool chromium openssl curl kustomize docker-compose

@@ -1,8 +1,10 @@
 import json
 import os
+import shutil
 import subprocess
 
 import jsonschema
+import pytest
 import yaml
 
 from betastream.settings import load_settings
@@ -16,6 +18,12 @@ def run(name, *arguments, env=None):
     done = subprocess.run([program(name), *arguments], capture_output=True, text=True, env=os.environ | (env or {}))
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def needs(name, *version_flags):
+    """apt has no recent version of these programs. In CI they must be there."""
+    is_there = shutil.which(name) and not run(name, "version", *version_flags).startswith("1.")
+    return pytest.mark.skipif(not (is_there or os.environ.get("CI")), reason=f"no package manager here has {name}")
 
 
 def test_every_alert_passes_its_unit_test_and_has_a_runbook():
@@ -66,6 +74,7 @@ def test_dashboards_fit_grafanas_schema(data):
             assert {override["matcher"]["options"] for override in panel["fieldConfig"]["overrides"]} <= series
 
 
+@needs("docker-compose", "--short")
 def test_compose_is_pinned_checked_and_on_loopback():
     arguments = ["-f", DEPLOY / "compose.yaml", "--env-file", os.devnull, "--profile", "simulator", "config"]
     assert b"run make up" in subprocess.run([program("docker-compose"), *arguments], capture_output=True).stderr
@@ -76,12 +85,27 @@ def test_compose_is_pinned_checked_and_on_loopback():
         assert all(os.access(each["source"], os.R_OK) for each in service.get("volumes", []) if each["type"] == "bind")
 
 
+@needs("kustomize")
 def test_kubernetes_manifests_build_with_probes_and_limits():
     built = list(yaml.safe_load_all(run("kustomize", "build", DEPLOY / "kubernetes")))
-    assert sorted(each["kind"] for each in built) == ["ConfigMap", "Deployment", "Deployment", "PodMonitor", "Service"]
+    by_kind = {each["kind"]: each for each in built}
+    assert sorted(by_kind) == ["ConfigMap", "Deployment", "PodMonitor", "PrometheusRule", "Service"]
+    released = [each["kind"] for each in built if each["metadata"]["labels"].get("release") == "kube-prometheus-stack"]
+    assert sorted(released) == ["PodMonitor", "PrometheusRule"]
+    monitor = by_kind["PodMonitor"]["spec"]
+    pods = [each["spec"]["template"]["metadata"]["labels"] for each in built if each["kind"] == "Deployment"]
+    (scraped,) = (labels for labels in pods if monitor["selector"]["matchLabels"].items() <= labels.items())
+    assert (scraped["app.kubernetes.io/component"], scraped[monitor["jobLabel"]]) == ("serve", "betastream")
     for deployment in (each for each in built if each["kind"] == "Deployment"):
         (container,) = deployment["spec"]["template"]["spec"]["containers"]
         assert container["resources"]["limits"] and container["readinessProbe"]["httpGet"]["path"] == "/readyz"
+
+
+def test_the_prometheus_rule_has_the_same_rules():
+    files = sorted((DEPLOY / "prometheus/rules").iterdir())
+    groups = [group for path in files for group in yaml.safe_load(path.read_text())["groups"]]
+    shipped = yaml.safe_load((DEPLOY / "kubernetes/scraping/rules.yaml").read_text())
+    assert shipped["spec"]["groups"] == groups, "run make rules"
 
 
 def test_the_deployments_settings_load_and_use_the_token(tmp_path):
