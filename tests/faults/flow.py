@@ -10,7 +10,8 @@ from tests.support import await_tally, find_store
 
 HOUR, DAY = 3_600_000, 86_400_000
 JOIN = {"window_seconds": 60, "lateness_seconds": 600}
-MAPPING = {"segments": {"placement": "slot"}, "retraction_types": ["invalid"]}
+MAPPING = {"segments": {"placement": "slot"}, "retraction_types": ["invalid"], "event_id": "eid"}
+FIRST_SIMPLE_AD = 1_000_000
 
 
 class Flow:
@@ -20,7 +21,9 @@ class Flow:
     has a placement, which workers count by if their mapping is MAPPING. A click with an id names a wrong one.
 
     With `retracts`, a fifth of the clicks are taken back, from any partition. A retraction with an id comes twice, and
-    states a wrong placement and a time a day later.
+    states a wrong placement and a time a day later. A tenth of the other events then come twice with an event id.
+
+    While `is_simple`, the events are for ads of their own, and none is late or has what release 0.1.0 does not know.
     """
 
     def __init__(self, kafka, topic, per_second=4000, ads=300, seed=1, retracts=False):
@@ -37,7 +40,7 @@ class Flow:
         self._start_ms = (int(time.time() * 1000) // DAY - 30) * DAY - 10_000
         self._by_hour, self._last_ms = Counter(), Counter()
         self._by_cell, self.retracted, self._retracts = Counter(), Counter(), retracts
-        self.sent = 0
+        self.sent, self.is_simple = 0, False
 
     def __enter__(self):
         self._thread.start()
@@ -55,9 +58,11 @@ class Flow:
             self._producer.poll(0 if len(self._producer) < 50_000 else 0.1)
 
     def send(self, impressions):
-        draw = self._chance.random
+        draw, is_simple = self._chance.random, self.is_simple
+        retracts = self._retracts and not is_simple
         for _ in range(impressions):
             ad, clicked, joined = int(draw() ** 2 * self._ads), draw() < 0.1, draw() < 0.2
+            ad += FIRST_SIMPLE_AD * is_simple
             self._shown[ad] += 1
             self._clicked[ad] += clicked
             kinds, tail = [b"impression", b"click"][: 1 + clicked], b""
@@ -66,7 +71,7 @@ class Flow:
                     b',"impression_id":%d' % (self.sent + 1),
                     kinds[:: 1 if draw() < 0.5 else -1] * (1 + (draw() < 0.2)),
                 )
-            late_ms = int(draw() * 40 * DAY) if not joined and draw() < 0.01 else 0
+            late_ms = int(draw() * 40 * DAY) if not joined and draw() < 0.01 and not is_simple else 0
             slot = self._shown[ad] % 3
             for position, kind in enumerate(kinds):
                 self._by_cell[(str(ad), f"placement={slot}"), kind] += kind not in kinds[:position]
@@ -74,8 +79,11 @@ class Flow:
                 time_ms = self._start_ms + self.sent - late_ms
                 self._by_hour[ad, kind, time_ms // HOUR * HOUR] += kind not in kinds[:position]
                 self._last_ms[ad] = max(self._last_ms[ad], time_ms)
-                self._produce(kind, ad, time_ms, said, tail)
-                if self._retracts and kind == b"click" and kind not in kinds[:position] and draw() < 0.2:
+                if retracts and not joined and draw() < 0.1:
+                    self._produce(kind, ad, time_ms, said, b',"eid":%d' % (self.sent + 1), copies=2)
+                else:
+                    self._produce(kind, ad, time_ms, said, tail)
+                if retracts and kind == b"click" and kind not in kinds[:position] and draw() < 0.2:
                     self._retract(ad, time_ms, slot, tail)
 
     def _retract(self, ad, time_ms, slot, tail):
@@ -86,10 +94,11 @@ class Flow:
         for stated in [(time_ms + DAY, 9)] * 2 if tail else [(time_ms, slot)]:
             self._produce(b"invalid", ad, *stated, tail)
 
-    def _produce(self, *fields):
+    def _produce(self, *fields, copies=1):
         value = b'{"type":"%s","ad_id":%d,"ts":%d,"slot":%d%s}' % fields
-        self._producer.produce(self._topic, value, b"%d" % self.sent)
-        self.sent += 1
+        for _ in range(copies):
+            self._producer.produce(self._topic, value, b"%d" % self.sent)
+        self.sent += copies
 
     def more(self, events=4000):
         """Returns once that many more have been sent."""

@@ -1,24 +1,20 @@
-"""Random faults, one on the heels of another."""
+"""A rolling upgrade from the first release, and then random faults, one on the heels of another."""
 
-import json
 import random
-import signal
 import sys
-import time
 from collections import Counter
 from contextlib import suppress
 
 import pytest
-from confluent_kafka.admin import NewPartitions
 from redis import RedisError
 
 from betastream.store.reads import read_all_ads
-from tests.faults.flow import JOIN, MAPPING, Flow
+from betastream.store.status import read_status
+from tests.faults.flow import FIRST_SIMPLE_AD, Flow
+from tests.faults.infrastructure import Infrastructure, first_release
 from tests.history_model import stored_cells, stored_history
-from tests.servers.kafka import Kafka
-from tests.servers.product import COMMAND, Betastream
-from tests.servers.proxy import Proxy
-from tests.support import by_ad, find_store, stored
+from tests.servers.product import COMMAND
+from tests.support import await_tally, by_ad, find_store, stored
 
 pytestmark = pytest.mark.chaos
 
@@ -30,132 +26,92 @@ vars(APPLY)["source"] = APPLY.source.replace("then return 'offset' end", "then e
 main()
 """
 
-
-class Faults:
-    def __init__(self, chance, kafka, topic, redis, proxy, workers):
-        self.chance, self.kafka, self.topic, self.redis, self.proxy, self.workers = (
-            chance,
-            kafka,
-            topic,
-            redis,
-            proxy,
-            workers,
-        )
-        self.partitions = 4
-
-    def kill_worker(self):
-        (worker := self.chance.choice(self.workers)).kill()
-        worker.start()
-
-    def stop_worker(self):
-        (worker := self.chance.choice(self.workers)).stop(10)
-        worker.start()
-
-    def freeze_worker(self):
-        (worker := self.chance.choice(self.workers)).signal(signal.SIGSTOP)
-        time.sleep(5)
-        worker.signal(signal.SIGCONT)
-
-    def lose_reply(self):
-        self.proxy.faults.append("lost reply")
-
-    def delay_script(self):
-        self.proxy.faults.append(self.chance.choice(["late reply", "late request"]))
-
-    def roll_redis_back(self):
-        self.redis.client.save()
-        time.sleep(self.chance.uniform(0.5, 2))
-        self.redis.kill()
-        self.redis.start()
-
-    def fill_redis(self):
-        self.redis.client.config_set("maxmemory", 1)
-        time.sleep(1)
-        self.redis.client.config_set("maxmemory", 0)
-
-    def forget_scripts(self):
-        self.redis.client.script_flush()
-
-    def abort_transaction(self):
-        producer = self.kafka.producer(transactional_id="aborter")
-        producer.init_transactions(90)
-        producer.begin_transaction()
-        for number in range(500):
-            producer.produce(self.topic, json.dumps({"ad_id": 0, "click": 1}).encode(), str(number))
-        producer.flush()
-        producer.abort_transaction()
-
-    def add_partition(self):
-        self.partitions += 1
-        self.kafka.admin.create_partitions([NewPartitions(self.topic, self.partitions)])[self.topic].result()
-
-    def restart_broker(self):
-        self.kafka.kill()
-        self.kafka.start()
-
-    def flush_redis(self):
-        self.redis.client.flushall()
+COMMON = ["kill_worker", "stop_worker", "freeze_worker", "resume", "lose_reply", "delay_script", "roll_redis_back"]
+COMMON += ["fail_redis_over", "fill_redis", "forget_scripts", "abort_transaction"]
+OF_BROKERS = [
+    "freeze_broker",
+    "freeze_broker",
+    "kill_broker",
+    "stop_broker",
+    *["change_leaders", "hang_transaction"] * 3,
+]
+EVENTS_PER_SECOND = 12_000
 
 
-COMMON = ["kill_worker", "stop_worker", "freeze_worker", "lose_reply", "delay_script", "roll_redis_back", "fill_redis"]
-COMMON += ["forget_scripts", "abort_transaction"]
-RARE = ["add_partition", "restart_broker", "add_partition", "restart_broker", "flush_redis"]
+def upgrade_while_counting(site, flow, program, old_release):
+    old_workers = [site.add_worker(env=old_release).ready() for _ in range(2)]
+    flow.more(5 * EVENTS_PER_SECOND)
+    site.kill_worker()
+    flow.more(5 * EVENTS_PER_SECOND)
+    assert read_status(find_store(site.redis.url)).totals["clicks"]
+    for old in old_workers:
+        site.add_worker(program).ready()
+        flow.more(2 * EVENTS_PER_SECOND)
+        old.stop(30)
+        site.workers.remove(old)
 
 
-def run(launch, redis, plan, events, program=COMMAND):
-    """Returns how many impressions and clicks were lost and doubled, and how many buckets and cells are wrong."""
-    chance, kafka = random.Random(6), launch(lambda folder: Kafka(folder, jvm=["-Xmx1g"]))
-    topic, plan = kafka.create_topic(4), chance.sample(plan, len(plan))
-    with Proxy(redis.port) as proxy:
-        settings = {
-            "brokers": kafka.address,
-            "topics": [topic],
-            "redis": proxy.url,
-            "store": {"shards": 3},
-            "join": JOIN,
-            "mapping": MAPPING,
-        }
-        settings["kafka"] = {"session_timeout_seconds": 3}
-        workers = [launch(lambda folder: Betastream("ingest", folder, program, **settings)).ready() for _ in range(2)]
-        faults = Faults(chance, kafka, topic, redis, proxy, workers)
-        with Flow(kafka, topic, per_second=30_000, ads=5000, retracts=True) as flow:
-            for name in plan:
-                getattr(faults, name)()
-                flow.more(events // len(plan) // 2)
-                for worker in workers:
-                    # One that starts during an outage says so and exits, for its supervisor to start it again.
-                    if worker.process.poll() is not None:
-                        worker.start()
-            while flow.sent < events:
-                flow.more()
-            with suppress(AssertionError, RedisError):
-                flow.verify(redis.url, 600 if program is COMMAND else 30)
-    assert not any("Traceback" in worker.log for worker in workers)
+def differences(expected, found):
+    return sum(expected.get(key, 0) != found.get(key, 0) for key in expected.keys() | found.keys())
+
+
+def of_later_ads(by_key):
+    """The first release kept neither buckets nor cells, so only the totals are known of the ads that it counted."""
+    return {key: count for key, count in by_key.items() if int(key[0]) < FIRST_SIMPLE_AD and count != (0, 0)}
+
+
+def wrong_details(store, flow):
+    """How many counts in days, hours and cells are wrong, and how many ads' retracted clicks."""
+    expected, found = flow.history(), stored_history(store)
+    for history in (expected, found):
+        for (ad, hour, kind), count in history["hour"].items():
+            history["store"][hour, kind] -= count * (int(ad) >= FIRST_SIMPLE_AD)
+    counts = read_all_ads(store)
+    pairs = {name: (of_later_ads(expected[name]), of_later_ads(found[name])) for name in ("day", "hour")}
+    pairs["store's hour"] = expected["store"], found["store"]
+    pairs["cell"] = of_later_ads(flow.cells()), of_later_ads(by_ad(stored_cells(store)))
+    pairs["retracted clicks of an ad"] = flow.retracted, dict(zip(counts.ids, counts.retracted_clicks, strict=True))
+    for name, pair in pairs.items():
+        print(f"{differences(*pair):,} of {len(pair[0]):,} counts are wrong: {name}")
+    return sum(differences(*pair) for pair in pairs.values())
+
+
+def run(launch, folder, plan, program=COMMAND):
+    """Returns how many impressions and clicks were lost and doubled, and how many other counts are wrong."""
+    chance = random.Random(6)
+    site = Infrastructure(chance, launch)
+    flow = Flow(site.kafka, site.topic, EVENTS_PER_SECOND, ads=5000, retracts=True)
+    flow.is_simple = True
+    with flow:
+        upgrade_while_counting(site, flow, program, first_release(folder))
+        flow.is_simple = False
+        for name in chance.sample(plan, len(plan)):
+            getattr(site, name)()
+            flow.more(EVENTS_PER_SECOND)
+            site.restart_exited_workers()
+        counted = read_status(find_store(site.redis.url)).totals["impressions"]
+        flow.more(10 * EVENTS_PER_SECOND)
+        site.restart_exited_workers()
+        with suppress(AssertionError, RedisError):
+            await_tally(site.redis.url, flow.finish(), 600 if program is COMMAND else 30)
+    assert not any("Traceback" in process.log for process in (*site.workers, *site.resumes))
+
+    store = find_store(site.redis.url)
     expected, found = (
         Counter({(ad, kind): count for ad, pair in tally.items() for kind, count in enumerate(pair)})
-        for tally in (flow.finish(), stored(find_store(redis.url)))
+        for tally in (flow.finish(), stored(store))
     )
     lost, doubled = (expected - found).total(), (found - expected).total()
-    history, found_history = flow.history(), stored_history(find_store(redis.url))
-    buckets = [(name, key) for name in history for key in history[name] | found_history[name]]
-    wrong = sum(history[name][key] != found_history[name][key] for name, key in buckets)
     print(f"\n{len(plan)} faults over {flow.sent:,} events: {lost:,} lost, {doubled:,} doubled")
-    print(f"{wrong:,} of {len(buckets):,} counts in buckets are wrong")
-    cells, found_cells = flow.cells(), by_ad(stored_cells(find_store(redis.url)))
-    wrong_cells = sum(cells.get(cell, (0, 0)) != found_cells.get(cell) for cell in cells | found_cells)
-    print(f"{wrong_cells:,} of {len(cells):,} cells are wrong")
-    counts = read_all_ads(find_store(redis.url))
-    wrong_ads = sum(
-        flow.retracted[ad] != clicks for ad, clicks in zip(counts.ids, counts.retracted_clicks, strict=True)
-    )
-    print(f"{wrong_ads:,} ads are wrong in their part of {flow.retracted.total():,} retracted clicks")
-    return lost, doubled, wrong + wrong_cells + wrong_ads
+    print(f"{counted / read_status(store).totals['impressions']:.0%} of them were counted before the last fault")
+    print(f"{sum(each.process.poll() == 0 for each in site.resumes)} of {len(site.resumes)} runs of resume succeeded")
+    return lost, doubled, wrong_details(store, flow)
 
 
-def test_nothing_is_lost_or_doubled(launch, redis):
-    assert run(launch, redis, COMMON * 23 + RARE, 20_000_000) == (0, 0, 0)
+def test_nothing_is_lost_or_doubled(launch, tmp_path):
+    assert run(launch, tmp_path, COMMON * 40 + OF_BROKERS * 7 + ["add_partition"] * 2) == (0, 0, 0)
 
 
-def test_the_same_run_fails_without_the_offset_check(launch, redis):
-    lost, doubled, wrong = run(launch, redis, COMMON * 3, 1_000_000, [sys.executable, "-c", WITHOUT_THE_OFFSET_CHECK])
+def test_the_same_run_fails_without_the_offset_check(launch, tmp_path):
+    lost, doubled, wrong = run(launch, tmp_path, COMMON * 3, [sys.executable, "-c", WITHOUT_THE_OFFSET_CHECK])
     assert lost + doubled > 0 and wrong > 0
