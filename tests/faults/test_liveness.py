@@ -31,19 +31,18 @@ REFRESHING = {"owner": "betastream.serve.survey.process:SurveyProcess", "name": 
     ("subcommand", "fault"),
     [("ingest", FETCHING), ("run", REFRESHING), pytest.param("run", FETCHING, marks=pytest.mark.chaos)],
 )
-def test_a_stuck_process_is_not_alive_unless_a_server_is_down(kafka, topic, redis, launch, tmp_path, subcommand, fault):
+def test_a_stuck_process_is_not_alive_unless_redis_is_full(kafka, topic, redis, launch, tmp_path, subcommand, fault):
     (tmp_path / "faulty.py").write_text(WITH_A_FAULT.format(**fault))
     settings = {"brokers": kafka.address, "topics": [topic], "redis": redis.url}
     settings["kafka"] = {"session_timeout_seconds": 1.5}
     program = [sys.executable, tmp_path / "faulty.py"]
     process = launch(lambda folder: Betastream(subcommand, folder, program, **settings)).ready()
 
-    redis.client.save()
-    redis.kill()
+    redis.client.config_set("maxmemory", 1)
     (process.folder / "stuck").touch()
     time.sleep(6)
     assert process.http.get("/healthz").status_code == 200
-    redis.start()
+    redis.client.config_set("maxmemory", 0)
     until(lambda: "although its servers answer" in process.http.get("/healthz").text)
     assert process.http.get("/healthz").status_code == 503
 

@@ -89,4 +89,4 @@ class Broker:
         logs = {partition: self.logs[partition] for partition in partitions if self.leader(partition) >= 0}
         return {partition: range(log.start, log.end) for partition, log in logs.items()}
 
-    held = within_reach
+    offset_ranges = within_reach

@@ -4,7 +4,7 @@ import pytest
 
 from betastream.ingest.consumer import Consumer
 from betastream.ingest.health import Health
-from betastream.ingest.kafka.records import KafkaUnavailable, Partition
+from betastream.ingest.kafka.records import KafkaRefusal, KafkaUnavailable, Partition
 from betastream.runtime.watchdog import Watchdog
 from betastream.settings import Settings
 from betastream.store.connection import connect
@@ -175,3 +175,17 @@ def test_a_partition_without_a_leader_is_named_while_the_others_count(stage, at_
         assert (stored(stage.store), stage.health.problem) == (tally(counted + held_up), None)
 
     stage.run(steps)
+
+
+@pytest.mark.parametrize(("failure", "is_progress"), [(KafkaRefusal, True), (KafkaUnavailable, False)])
+def test_a_partition_that_kafka_refuses_is_no_reason_to_restart(stage, failure, is_progress):
+    stage.broker[0].failure = failure("no")
+    progress = []
+
+    def steps():
+        yield from stage.seconds(6)
+        stage.health.watchdog.note_progress = lambda: progress.append(True)
+        yield from stage.seconds(2)
+
+    stage.run(steps)
+    assert (bool(progress), stage.health.problem) == (is_progress, "topic t, partition 0 cannot be read: no")

@@ -26,6 +26,10 @@ def one_batch(fetcher):
     return found
 
 
+def problems(fetcher):
+    return list(map(str, fetcher.problems()))
+
+
 def offsets(slices, number):
     return [offset for partition, own in slices if partition == number for offset in own]
 
@@ -127,9 +131,9 @@ def test_a_frozen_broker_holds_up_only_its_partitions_and_only_until_they_have_n
     clock.seconds += 6
     broker[1].append(traffic(5))
     assert one_batch(fetcher) == [(1, list(range(5)))] and not fetcher.is_behind
-    assert fetcher.problems == ["topic t, partition 0 cannot be read: its broker does not answer"]
+    assert problems(fetcher) == ["topic t, partition 0 cannot be read: its broker does not answer"]
     broker[0].leader = 2
-    assert (one_batch(fetcher), fetcher.problems) == ([(0, list(range(10)))], [])
+    assert (one_batch(fetcher), problems(fetcher)) == ([(0, list(range(10)))], [])
 
 
 def test_a_failure_is_named_once_it_lasts_and_a_lost_position_is_raised():
@@ -137,10 +141,32 @@ def test_a_failure_is_named_once_it_lasts_and_a_lost_position_is_raised():
     broker[0].append(traffic(10))
     broker[0].failure = KafkaUnavailable("down")
     fetcher, _, clock = open_fetcher(broker)
-    assert (one_batch(fetcher), fetcher.problems) == ([], [])
+    assert (one_batch(fetcher), problems(fetcher)) == ([], [])
     clock.seconds += 6
-    assert (one_batch(fetcher), fetcher.problems) == ([], ["topic t, partition 0 cannot be read: down"])
+    assert (one_batch(fetcher), problems(fetcher)) == ([], ["topic t, partition 0 cannot be read: down"])
     clock.seconds += 1
     broker[0].failure, broker[0].start = None, 5
     with pytest.raises(OutOfRange):
         one_batch(fetcher)
+
+
+def test_slow_decoding_is_not_blamed_on_the_broker():
+    broker = Broker(2)
+    broker[0].append([b"x" * 500_000], copies=40)
+    fetcher, _, clock = open_fetcher(broker)
+    while fetcher.take(starts_batch=True):
+        clock.seconds += 6
+        assert problems(fetcher) == []
+
+
+@pytest.mark.parametrize("codec", range(1, 5))
+def test_a_batch_that_cannot_be_decompressed_stops_its_partition_alone(codec):
+    broker = Broker(2)
+    for number in range(2):
+        broker[number].append(traffic(10), copies=2)
+    damaged = bytearray(broker[0].batches[1].data)
+    damaged[22] = codec
+    broker[0].batches[1] = broker[0].batches[1]._replace(data=memoryview(damaged))
+    fetcher, readers, _ = open_fetcher(broker)
+    assert offsets(one_batch(fetcher), 1) == list(range(20)) and readers[0].position == 0
+    assert problems(fetcher) == ["topic t, partition 0 cannot be read: the batch at offset 10 cannot be decompressed"]

@@ -29,7 +29,7 @@ def newest_records(settings: Settings, admin: KafkaAdmin, at_least: int = 1) -> 
     """Some thousands of each topic's, and `at_least` that many of each partition. Raises KafkaUnavailable."""
     found = {}
     for name, topic in admin.require_topics().items():
-        held = admin.held(partitions_of({name: topic}))
+        held = admin.offset_ranges(partitions_of({name: topic}))
         in_use = sum(map(bool, held.values()))
         records = max(_SAMPLE_RECORDS // max(in_use, 1), at_least)
         found[name] = read_messages(settings, {partition: offsets[-records:] for partition, offsets in held.items()})

@@ -14,14 +14,14 @@ from betastream.events.decode.formats import decoder_for
 from betastream.events.reasons import SchemaUnavailable
 from betastream.ingest.assignment import AssignedPartition, pause_those_ahead
 from betastream.ingest.audit import Audit, audit
+from betastream.ingest.background_check import BackgroundCheck
 from betastream.ingest.batch import TopicBatch
 from betastream.ingest.commit import Committer
 from betastream.ingest.health import Health
-from betastream.ingest.kafka.admin import KafkaAdmin, Topic, out_of_reach_message
+from betastream.ingest.kafka.admin import KafkaAdmin, Topic, out_of_reach_error
 from betastream.ingest.kafka.faust_app import GroupMember
 from betastream.ingest.kafka.fetcher import Fetcher, OutOfRange
 from betastream.ingest.kafka.records import Clock, KafkaUnavailable, Partition
-from betastream.ingest.lookout import Lookout
 from betastream.ingest.starting import topic_entries
 from betastream.runtime.errors import UserError
 from betastream.settings import Settings
@@ -100,18 +100,18 @@ class Consumer:
         found = self._open_partitions(assigned, topics, committer)
         partitions = found.readable
         fetcher = Fetcher(member, [own.reader for own in partitions])
-        lookout = Lookout(partial(self._has_changed, topics, found), self._clock)
+        changes = BackgroundCheck(partial(self._has_changed, topics, found), self._clock)
         committed_at = checked_at = -math.inf
 
-        while not self._stop.is_set() and member.assigned == assigned and not lookout.has_seen_change():
+        while not self._stop.is_set() and member.assigned == assigned and not changes.has_seen_change():
             began = self._clock()
             offsets_before = _sum_of_positions(partitions)
             pause_those_ahead(partitions, committer.backlogs, self._settings.join.window_ms)
             batches = self._fetch_and_decode(fetcher)
-            problems = fetcher.problems
+            problems = fetcher.problems()
             if problems and len(problems) == len(assigned):
-                raise KafkaUnavailable(problems[0])
-            self._health.out_of_reach([*map(out_of_reach_message, found.out_of_reach), *problems])
+                raise problems[0]
+            self._health.out_of_reach([*map(out_of_reach_error, found.out_of_reach), *problems])
             # An idle worker commits too, and so notices if Redis has gone back in time.
             if _sum_of_positions(partitions) > offsets_before or began - committed_at > _HEARTBEAT_SECONDS:
                 committer.commit(batches, partitions, topics)
@@ -136,15 +136,18 @@ class Consumer:
         problems += [f"{gap.message}; to carry on, run `betastream resume`" for gap in found.gaps]
         self._health.gaps = found.gaps
         self._health.blocked(problems[0] if problems else None)
-        self._health.out_of_reach(list(map(out_of_reach_message, found.out_of_reach)))
+        self._health.out_of_reach(list(map(out_of_reach_error, found.out_of_reach)))
         return found
 
     def _has_changed(self, topics: dict[str, Topic], found: Audit) -> bool:
-        """Whether opening the partitions anew would give another result. The lookout's thread calls it."""
+        """Whether opening the partitions anew would give another result. It runs in the background."""
         if self._admin.topics() != topics:
             return True
         unread = [*found.out_of_reach, *(gap.partition for gap in found.gaps)]
-        return bool(unread) and audit(self._store, self._admin, topics, unread) != found._replace(readable=[])
+        if not unread:
+            return False
+        now = audit(self._store, self._admin, topics, unread)
+        return (now.gaps, now.out_of_reach) != (found.gaps, found.out_of_reach)
 
     def _fetch_and_decode(self, fetcher: Fetcher) -> list[TopicBatch]:
         """Takes all that can be read now, up to a limit. Under a backlog batches grow, which spares Redis work."""

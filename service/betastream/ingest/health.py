@@ -4,7 +4,7 @@ import logging
 import time
 
 from betastream.ingest.audit import Gap
-from betastream.ingest.kafka.records import Clock, KafkaUnavailable
+from betastream.ingest.kafka.records import Clock, KafkaRefusal, KafkaUnavailable
 from betastream.runtime.watchdog import Watchdog
 from betastream.settings import Settings
 from betastream.settings.agreement import worker_fingerprints
@@ -28,6 +28,7 @@ class Health:
         self._failure: str | None = STARTING
         self._blocker: str | None = None
         self._out_of_reach: str | None = None
+        self._restart_may_help = False
         self._succeeded_at = clock()
 
     def succeeded(self) -> None:
@@ -36,7 +37,7 @@ class Health:
             log.info("counting")
         self._failure = None
         self._succeeded_at = self._clock()
-        if not self._out_of_reach:
+        if not self._restart_may_help:
             self.watchdog.note_progress()
 
     def waiting(self, cause: str) -> None:
@@ -55,7 +56,7 @@ class Health:
         if isinstance(error, REDIS_ERRORS):
             self._redis_errors += 1
             self.failed(f"Redis: {error}")
-        elif isinstance(error, KafkaUnavailable):
+        elif isinstance(error, KafkaUnavailable) and not isinstance(error, KafkaRefusal):
             self.failed(str(error))
         else:
             self.waiting(str(error))
@@ -66,9 +67,10 @@ class Health:
             log.error("%s", cause)
         self._blocker = cause
 
-    def out_of_reach(self, problems: list[str]) -> None:
+    def out_of_reach(self, problems: list[KafkaUnavailable]) -> None:
         """One for each partition that Kafka does not serve at the moment, while the others are counted."""
-        problem = problems[0] if problems else None
+        self._restart_may_help = not all(isinstance(each, KafkaRefusal) for each in problems)
+        problem = str(problems[0]) if problems else None
         if problem and problem != self._out_of_reach:
             log.warning("%s; retrying", problem)
         elif self._out_of_reach and not problem:

@@ -3,7 +3,7 @@
 import time
 
 from betastream.ingest.audit import Gap, audit
-from betastream.ingest.kafka.admin import KafkaAdmin, Topic, out_of_reach_message, partitions_of
+from betastream.ingest.kafka.admin import KafkaAdmin, Topic, out_of_reach_error, partitions_of
 from betastream.ingest.kafka.records import KafkaUnavailable
 from betastream.runtime.errors import UserError
 from betastream.settings import Settings
@@ -23,7 +23,7 @@ def _gaps(store: Store, admin: KafkaAdmin, topics: dict[str, Topic]) -> list[Gap
     except KafkaUnavailable as error:
         raise UserError(str(error)) from None
     if found.out_of_reach:
-        raise UserError(out_of_reach_message(found.out_of_reach[0]))
+        raise UserError(str(out_of_reach_error(found.out_of_reach[0])))
     return found.gaps
 
 
@@ -35,8 +35,8 @@ def resume(store: Store, settings: Settings, dry_run: bool) -> list[Gap]:
     # A broker that was frozen takes itself for the leader for a moment, and reports the end that its log had then.
     if any(gap.rewinds for gap in gaps):
         time.sleep(_CONFIRM_SECONDS)
-        lasting = {gap.partition for gap in _gaps(store, KafkaAdmin(settings), topics)}
-        gaps = [gap for gap in gaps if gap.partition in lasting]
+        had_a_gap = {gap.partition for gap in gaps}
+        gaps = [gap for gap in _gaps(store, KafkaAdmin(settings), topics) if gap.partition in had_a_gap]
     if dry_run or not gaps:
         return gaps
 

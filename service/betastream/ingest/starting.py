@@ -53,7 +53,7 @@ def _new_entry(store: Store, settings: Settings, admin: KafkaAdmin, name: str, t
         # An event's time is never further ahead of Kafka's than this, but it may be any way behind.
         starts = admin.offsets_at(partitions, max(start_ms - limits.FUTURE_MS, 0))
     else:
-        held = admin.held(partitions)
+        held = admin.offset_ranges(partitions)
         starts = {
             partition: each.stop if settings.start == "latest" else each.start for partition, each in held.items()
         }
@@ -98,7 +98,7 @@ def _content(
     store: Store, settings: Settings, admin: KafkaAdmin, name: str, starts: dict[Partition, int]
 ) -> _Content | None:
     decoder = decoder_for(settings, name, len(store.shards))
-    held = {partition: range(starts[partition], each.stop) for partition, each in admin.held(starts).items()}
+    held = {partition: range(starts[partition], each.stop) for partition, each in admin.offset_ranges(starts).items()}
     size = max(_SAMPLE_RECORDS // len(held), 10)
     times: list[float] = []
     written: list[float] = []

@@ -21,10 +21,11 @@ from betastream.runtime.errors import UserError
 from betastream.runtime.watchdog import Watchdog
 from betastream.settings import Settings
 from betastream.store.connection import REDIS_ERRORS, address, connect
-from betastream.store.members import report_member, sign_off, store_answers
+from betastream.store.members import report_member, sign_off
 from betastream.store.offsets import register_topics
 from betastream.store.status import misread_message, read_status
 from betastream.store.store import Store
+from betastream.store.writes import takes_writes
 
 log = logging.getLogger(__name__)
 
@@ -97,11 +98,11 @@ class Worker:
         settings = self._settings
         try:
             admin = KafkaAdmin(settings)
-            admin.held(partitions_of(admin.require_topics()))
+            admin.offset_ranges(partitions_of(admin.require_topics()))
             failed_brokers = try_connecting(settings, settings.kafka.group_for(self._store.id))
         except (KafkaUnavailable, UserError):
             return False
-        return not failed_brokers and store_answers(settings, "workers", self._name, self._health.report(settings))
+        return not failed_brokers and takes_writes(settings)
 
     def _keep_reporting(self, stop: threading.Event) -> None:
         """In its own thread, so that a stalled consumer is reported too."""

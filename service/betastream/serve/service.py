@@ -31,12 +31,13 @@ from betastream.settings.agreement import replica_fingerprints
 from betastream.settings.reloading import SettingsFile
 from betastream.settings.schema import Override
 from betastream.store.connection import REDIS_ERRORS, connect
-from betastream.store.members import MemberReport, report_member, sign_off, store_answers
+from betastream.store.members import MemberReport, report_member, sign_off
 from betastream.store.reads import read_ads, read_store_hours
 from betastream.store.status import Status, misread_message, read_caught_up, read_status
 from betastream.store.store import Store
 from betastream.store.stored_incidents import read_judgement
 from betastream.store.stored_priors import read_campaign_prior
+from betastream.store.writes import takes_writes
 from betastream.views.history_view import HistoryView, history_of, history_view
 
 log = logging.getLogger(__name__)
@@ -70,7 +71,7 @@ class Service:
         self._disagreements: dict[str, list[list[str]]] = {}
         self._survey = SurveyProcess(settings, self._name)
         self.caught_up = read_caught_up(self._store)
-        self.watchdog = Watchdog(lambda: store_answers(self.settings, "replicas", self._name, self._report))
+        self.watchdog = Watchdog(lambda: takes_writes(self.settings))
 
     def refresh(self) -> None:
         """The server calls this several times a second. Raises BrokenExecutor if the survey's process has died."""
@@ -198,8 +199,9 @@ class Service:
         # The first survey of a large store may take any time.
         if self._survey.problem and self._survey.status.began_ms:
             return False
-        worker = status.workers.get(self._own_worker or "")
-        return not worker.is_stuck if worker else not self._own_worker
+        if self._own_worker is None:
+            return True
+        return self._own_worker in status.workers and not status.workers[self._own_worker].is_stuck
 
     def _own_metrics(self, survey: SurveyStatus, redis_up: bool) -> bytes:
         return render(pipeline_metrics.replica_families(survey, self._file, redis_up, self.redis_errors))

@@ -86,9 +86,9 @@ def _through_sentinel(url: str, settings: Settings, options: dict[str, Any], log
 def address(settings: Settings) -> str:
     """Where Redis is, without credentials."""
     # A password may stand before the host or in the query, and may hold a ? or an @ that should have been encoded.
-    without_query = re.split(r"\?\w+=", settings.redis.get_secret_value().split("://", 1)[-1])[0]
+    without_query, _, query = settings.redis.get_secret_value().split("://", 1)[-1].partition("?")
     where = without_query.rpartition("@")[2]
-    return where if _ADDRESS.fullmatch(where) else "the configured address"
+    return where if _ADDRESS.fullmatch(where) and "@" not in query else "the configured address"
 
 
 def refuse_eviction(client: redis.Redis) -> None:

@@ -5,11 +5,8 @@ from typing import Literal
 import msgspec
 
 from betastream.runtime.errors import UserError
-from betastream.settings import Settings
 from betastream.settings.agreement import Fingerprints
 from betastream.store import scripts
-from betastream.store.connection import REDIS_ERRORS, connect
-from betastream.store.offsets import read_offsets
 from betastream.store.store import Store
 
 Role = Literal["workers", "replicas"]
@@ -62,15 +59,3 @@ def report_member(store: Store, role: Role, name: str, report: MemberReport) -> 
 def sign_off(store: Store, role: Role, name: str) -> None:
     """Called by a process that is stopping, so that it is not missed for a while."""
     store.client.hdel(store.home.key(role), name)
-
-
-def store_answers(settings: Settings, role: Role, name: str, report: MemberReport) -> bool:
-    """Whether a new process could read every shard of the store, and write to it."""
-    try:
-        with connect(settings) as client:
-            store = Store.existing(client, settings)
-            read_offsets(store)
-            report_member(store, role, name, report)
-    except (*REDIS_ERRORS, UserError):
-        return False
-    return True

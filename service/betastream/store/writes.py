@@ -6,7 +6,9 @@ from typing import NamedTuple
 import msgspec
 
 from betastream.runtime.errors import UserError
+from betastream.settings import Settings
 from betastream.store import scripts
+from betastream.store.connection import REDIS_ERRORS, connect
 from betastream.store.encoding import STEP_WORK
 from betastream.store.keys import Shard
 from betastream.store.store import Store
@@ -80,3 +82,13 @@ def send(store: Store, write: ShardWrite) -> int:
         refusal, message = _REFUSALS[reply]
         raise refusal(message)
     return int(reply)
+
+
+def takes_writes(settings: Settings) -> bool:
+    """Whether a new process could write to every shard of the store. A Redis that is full or a replica could not."""
+    try:
+        with connect(settings) as client:
+            apply_queued_steps(Store.existing(client, settings))
+    except (*REDIS_ERRORS, UserError):
+        return False
+    return True

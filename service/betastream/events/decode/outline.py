@@ -11,7 +11,7 @@ from betastream.settings import limits
 _DEEPEST = 4
 _MOST_FIELDS = 40
 # An object may be keyed by data, such as e-mail addresses or ids, and those are no names.
-_NAME = re.compile(r"[@$_]?[A-Za-z][A-Za-z_. -]{0,39}\d{0,2}")
+_NAME = re.compile(r"[@$_]?[A-Za-z][A-Za-z_.-]{0,39}\d{0,2}")
 _TYPES = {str: "text", int: "number", float: "number", bool: "flag", type(None): "null", dict: "{...}", list: "[...]"}
 
 

@@ -23,6 +23,7 @@ from betastream.runtime.errors import UserError
 from betastream.settings import Settings
 
 _TIMEOUT_SECONDS = 4
+_ATTEMPTS = 3
 
 
 class Topic(NamedTuple):
@@ -30,6 +31,12 @@ class Topic(NamedTuple):
 
     id: str
     partitions: int
+
+
+class _Description(NamedTuple):
+    id: str
+    leaders: dict[int, int]
+    """The broker that leads each partition, or -1."""
 
 
 def client_config(settings: Settings) -> dict[str, Any]:
@@ -79,10 +86,14 @@ class KafkaAdmin:
 
     def require_topics(self) -> dict[str, Topic]:
         """For start-up, where a missing topic or broker is the user's to fix."""
-        try:
-            topics = self.topics()
-        except KafkaUnavailable as error:
-            raise UserError(str(error)) from None
+        for retries_left in reversed(range(_ATTEMPTS)):
+            try:
+                topics = self.topics()
+                break
+            except KafkaUnavailable as error:
+                # Without a known cause, it may have asked the one broker that is frozen.
+                if self._cause or not retries_left:
+                    raise UserError(str(error)) from None
         if missing := [name for name in self._settings.topics if name not in topics]:
             raise UserError(f"Kafka has no topic {', '.join(missing)}; create it, or name another with --topic")
         return topics
@@ -93,7 +104,7 @@ class KafkaAdmin:
         ends = self._offsets(starts, OffsetSpec.latest())  # type: ignore[no-untyped-call]
         return {partition: range(starts[partition], end) for partition, end in ends.items() if end >= 0}
 
-    def held(self, partitions: Collection[Partition]) -> dict[Partition, range]:
+    def offset_ranges(self, partitions: Collection[Partition]) -> dict[Partition, range]:
         """As `within_reach`, but raises KafkaUnavailable unless all of them are."""
         found = self.within_reach(partitions)
         _require_all(partitions, found)
@@ -102,7 +113,7 @@ class KafkaAdmin:
     def offsets_at(self, partitions: list[Partition], time_ms: int) -> dict[Partition, int]:
         """The first record that Kafka stamped at that time or later, or else the end."""
         # Asked first, so that no record falls between the two answers.
-        held = self.held(partitions)
+        held = self.offset_ranges(partitions)
         found = self._offsets(partitions, OffsetSpec.for_timestamp(time_ms))
         _require_all(partitions, found)
         return {each: held[each].stop if offset == OFFSET_END else offset for each, offset in found.items()}
@@ -130,18 +141,19 @@ class KafkaAdmin:
         # While a partition has no leader, librdkafka answers with this offset and no error.
         return {partition: offset for partition, offset in offsets.items() if offset != OFFSET_INVALID}
 
-    def _described(self) -> dict[str, tuple[str, dict[int, int]]]:
-        """Each topic's id, and the leader of each of its partitions. That is negative where there is none."""
+    def _described(self) -> dict[str, _Description]:
         names = list(self._settings.topics)
         if self._embedded:
             listed = self._answer(partial(self._client().list_topics, timeout=_TIMEOUT_SECONDS), "topics").topics
             found = {name: listed[name].partitions.values() for name in names if name in listed}
-            return {name: ("", {each.id: each.leader for each in partitions}) for name, partitions in found.items()}
+            return {name: _Description("", {each.id: each.leader for each in own}) for name, own in found.items()}
         client = self._client()
         asked = client.describe_topics(TopicCollection(names), request_timeout=_TIMEOUT_SECONDS)
         answers = {name: self._answer(future.result, f"topic {name}") for name, future in asked.items()}
         return {
-            name: (str(topic.topic_id), {each.id: each.leader.id if each.leader else -1 for each in topic.partitions})
+            name: _Description(
+                str(topic.topic_id), {each.id: getattr(each.leader, "id", -1) for each in topic.partitions}
+            )
             for name, topic in answers.items()
             if topic
         }
@@ -154,10 +166,13 @@ class KafkaAdmin:
 
     def _client(self) -> AdminClient:
         config: dict[str, Any] = client_config(self._settings) | {"error_cb": self._remember}
-        try:
-            client = self._connected = self._connected if self._connected is not None else AdminClient(config)
-        except KafkaException as error:
-            raise UserError(f"bad kafka setting: {error.args[0].str()}") from None
+        client = self._connected
+        if client is None:
+            try:
+                client = AdminClient(config)
+            except KafkaException as error:
+                raise UserError(f"bad kafka setting: {error.args[0].str()}") from None
+        self._connected = client
         # This lets it renew its token.
         client.poll(0)
         self._cause = None
@@ -183,15 +198,15 @@ class KafkaAdmin:
             self._cause = " ".join(error.str().split())
 
 
-def out_of_reach_message(partition: Partition) -> str:
+def out_of_reach_error(partition: Partition) -> KafkaUnavailable:
     """For a partition that `within_reach` left out."""
-    return f"{partition.in_words} cannot be read: it has no leader that answers"
+    return KafkaUnavailable(f"{partition.in_words} cannot be read: it has no leader that answers")
 
 
 def _require_all(partitions: Iterable[Partition], found: Container[Partition]) -> None:
     for partition in partitions:
         if partition not in found:
-            raise KafkaUnavailable(out_of_reach_message(partition))
+            raise out_of_reach_error(partition)
 
 
 def partitions_of(topics: dict[str, Topic]) -> list[Partition]:

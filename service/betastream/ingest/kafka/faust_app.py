@@ -24,7 +24,7 @@ from mode.threads import WorkerThread
 
 from betastream.ingest.kafka.client import connection_options, explained
 from betastream.ingest.kafka.fetch_request import Fetch, Wanted
-from betastream.ingest.kafka.records import KafkaUnavailable, Partition, Reply
+from betastream.ingest.kafka.records import KafkaRefusal, KafkaUnavailable, Partition, Reply
 from betastream.settings import Settings
 
 _STOP_SECONDS = 2
@@ -108,7 +108,7 @@ class GroupMember(driver.Consumer):
         try:
             self._kafka._coordinator.check_errors()
         except errors.KafkaError as error:
-            raise KafkaUnavailable(f"consumer group {self.app.conf.id}: {error}") from None
+            raise KafkaRefusal(f"consumer group {self.app.conf.id}: {error}") from None
 
     def fetch(self, leader: int, wanted: dict[Partition, Wanted], total_bytes: int, wait_ms: int) -> Future[Reply]:
         """Starts a fetch of committed records, and does not wait."""

@@ -25,7 +25,7 @@ from aiokafka.protocol.types import (
     TaggedFields,
 )
 
-from betastream.ingest.kafka.records import Fetched, KafkaUnavailable, Partition
+from betastream.ingest.kafka.records import Fetched, KafkaRefusal, KafkaUnavailable, Partition
 from betastream.ingest.kafka.wire import committed_batches
 
 _READ_COMMITTED = 1
@@ -139,9 +139,11 @@ def _fetched(version: int, code: int, high_watermark: int, stable_offset: int, *
     error = errors.for_code(code)
     if error is errors.OffsetOutOfRangeError:
         return Fetched([], high_watermark, stable_offset, out_of_range=True)
+    if code == _UNKNOWN_TOPIC_ID:
+        raise KafkaUnavailable("its broker does not know the topic's id")
     if code:
-        name = "UNKNOWN_TOPIC_ID" if code == _UNKNOWN_TOPIC_ID else error.message
-        raise KafkaUnavailable(f"its broker answers {name}, error code {code}")
+        failure = KafkaUnavailable if error.retriable else KafkaRefusal
+        raise failure(f"its broker answers {error.message}, error code {code}")
     # Version 5 put the log's start before the aborted transactions, and version 11 a preferred replica after them.
     aborted_at = 1 if version >= 5 else 0
     records = rest[aborted_at + (2 if version >= 11 else 1)]

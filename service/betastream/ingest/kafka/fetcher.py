@@ -14,7 +14,7 @@ from betastream.ingest.kafka.records import Fetched, KafkaUnavailable, Partition
 _BUFFER_BYTES = 24 << 20
 _FETCH_BYTES = 8 << 20
 _PARTITION_BYTES = 1 << 20
-_MOST_BEGUN_BATCHES = 4
+_MOST_BEGUN_BATCHES = 2
 _WAIT_MS_WHEN_BEHIND = 20
 _WAIT_MS_WHEN_IDLE = 250
 _REPLY_SECONDS = 0.5
@@ -48,16 +48,17 @@ class Fetcher:
         """Whether some partition that is not paused has records that can be read now."""
         return any(reader.has_readable for reader in self._expected())
 
-    @property
-    def problems(self) -> list[str]:
-        """One for each partition that has been out of reach for some seconds."""
-        return sorted(reader.problem for reader in self._readers if reader.problem)
+    def problems(self) -> list[KafkaUnavailable]:
+        """One for each partition that has been out of reach for some seconds. Raises OutOfRange, as `take` does."""
+        # A reply that came while the last records were decoded shows that its broker answers.
+        self._collect_replies()
+        return sorted((reader.problem for reader in self._readers if reader.problem), key=str)
 
     def take(self, starts_batch: bool) -> tuple[Partition, Records] | None:
         """The next records of some partition, or None if there are none for now.
 
         It waits up to half a second if records are known to exist, or at the start of a batch, when it also asks for
-        new ones. Raises KafkaUnavailable if a record is damaged, and OutOfRange if Kafka no longer holds a position.
+        new ones. Raises OutOfRange if Kafka no longer holds a position.
         """
         self._collect_replies()
         if starts_batch:
@@ -99,10 +100,11 @@ class Fetcher:
         return _FETCH_BYTES // 2 if reader is self._focus else _PARTITION_BYTES
 
     def _send_requests(self, even_at_end: bool) -> None:
-        if sum(reader.buffered_bytes for reader in self._readers) > _BUFFER_BYTES - _FETCH_BYTES:
-            for reader in self._readers:
-                if reader.paused:
-                    reader.drop_buffer()
+        is_full = sum(reader.buffered_bytes for reader in self._readers) > _BUFFER_BYTES - _FETCH_BYTES
+        for reader in self._readers:
+            if reader.paused and (is_full or reader.is_within_a_batch):
+                reader.drop_buffer()
+        if is_full:
             return
         with_room = [
             reader
@@ -117,11 +119,10 @@ class Fetcher:
         for reader in sorted(with_room, key=attrgetter("served_at")):
             by_leader[self._member.leader(reader.partition)].append(reader)
         for leader, readers in by_leader.items():
-            for reader in readers:
-                reader.note_asking()
-                if leader < 0:
-                    reader.note_failure("it has no leader")
-            if leader >= 0 and leader not in self._requests:
+            if leader < 0:
+                for reader in readers:
+                    reader.note_failure(KafkaUnavailable("it has no leader"))
+            elif leader not in self._requests:
                 self._send(leader, readers, total_bytes=max(_FETCH_BYTES // len(by_leader), _PARTITION_BYTES))
 
     def _send(self, leader: int, readers: list[PartitionReader], total_bytes: int) -> None:
@@ -130,6 +131,8 @@ class Fetcher:
             for reader in readers
         }
         wait_ms = _WAIT_MS_WHEN_BEHIND if self.is_behind else _WAIT_MS_WHEN_IDLE
+        for reader in readers:
+            reader.note_asking()
         reply = self._member.fetch(leader, wanted, total_bytes, wait_ms)
         self._requests[leader] = _Request(reply, {reader: reader.fetch_offset for reader in readers})
 
@@ -150,7 +153,7 @@ class Fetcher:
                     continue
                 fetched = reply[reader.partition]
                 if isinstance(fetched, KafkaUnavailable):
-                    reader.note_failure(str(fetched))
+                    reader.note_failure(fetched)
                 elif fetched.out_of_range:
                     raise OutOfRange(reader.partition)
                 else:

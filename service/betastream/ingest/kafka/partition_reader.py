@@ -5,7 +5,15 @@ from collections import deque
 from collections.abc import Iterator
 
 from betastream.ingest.kafka.log_end import LogEnd
-from betastream.ingest.kafka.records import Clock, Fetched, Partition, RecordBatch, Records
+from betastream.ingest.kafka.records import (
+    Clock,
+    Fetched,
+    KafkaRefusal,
+    KafkaUnavailable,
+    Partition,
+    RecordBatch,
+    Records,
+)
 from betastream.ingest.kafka.splitting import Piece, split_records
 from betastream.ingest.kafka.unpacking import PIECE_BYTES, pieces_of
 
@@ -14,6 +22,7 @@ _UNSERVED_SECONDS = 10
 _OVERDUE_SECONDS = 1
 _OUT_OF_REACH_SECONDS = 5
 _RETRY_SECONDS = 0.2
+_SILENCE = KafkaUnavailable("its broker does not answer")
 
 
 class PartitionReader:
@@ -34,8 +43,9 @@ class PartitionReader:
         self._clock = clock
         # Of the fetches since the last good reply: when the first began, and why and when the latest failed.
         self._asked_at = math.inf
-        self._failure = ""
+        self._failure = _SILENCE
         self._failed_at = -math.inf
+        self._damage: KafkaRefusal | None = None
         self._batches: deque[RecordBatch] = deque()
         # What is left of the first batch, once that is begun.
         self._pieces: Iterator[Piece] | None = None
@@ -46,7 +56,7 @@ class PartitionReader:
 
     @property
     def is_within_a_batch(self) -> bool:
-        """It then holds a decompressor, which takes some megabytes."""
+        """It then holds a decompressor, which may take 128 MB."""
         return self._pieces is not None
 
     @property
@@ -66,18 +76,19 @@ class PartitionReader:
     @property
     def is_overdue(self) -> bool:
         """Whether it has waited so long for a reply that other partitions should not wait with it."""
-        return self._waited_seconds > _OVERDUE_SECONDS
+        return self._waited_seconds > _OVERDUE_SECONDS or self._damage is not None
 
     @property
-    def problem(self) -> str | None:
+    def problem(self) -> KafkaUnavailable | None:
         """Why it cannot be read, once that has lasted longer than a change of leader does."""
-        if self._waited_seconds < _OUT_OF_REACH_SECONDS:
+        if self._waited_seconds < _OUT_OF_REACH_SECONDS and not self._damage:
             return None
-        return f"{self.partition.in_words} cannot be read: {self._failure or 'its broker does not answer'}"
+        cause = self._damage or self._failure
+        return type(cause)(f"{self.partition.in_words} cannot be read: {cause}")
 
     @property
     def may_ask(self) -> bool:
-        return not self.paused and self._clock() - self._failed_at >= _RETRY_SECONDS
+        return not (self.paused or self._damage) and self._clock() - self._failed_at >= _RETRY_SECONDS
 
     @property
     def _waited_seconds(self) -> float:
@@ -86,7 +97,7 @@ class PartitionReader:
     def note_asking(self) -> None:
         self._asked_at = min(self._asked_at, self._clock())
 
-    def note_failure(self, cause: str) -> None:
+    def note_failure(self, cause: KafkaUnavailable) -> None:
         self.note_asking()
         self._failure = cause
         self._failed_at = self._clock()
@@ -94,7 +105,7 @@ class PartitionReader:
     def receive(self, fetched: Fetched, reply_is_empty: bool) -> None:
         """Takes this partition's part of a reply to a fetch from `fetch_offset`."""
         self._asked_at = math.inf
-        self._failure = ""
+        self._failure = _SILENCE
         # A reply can be empty although records exist, as while tiered storage fetches them.
         # They still count as lag, but waiting for them would hold up the batch.
         readable = min(self.fetch_offset, fetched.last_stable_offset) if reply_is_empty else fetched.last_stable_offset
@@ -109,7 +120,18 @@ class PartitionReader:
     def next_records(self) -> Records:
         """Hands over about 1.5 MB of buffered records and moves past them. Transaction markers alone give none."""
         first_offset = self.position
-        pieces = []
+        try:
+            records = split_records(list(self._next_pieces()), first_offset)
+        except KafkaRefusal as damage:
+            self._damage = damage
+            self.position = first_offset
+            self.drop_buffer()
+            return split_records([], first_offset)
+        if len(records.offsets):
+            self.position = max(self.position, int(records.offsets[-1]) + 1)
+        return records
+
+    def _next_pieces(self) -> Iterator[Piece]:
         size = 0
         while self._batches and size < PIECE_BYTES:
             if not self._batches[0].data:
@@ -117,14 +139,10 @@ class PartitionReader:
                 continue
             self._pieces = self._pieces or pieces_of(self._batches[0].data)
             piece = next(self._pieces)
-            pieces.append(piece)
+            yield piece
             size += len(piece.data)
             if piece.is_last:
                 self._finish_batch()
-        records = split_records(pieces, first_offset)
-        if len(records.offsets):
-            self.position = max(self.position, int(records.offsets[-1]) + 1)
-        return records
 
     def drop_buffer(self) -> None:
         """Frees the memory. The records will be fetched again."""
@@ -132,6 +150,7 @@ class PartitionReader:
         self._pieces = None
         self.buffered_bytes = 0
         self.fetch_offset = self.position
+        self._asked_at = math.inf
 
     def _finish_batch(self) -> None:
         batch = self._batches.popleft()

@@ -17,6 +17,10 @@ class KafkaUnavailable(Exception):
     """Kafka could not do this now. Try again later."""
 
 
+class KafkaRefusal(KafkaUnavailable):
+    """Kafka answered, but with a refusal or with damaged data. A new process would get the same."""
+
+
 class Partition(NamedTuple):
     """One partition of one topic."""
 

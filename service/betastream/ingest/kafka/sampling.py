@@ -56,7 +56,7 @@ def values_at(settings: Settings, places: list[tuple[str, int, int]]) -> list[by
     found = {}
     try:
         existing = partitions_of(admin.topics()) if places else []
-        for partition, held in admin.held(existing).items():
+        for partition, held in admin.offset_ranges(existing).items():
             offsets = sorted({offset for *own, offset in places if tuple(own) == partition and offset in held})
             # Records that lie near each other are read in one go.
             for _, near in groupby(offsets, key=lambda offset: offset // _NEAR_RECORDS):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from betastream.events.decode.packed import PADDING, Packed
-from betastream.ingest.kafka.records import SCHEMA_ID_HEADER, Headers, KafkaUnavailable, Records, with_schema_id
+from betastream.ingest.kafka.records import SCHEMA_ID_HEADER, Headers, KafkaRefusal, Records, with_schema_id
 from betastream.ingest.kafka.wire import BatchHeader
 from betastream.runtime.compiled import compiled
 from betastream.stats.arrays import Bytes, Ints
@@ -50,14 +50,15 @@ def whole_records(data: Bytes) -> tuple[int, int, int]:
 @compiled
 def _read_records(data: Bytes, piece_ends: Ints, piece_records: Ints, fields: Ints) -> bool:
     """Fills in each record's time and offset as deltas, and its value's start and length. False if damaged."""
+    time_deltas, offset_deltas, starts, lengths = fields[0], fields[1], fields[2], fields[3]
     record = at = 0
     for piece in range(len(piece_ends)):
         for _ in range(piece_records[piece]):
             length, at = _varint(data, at)
             end = at + length
             # One byte of attributes comes first.
-            fields[0, record], at = _varint(data, at + 1)
-            fields[1, record], at = _varint(data, at)
+            time_deltas[record], at = _varint(data, at + 1)
+            offset_deltas[record], at = _varint(data, at)
             if end > piece_ends[piece]:
                 # All that is left of a record that was cut short stands for its value, which is then too large.
                 end = piece_ends[piece]
@@ -67,8 +68,8 @@ def _read_records(data: Bytes, piece_ends: Ints, piece_records: Ints, fields: In
                 value_bytes, at = _varint(data, at + min(max(key_bytes, 0), len(data)))
             if at > end or value_bytes > end - at:
                 return False
-            fields[2, record] = at
-            fields[3, record] = value_bytes
+            starts[record] = at
+            lengths[record] = value_bytes
             record += 1
             at = end
         if at != piece_ends[piece]:
@@ -77,13 +78,13 @@ def _read_records(data: Bytes, piece_ends: Ints, piece_records: Ints, fields: In
 
 
 def split_records(pieces: list[Piece], first_offset: int) -> Records:
-    """The records from `first_offset` on, which may lie in the middle of a batch. Raises KafkaUnavailable."""
+    """The records from `first_offset` on, which may lie in the middle of a batch. Raises KafkaRefusal."""
     data = b"".join([*(piece.data for piece in pieces), PADDING])
     piece_ends = np.cumsum([len(piece.data) for piece in pieces], dtype=np.int64)
     counts = np.array([piece.records for piece in pieces], np.int64)
     fields = np.empty((4, counts.sum()), np.int64)
     if not _read_records(np.frombuffer(data, np.uint8), piece_ends, counts, fields):
-        raise KafkaUnavailable(f"a record after offset {first_offset} is damaged")
+        raise KafkaRefusal(f"a record after offset {first_offset} is damaged")
     time_deltas, offset_deltas, starts, lengths = fields
     # A tombstone has the length -1.
     ends = starts + np.maximum(lengths, 0)

@@ -13,7 +13,7 @@ from aiokafka.codec import snappy_decode
 from lz4.frame import LZ4FrameDecompressor
 
 from betastream.ingest.kafka import wire
-from betastream.ingest.kafka.records import KafkaUnavailable
+from betastream.ingest.kafka.records import KafkaRefusal
 from betastream.ingest.kafka.splitting import Piece, whole_records
 from betastream.settings import limits
 
@@ -62,10 +62,18 @@ _CHUNKS: list[Callable[[memoryview], Chunks]] = [
 ]
 
 
+def _chunks(header: wire.BatchHeader, body: memoryview) -> Chunks:
+    try:
+        yield from _CHUNKS[header.codec](body)
+    except Exception:
+        # Each of the libraries has errors of its own.
+        raise KafkaRefusal(f"the batch at offset {header.base_offset} cannot be decompressed") from None
+
+
 def pieces_of(batch: memoryview) -> Iterator[Piece]:
-    """Decompresses only as far as it is read, up to the piece that `is_last`. Raises KafkaUnavailable if damaged."""
+    """Decompresses only as far as it is read, up to the piece that `is_last`. Raises KafkaRefusal if damaged."""
     header, body = wire.split(batch)
-    chunks = _CHUNKS[header.codec](body)
+    chunks = _chunks(header, body)
     first, second = next(chunks, b""), next(chunks, None)
     if second is None:
         yield Piece(header, first, header.records, is_last=True)
@@ -74,7 +82,7 @@ def pieces_of(batch: memoryview) -> Iterator[Piece]:
     for data, records in _cut_between_records(chain([first, second], chunks)):
         unread -= records
         yield Piece(header, data, records, is_last=unread <= 0)
-    raise KafkaUnavailable(f"the batch at offset {header.base_offset} lacks {unread} of its records")
+    raise KafkaRefusal(f"the batch at offset {header.base_offset} lacks {unread} of its records")
 
 
 def _cut_between_records(chunks: Chunks) -> Iterator[tuple[bytes, int]]:

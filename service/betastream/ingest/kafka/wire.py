@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import google_crc32c
 
-from betastream.ingest.kafka.records import KafkaUnavailable, RecordBatch
+from betastream.ingest.kafka.records import KafkaRefusal, RecordBatch
 
 _LENGTH = struct.Struct(">8xi")
 _HEADER = struct.Struct(">q8xbIhiqqq6xi")
@@ -58,7 +58,7 @@ def _whole_batches(data: memoryview) -> Iterator[memoryview]:
         if len(data) < size:
             return
         if size < _HEADER.size or data[_MAGIC_AT] != 2:
-            raise KafkaUnavailable("a record batch is damaged, or in the format from before Kafka 0.11")
+            raise KafkaRefusal("a record batch is damaged, or in the format from before Kafka 0.11")
         yield data[:size]
         data = data[size:]
 
@@ -71,7 +71,7 @@ def committed_batches(fetched: bytes, aborted: Iterable[tuple[int, int]]) -> lis
     for data in _whole_batches(memoryview(fetched)):
         header, _ = split(data)
         if google_crc32c.value(bytes(data[_CHECKED_FROM:])) != header.crc:
-            raise KafkaUnavailable(f"the batch at offset {header.base_offset} fails its CRC check")
+            raise KafkaRefusal(f"the batch at offset {header.base_offset} fails its CRC check")
         next_offset = header.base_offset + header.last_offset_delta + 1
         while upcoming and upcoming[-1][1] < next_offset:
             aborting.add(upcoming.pop()[0])

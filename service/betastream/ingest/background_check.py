@@ -10,19 +10,20 @@ from betastream.store.connection import REDIS_ERRORS
 _INTERVAL_SECONDS = 2
 
 
-class Lookout:
+class BackgroundCheck:
     """A question that fails counts as no change. Counting will meet the fault itself, if it matters."""
 
     def __init__(self, has_changed: Callable[[], bool], clock: Clock) -> None:
         self._has_changed = has_changed
         self._clock = clock
         self._changed = False
-        self._ask_at: float | None = clock() + _INTERVAL_SECONDS
+        self._is_asking = False
+        self._ask_at = clock() + _INTERVAL_SECONDS
 
     def has_seen_change(self) -> bool:
         """Never blocks."""
-        if self._ask_at is not None and self._clock() >= self._ask_at:
-            self._ask_at = None
+        if not self._is_asking and self._clock() >= self._ask_at:
+            self._is_asking = True
             threading.Thread(target=self._ask, daemon=True).start()
         return self._changed
 
@@ -32,3 +33,4 @@ class Lookout:
                 self._changed = self._has_changed()
         finally:
             self._ask_at = self._clock() + _INTERVAL_SECONDS
+            self._is_asking = False
