@@ -21,9 +21,13 @@ from confluent_kafka.admin import (
 
 from betastream.events.decode.registry import RegistryParser
 from betastream.events.reasons import SchemaUnavailable
+from betastream.ingest.kafka import tokens
+from betastream.ingest.kafka.client import try_connecting
 from betastream.ingest.kafka.records import KafkaUnavailable
 from betastream.ingest.kafka.tokens import Tokens
+from betastream.runtime.errors import UserError
 from betastream.settings import Settings
+from betastream.store.connection import connect
 from tests.servers.identity_provider import IdentityProvider
 from tests.servers.kafka import SMALL_JVM, Kafka
 from tests.servers.process import free_port, program, until
@@ -141,7 +145,7 @@ def test_a_wrong_password_or_an_unknown_authority_is_named(secured, keys, redis,
 def test_oidc_tokens_are_renewed_and_a_refusal_is_named(secured, keys, provider, redis, start):
     secured.send(topic := secured.create_topic(2, "ads-by-token"), EVENTS)
     kafka = {"sasl_mechanism": "OAUTHBEARER", "token_url": provider.url, "username": "reader", "password": SECRET}
-    kafka |= {"scope": "kafka", "sasl_extensions": "logicalCluster=lkc-1", "ca_file": str(keys / "ca.crt")}
+    kafka |= {"scope": "kafka", "sasl_extensions": {"logicalCluster": "lkc-1"}, "ca_file": str(keys / "ca.crt")}
     worker = start("ingest", brokers=secured.addresses["OIDC"], topics=[topic], kafka=kafka, log={"level": "debug"})
     await_tally(redis.url, tally(EVENTS))
     # By then the broker has closed the connections of the first tokens.
@@ -160,6 +164,33 @@ def test_oidc_tokens_are_renewed_and_a_refusal_is_named(secured, keys, provider,
     causes = [refusal(password=SECRET + "!"), refusal(scope="other"), refusal(group="forbidden")]
     assert "HTTP 401, invalid_client" in causes[0] and "invalid_token" in causes[1] and "group forbidden" in causes[2]
     assert not any(secret in text for secret in (SECRET, *provider.tokens) for text in (worker.log, *causes))
+
+
+def test_a_token_that_the_broker_refuses_is_not_kept(secured, keys, provider, monkeypatch):
+    kafka = {"sasl_mechanism": "OAUTHBEARER", "token_url": provider.url, "username": "reader", "password": SECRET}
+    settings = Settings(brokers=secured.addresses["OIDC"], kafka=kafka | {"scope": "kafka", "ca_file": keys / "ca.crt"})
+    monkeypatch.setattr(tokens, "_LEAST_USE_SECONDS", 0)
+    with monkeypatch.context() as broken, pytest.raises(UserError, match=r"token is refused.*invalid_token"):
+        broken.setattr(provider, "grant", lambda *_: {"access_token": "a.b.c", "expires_in": 3600})
+        try_connecting(settings, store=None)
+    assert try_connecting(settings, store=None) == {}
+
+
+@pytest.mark.parametrize(("listener", "uses_tls"), [("TLS", False), ("LOGIN", True)])
+def test_a_missing_setting_for_tls_or_a_login_is_suggested(secured, keys, listener, uses_tls):
+    settings = Settings(brokers=secured.addresses[listener], kafka={"ca_file": keys / "ca.crt"} if uses_tls else {})
+    with pytest.raises(UserError, match=r"check kafka.tls and kafka.sasl_mechanism"):
+        try_connecting(settings, store=None)
+
+
+def test_tls_files_that_redis_cannot_use_are_named(keys, redis):
+    encrypt = ["pkey", "-in", "reader.key", "-aes128", "-passout", "pass:secret", "-out", "encrypted.key"]
+    subprocess.run([program("openssl"), *encrypt], cwd=keys, check=True)
+    store = {"cert_file": keys / "reader.crt", "key_file": keys / "encrypted.key"}
+    with pytest.raises(UserError, match="must start with rediss"):
+        connect(Settings(redis=redis.url, store=store))
+    with pytest.raises(UserError, match="key unencrypted"):
+        connect(Settings(redis=redis.url.replace("redis", "rediss"), store=store))
 
 
 def test_amazon_msk_gets_a_token_that_is_signed_for_its_region(monkeypatch):
@@ -184,12 +215,12 @@ WITH_STRICT_TLS = """
 import ssl
 from betastream.cli import main
 from betastream.ingest.kafka import client
-real = client._tls_context
-def strict(kafka):
-    context = real(kafka)
+real = client.tls_context
+def strict(*files):
+    context = real(*files)
     context.verify_flags |= ssl.VERIFY_X509_STRICT
     return context
-client._tls_context = strict
+client.tls_context = strict
 main()
 """
 

@@ -35,11 +35,13 @@ def init(settings: Settings, folder: Path) -> None:
     from betastream.ingest.checking import as_read, newest_records, proposed, require_events
     from betastream.ingest.findings import findings
     from betastream.ingest.kafka.admin import KafkaAdmin
+    from betastream.ingest.kafka.client import try_connecting
     from betastream.ingest.kafka.records import KafkaUnavailable
     from betastream.settings import Mapping
 
     if existing := [name for name in (_SETTINGS, _PROMETHEUS, *_COPIED) if (folder / name).exists()]:
         raise UserError(f"{folder} already has {', '.join(existing)}, and nothing is overwritten; name a new folder")
+    try_connecting(settings, store=None)
     try:
         newest = newest_records(settings, KafkaAdmin(settings))
         proposals = proposed(settings, newest)

@@ -91,11 +91,10 @@ def check_all(settings: Settings, records: int, say: Callable[[str], None]) -> N
     store = Store.find(client, settings)
     shards = len(store.shards) if store else settings.store.shards or 1
     say(f"Redis at {address(settings)}: {f'store {store.id}, shards {shards}' if store else 'no store yet'}")
+    for broker, cause in try_connecting(settings, store).items():
+        say(f"Warning: a worker cannot use broker {broker}, at {cause}.")
     admin = KafkaAdmin(settings)
     topics = admin.require_topics()
-    group = settings.kafka.group_for(store.id if store else "new")
-    for broker, cause in try_connecting(settings, group).items():
-        say(f"Warning: a worker cannot use broker {broker}, at {cause}.")
     try:
         newest = newest_records(settings, admin, at_least=records)
         samples = as_read(settings, newest, shards)

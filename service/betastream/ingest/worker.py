@@ -47,10 +47,10 @@ class Worker:
             decoder_for(settings, topic, shards=1)
         client = connect(settings)
         self._admin = KafkaAdmin(settings)
-        topics = self._admin.require_topics()
         try:
+            try_connecting(settings, Store.find(client, settings))
+            topics = self._admin.require_topics()
             self._store = Store.open(client, settings)
-            try_connecting(settings, settings.kafka.group_for(self._store.id))
             entries = topic_entries(self._store, settings, self._admin, topics, remembered={})
             self._entries = register_topics(self._store, entries)
         except REDIS_ERRORS as error:
@@ -99,7 +99,7 @@ class Worker:
         try:
             admin = KafkaAdmin(settings)
             admin.offset_ranges(partitions_of(admin.require_topics()))
-            failed_brokers = try_connecting(settings, settings.kafka.group_for(self._store.id))
+            failed_brokers = try_connecting(settings, self._store)
         except (KafkaUnavailable, UserError):
             return False
         return not failed_brokers and takes_writes(settings)

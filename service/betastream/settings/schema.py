@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, Field, FilePath, PlainValidator, SecretStr, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, FilePath, PlainValidator, SecretStr, model_validator
 
 from betastream.runtime.endpoint import Endpoint
 from betastream.settings.mapping import Mapping, check_dimensions
@@ -42,6 +42,10 @@ def _check_start(start: str) -> str:
     raise ValueError("it must be earliest, latest, or a time such as 2026-12-31 or 2026-12-31T07:00:00Z")
 
 
+def _as_pairs(value: Any) -> Any:
+    return [f"{name}={each}" for name, each in value.items()] if isinstance(value, dict) else value
+
+
 StatedPrior = Annotated[Prior, PlainValidator(parse_prior)]
 Brokers = Annotated[CommaList, _each_matches(r"([\w.-]+|\[[0-9a-fA-F:]+\]):\d{1,5}", "HOST:PORT")]
 Topics = Annotated[CommaList, _each_matches(r"[A-Za-z0-9._-]{1,249}", "a topic name: letters, digits and ._-")]
@@ -60,9 +64,9 @@ class Kafka(Section):
     sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"] | None = None
     username: str | None = None
     password: SecretStr | None = None
-    token_url: str | None = Field(None, pattern=r"^https?://[^\s/@]+(/\S*)?$")
+    token_url: str | None = Field(None, pattern=r"^https?://[A-Za-z0-9.:\[\]_-]+(/[!-~]*)?$")
     scope: str | None = None
-    sasl_extensions: CommaList = ()
+    sasl_extensions: Annotated[CommaList, BeforeValidator(_as_pairs)] = ()
     aws_region: str | None = Field(None, pattern=r"^[a-z0-9-]+$")
 
     @model_validator(mode="after")
@@ -80,7 +84,9 @@ class Kafka(Section):
         if unused := given - needed - optional:
             raise ValueError(f"{min(unused)} has no use while sasl_mechanism is {self.sasl_mechanism or 'not set'}")
         if not all(re.fullmatch(r"[A-Za-z]+=[ -~]+", each) for each in self.sasl_extensions):
-            raise ValueError("each of sasl_extensions must be NAME=VALUE, as in logicalCluster=lkc-1234")
+            raise ValueError(
+                "each of sasl_extensions must be like logicalCluster=lkc-1234, with only letters in its name"
+            )
         if bool(self.cert_file) != bool(self.key_file):
             raise ValueError("cert_file and key_file go together")
         return self

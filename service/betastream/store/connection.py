@@ -10,7 +10,7 @@ from redis.exceptions import RedisClusterException
 from redis.retry import Retry
 
 from betastream.runtime.errors import UserError
-from betastream.runtime.tls import EXCLUDED_CHECKS
+from betastream.runtime.tls import EXCLUDED_CHECKS, tls_context
 from betastream.settings import Settings
 
 REDIS_ERRORS = (redis.RedisError, RedisClusterException)
@@ -45,7 +45,11 @@ def connect(settings: Settings) -> redis.Redis:
         "socket_connect_timeout": _TIMEOUT_SECONDS,
         "retry": Retry(NoBackoff(), 0),
     }
+    if (store.ca_file or store.cert_file) and not url.startswith("rediss"):
+        raise UserError("store.ca_file and cert_file are for TLS, so the address of Redis must start with rediss")
     if url.startswith("rediss"):
+        # The library would read the files at each connection, and say little if they are wrong.
+        tls_context("store", store.ca_file, store.cert_file, store.key_file)
         options |= {"ssl_ca_certs": store.ca_file, "ssl_certfile": store.cert_file, "ssl_keyfile": store.key_file}
         options["ssl_exclude_verify_flags"] = [EXCLUDED_CHECKS]
     login = {"username": store.username, "password": store.password and store.password.get_secret_value()}
@@ -65,7 +69,9 @@ def connect(settings: Settings) -> redis.Redis:
         # The library's message can quote part of a password that was not percent-encoded.
         raise UserError("bad setting redis: expected redis://[USER:PASSWORD@]HOST:PORT/DB, percent-encoded") from None
     except REDIS_ERRORS as error:
-        raise UserError(f"cannot use Redis at {address(settings)}: {error}") from None
+        is_silent = isinstance(error, redis.TimeoutError) or "reset by peer" in str(error)
+        advice = "; if it is up, check whether its address needs redis:// or rediss://" if is_silent else ""
+        raise UserError(f"cannot use Redis at {address(settings)}: {error}{advice}") from None
     return client
 
 

@@ -18,7 +18,7 @@ _TYPES = {str: "text", int: "number", float: "number", bool: "flag", type(None):
 def outline(value: bytes) -> str:
     """Such as `{ad: {id: text}, at: number}`. Of a record that is not JSON, it gives only the size."""
     if len(value) > limits.RECORD_BYTES:
-        return f"{len(value):,} bytes"
+        return f"over {limits.RECORD_BYTES:,} bytes"
     try:
         return _outline(parse_json(value), depth=0)[: limits.REJECT_SHAPE_CHARACTERS]
     except Unreadable:

@@ -23,7 +23,7 @@ from betastream.runtime.errors import UserError
 from betastream.settings import Settings
 
 _TIMEOUT_SECONDS = 4
-_ATTEMPTS = 3
+_ATTEMPTS = 2
 
 
 class Topic(NamedTuple):
@@ -37,6 +37,12 @@ class _Description(NamedTuple):
     id: str
     leaders: dict[int, int]
     """The broker that leads each partition, or -1."""
+
+
+def _description(topic: Any) -> _Description:
+    return _Description(
+        str(topic.topic_id), {each.id: each.leader.id if each.leader else -1 for each in topic.partitions}
+    )
 
 
 def client_config(settings: Settings) -> dict[str, Any]:
@@ -150,13 +156,7 @@ class KafkaAdmin:
         client = self._client()
         asked = client.describe_topics(TopicCollection(names), request_timeout=_TIMEOUT_SECONDS)
         answers = {name: self._answer(future.result, f"topic {name}") for name, future in asked.items()}
-        return {
-            name: _Description(
-                str(topic.topic_id), {each.id: getattr(each.leader, "id", -1) for each in topic.partitions}
-            )
-            for name, topic in answers.items()
-            if topic
-        }
+        return {name: _description(topic) for name, topic in answers.items() if topic}
 
     @cached_property
     def _embedded(self) -> bool:
@@ -194,6 +194,8 @@ class KafkaAdmin:
 
     def _remember(self, error: KafkaError) -> None:
         """A request only says that it timed out; the reason, such as a wrong password, arrives here."""
+        if error.code() == KafkaError._AUTHENTICATION:
+            tokens_for(self._settings.kafka).renew_soon()
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
             self._cause = " ".join(error.str().split())
 

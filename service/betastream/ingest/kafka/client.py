@@ -2,7 +2,6 @@
 
 import asyncio
 import random
-import ssl
 import time
 from collections import defaultdict
 from contextlib import nullcontext
@@ -11,21 +10,23 @@ from typing import Any
 import aiokafka
 from aiokafka import errors
 from aiokafka.abc import AbstractTokenProvider
-from aiokafka.conn import create_conn
+from aiokafka.conn import OAuthAuthenticator, create_conn
 from aiokafka.protocol.coordination import FindCoordinatorRequest
 from aiokafka.protocol.metadata import MetadataRequest
 
 from betastream.ingest.kafka.records import KafkaUnavailable
 from betastream.ingest.kafka.tokens import tokens_for
 from betastream.runtime.errors import UserError
-from betastream.runtime.tls import EXCLUDED_CHECKS
+from betastream.runtime.tls import tls_context
 from betastream.settings import Kafka, Settings
+from betastream.store.store import Store
 
 _CONNECT_SECONDS = 6
 _METADATA_SECONDS = 3
 _AVOIDED_SECONDS = 60
 # aiokafka keeps a connection for each broker and group. Its own groups are 0, which fetches, and 1.
 _METADATA_GROUP = 2
+_NO_ANSWER = "it does not answer; if it is up, check kafka.tls and kafka.sasl_mechanism"
 
 # Why the last connection to an address failed, for as long as it is the last.
 _causes: dict[str, str] = {}
@@ -38,7 +39,9 @@ async def _connect(host: str, port: int, **options: Any) -> Any:
             connection = await create_conn(host, port, **options)
     except (OSError, errors.KafkaError, KafkaUnavailable) as error:
         cause = str(error.__cause__ or error) or repr(error)
-        _causes[address] = "no answer" if isinstance(error, TimeoutError) else cause
+        if isinstance(error, TimeoutError | errors.KafkaConnectionError | ConnectionResetError):
+            cause = f"{_NO_ANSWER} ({cause})"
+        _causes[address] = cause
         raise ConnectionError from None
     _causes.pop(address, None)
     return connection
@@ -93,13 +96,9 @@ class Client(aiokafka.AIOKafkaClient):  # type: ignore[misc]
         return False
 
 
-aiokafka.client.create_conn = _connect
-aiokafka.consumer.consumer.AIOKafkaClient = Client
-
-
 def _failure_at(host: str, port: int) -> str:
     address = f"{host}:{port}"
-    return f"{address}: {_causes.get(address, 'no answer')}"
+    return f"{address}: {_causes.get(address, _NO_ANSWER)}"
 
 
 def explained(error: Exception) -> str:
@@ -110,35 +109,39 @@ def explained(error: Exception) -> str:
 
 class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
     def __init__(self, kafka: Kafka) -> None:
+        self.tokens = tokens_for(kafka)
         self._kafka = kafka
 
     async def token(self) -> str:
-        return (await asyncio.to_thread(tokens_for(self._kafka).current)).text
+        return (await asyncio.to_thread(self.tokens.current)).text
 
     def extensions(self) -> dict[str, str]:
         return self._kafka.extensions
 
 
-def _tls_context(kafka: Kafka) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=kafka.ca_file)
-        if kafka.cert_file:
-            # Without a password given, an encrypted key would have OpenSSL ask for one on the terminal.
-            context.load_cert_chain(kafka.cert_file, kafka.key_file, password="")
-    except OSError as error:
-        raise UserError(f"kafka.ca_file, cert_file and key_file must be PEM, the key unencrypted: {error}") from None
-    context.verify_flags &= ~EXCLUDED_CHECKS
-    return context
+class _TokenLogin(OAuthAuthenticator):  # type: ignore[misc]
+    async def step(self, payload: bytes | None) -> Any:
+        """A broker answers a good token with nothing. The original takes its refusal for a success too."""
+        if payload:
+            self._sasl_oauth_token_provider.tokens.renew_soon()
+            raise KafkaUnavailable(f"the token is refused: {payload.decode(errors='replace')[:200]}")
+        return await super().step(payload)
+
+
+aiokafka.client.create_conn = _connect
+aiokafka.conn.OAuthAuthenticator = _TokenLogin
+aiokafka.consumer.consumer.AIOKafkaClient = Client
 
 
 def connection_options(settings: Settings) -> dict[str, Any]:
     """The settings as aiokafka's clients take them. Raises UserError."""
     kafka = settings.kafka
+    context = tls_context("kafka", kafka.ca_file, kafka.cert_file, kafka.key_file)
     return {
         "bootstrap_servers": list(settings.brokers),
         "client_id": "betastream",
         "security_protocol": kafka.security_protocol,
-        "ssl_context": _tls_context(kafka) if kafka.uses_tls else None,
+        "ssl_context": context if kafka.uses_tls else None,
         "sasl_mechanism": "OAUTHBEARER" if kafka.uses_tokens else kafka.sasl_mechanism or "PLAIN",
         "sasl_plain_username": kafka.username,
         "sasl_plain_password": kafka.password and kafka.password.get_secret_value(),
@@ -146,11 +149,12 @@ def connection_options(settings: Settings) -> dict[str, Any]:
     }
 
 
-def try_connecting(settings: Settings, group: str) -> dict[int, str]:
-    """Connects as a worker does, without joining `group`. Returns why each broker that failed did so.
+def try_connecting(settings: Settings, store: Store | None) -> dict[int, str]:
+    """Connects as a worker does, without joining its group. Returns why each broker that failed did so.
 
     Raises UserError if no broker can be used, or the group may not be.
     """
+    group = settings.kafka.group_for(store.id if store else "new")
 
     async def ask_for_group(client: Client, node: int) -> str | None:
         try:

@@ -1,12 +1,11 @@
 """Short-lived tokens for SASL OAUTHBEARER: from an OIDC provider, or signed with AWS credentials for Amazon MSK."""
 
 import base64
-import ssl
 import time
 from contextlib import suppress
 from functools import cache
 from http.client import HTTPException
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 from urllib.error import HTTPError
 from urllib.parse import quote_plus, urlencode
 from urllib.request import Request, urlopen
@@ -15,10 +14,12 @@ import msgspec
 
 from betastream.ingest.kafka.records import KafkaUnavailable
 from betastream.runtime.errors import UserError
-from betastream.runtime.tls import EXCLUDED_CHECKS
+from betastream.runtime.tls import tls_context
 from betastream.settings import Kafka
 
 _TIMEOUT_SECONDS = 4
+_UNSTATED_LIFE_SECONDS = 60
+_LEAST_USE_SECONDS = 5
 _MOST_REPLY_BYTES = 1 << 20
 
 
@@ -31,8 +32,7 @@ class Token(NamedTuple):
 
 class _Grant(msgspec.Struct):
     access_token: str
-    # A provider need not state this.
-    expires_in: float = 60
+    expires_in: Annotated[float, msgspec.Meta(gt=0, lt=1e9)] | None = None
 
 
 class _Refusal(msgspec.Struct):
@@ -45,7 +45,7 @@ class Tokens:
     def __init__(self, kafka: Kafka) -> None:
         self._kafka = kafka
         self._token = Token("", 0)
-        self._renew_at = 0.0
+        self._renew_at = self._renewed_at = 0.0
 
     def current(self) -> Token:
         """May block for some seconds. Raises KafkaUnavailable if there is no valid token and none can be had."""
@@ -55,8 +55,13 @@ class Tokens:
             except KafkaUnavailable:
                 if time.time() >= self._token.expires_at:
                     raise
-            self._renew_at = (time.time() + self._token.expires_at) / 2
+            self._renewed_at = time.time()
+            self._renew_at = (self._renewed_at + self._token.expires_at) / 2
         return self._token
+
+    def renew_soon(self) -> None:
+        """For when a broker has refused the token."""
+        self._renew_at = min(self._renew_at, self._renewed_at + _LEAST_USE_SECONDS)
 
 
 @cache
@@ -72,10 +77,8 @@ def _from_provider(kafka: Kafka) -> Token:
     request = Request(kafka.token_url, urlencode(form).encode(), {"Accept": "application/json"})
     login = f"{quote_plus(kafka.username)}:{quote_plus(kafka.password.get_secret_value())}"
     request.add_unredirected_header("Authorization", f"Basic {base64.b64encode(login.encode()).decode()}")
-    context = ssl.create_default_context()
-    context.verify_flags &= ~EXCLUDED_CHECKS
-    if kafka.ca_file:
-        context.load_verify_locations(kafka.ca_file)
+    context = tls_context("kafka", kafka.ca_file, cert_file=None, key_file=None)
+    context.load_default_certs()
     try:
         with urlopen(request, timeout=_TIMEOUT_SECONDS, context=context) as reply:
             grant = msgspec.json.decode(reply.read(_MOST_REPLY_BYTES), type=_Grant, strict=False)
@@ -85,10 +88,10 @@ def _from_provider(kafka: Kafka) -> Token:
             cause += f", {msgspec.json.decode(refusal.read(_MOST_REPLY_BYTES), type=_Refusal).error[:60]}"
     except (OSError, HTTPException) as error:
         cause = str(getattr(error, "reason", error))
-    except msgspec.DecodeError:
-        cause = "its answer has no access_token"
+    except msgspec.DecodeError as error:
+        cause = f"its answer cannot be used: {error}"
     else:
-        return Token(grant.access_token, time.time() + grant.expires_in)
+        return Token(grant.access_token, time.time() + (grant.expires_in or _UNSTATED_LIFE_SECONDS))
     raise KafkaUnavailable(f"kafka.token_url gave no token: {cause}")
 
 
