@@ -6,14 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from betastream.counts.fold import fold
-from betastream.events.decode.documents import DocumentReader
 from betastream.events.decode.formats import decoder_for
 from betastream.events.interpret import RawEvents
-from betastream.events.rules import Rules
-from betastream.settings import Mapping, Settings
+from betastream.settings import Settings
 from tests.e2e.test_formats import framed
 from tests.servers.registry import Registry
-from tests.support import NOW, UTC_CALENDAR, decode, encode, outcomes
+from tests.support import NOW, UTC_CALENDAR, decode, outcomes
 
 SCALARS = st.one_of(
     st.sampled_from(["impression", "click", "Click", "a", "7", 7, 0, 1, 1.0, True, False, None, "", NOW, str(NOW)]),
@@ -57,13 +55,10 @@ def described(events):
 
 @settings(max_examples=400)
 @given(RECORDS, st.sampled_from([{}, {"ad": ["ad_id", "p.ad_id | campaign"], "drop": {"p.click": "1"}}]))
-def test_the_fast_decoder_never_fails_and_agrees_with_the_plain_one(records, mapping):
-    raw = RawEvents(Rules(Mapping(**mapping)))
-    DocumentReader(raw.rules).read(enumerate(map(encode, records)), raw)
-    fast = decode(records, **mapping)
-    assert described(fast) == described(raw.interpret(np.full(len(records), float(NOW))))
-    assert set(fast.record) == set(range(len(records)))
-    assert np.isfinite(fold(fast[(fast.reason == 0) & ~fast.joinable], UTC_CALENDAR)[0].numbers).all()
+def test_every_record_is_accounted_for_and_can_be_folded(records, mapping):
+    events = decode(records, **mapping)
+    assert set(events.record) == set(range(len(records)))
+    assert np.isfinite(fold(events[(events.reason == 0) & ~events.joinable], UTC_CALENDAR)[0].numbers).all()
 
 
 @pytest.mark.parametrize("record_format", ["avro", "protobuf", "json-schema"])

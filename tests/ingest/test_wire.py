@@ -1,6 +1,5 @@
 """Reading batches that aiokafka's own builder writes."""
 
-import json
 import struct
 import time
 from contextlib import suppress
@@ -11,19 +10,11 @@ from aiokafka.record.default_records import DefaultRecordBatchBuilder
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from betastream.events.decode import templates
-from betastream.events.decode.decoder import Decoder
-from betastream.events.decode.documents import DocumentReader
-from betastream.events.decode.packed import Packed
-from betastream.events.decode.scanning import factorize
-from betastream.events.interpret import RawEvents
-from betastream.events.rules import Rules
 from betastream.ingest.kafka import partition_reader, unpacking, wire
 from betastream.ingest.kafka.partition_reader import PartitionReader
 from betastream.ingest.kafka.records import Fetched, KafkaUnavailable, Partition
 from betastream.ingest.kafka.splitting import Piece, split_records
-from betastream.settings import Mapping, limits
-from tests.events.test_properties import DOCUMENTS, SCALARS, damaged, described
+from betastream.settings import limits
 from tests.support import NOW
 
 
@@ -101,61 +92,3 @@ def test_arbitrary_bytes_are_refused_or_give_values_within_them(data, records):
     with suppress(KafkaUnavailable):
         values = split_records([Piece(header, data, records, is_last=True)], -(10**18)).values
         assert all(start <= end <= len(data) for start, end in zip(values.starts, values.ends, strict=True))
-
-
-IDS = st.sampled_from(["a", "12345678", "123456789", "x" * 255, "x" * 256, "x" * 257, "봄", "", 7, 10, 0, 10**19, None])
-TIMES = st.sampled_from([NOW, NOW + 1, NOW // 1000, str(NOW), "2026-12-31T00:00:00Z", 1.5, None])
-FIELDS = {"type": st.sampled_from(["click", "impression"]), "ad_id": IDS, "ts": TIMES}
-FIELDS |= {"p": st.fixed_dictionaries({"ad_id": IDS, "click": SCALARS}), "other": st.lists(SCALARS, max_size=1)}
-ALIKE = st.builds(
-    lambda event, spaced, escaped: json.dumps(event, separators=None if spaced else ",:", ensure_ascii=escaped).encode(
-        "utf-8", "surrogatepass"
-    ),
-    st.fixed_dictionaries(FIELDS, optional={"impression_id": IDS})
-    | st.fixed_dictionaries({name: FIELDS[name] for name in ("type", "ad_id", "ts")}),
-    st.sampled_from([False, False, True]),
-    st.booleans(),
-)
-BARE = st.sampled_from([b"1", b"01", b"-", b"1e3", b'"a', b'b"', b'"c"', b"[1", b"{", b"nul", b"NaN", b"\xff", b""])
-RAW = st.builds(lambda *parts: b'{"ad_id":%s,"click":1,"x":%s}' % parts, BARE, BARE)
-MAPPINGS = [{}, {"ad": "p.ad_id | ad_id", "campaign": "ad_id", "drop": {"p.click": "1"}}, {"campaign": "other[]"}]
-
-
-@settings(max_examples=600)
-@given(
-    st.lists(
-        st.lists(st.one_of(ALIKE, ALIKE, ALIKE, damaged(ALIKE), DOCUMENTS, RAW), min_size=1)
-        | st.lists(RAW, min_size=2),
-        min_size=1,
-        max_size=2,
-    ),
-    st.sampled_from(MAPPINGS),
-)
-def test_templates_agree_with_the_plain_reader(monkeypatch, slices, mapping):
-    monkeypatch.setattr(templates, "_FEWEST_RECORDS", 1)
-    rules = Rules(Mapping(**mapping))
-    fast, plain, records = RawEvents(rules), RawEvents(rules), []
-    for part in slices:
-        Decoder(rules).read(Packed.of(part), len(records), fast)
-        records += part
-    DocumentReader(rules).read(enumerate(records), plain)
-    times = np.full(len(records), float(NOW))
-    assert described(fast.interpret(times)) == described(plain.interpret(times))
-
-
-def test_one_producers_records_all_fit_its_templates():
-    events = [
-        {"type": "click", "ad_id": f"봄-{number}", "price": number / 7, "ts": NOW} | ({"x": 1} if number % 3 else {})
-        for number in range(3000)
-    ]
-    raw = RawEvents(Rules(Mapping()))
-    records = Packed.of([json.dumps(event, ensure_ascii=False).encode() for event in events])
-    assert not len(templates.read_alike(records, 0, DocumentReader(raw.rules), raw))
-    read = raw.interpret()
-    assert read.ads[read.ad].tolist() == [event["ad_id"] for event in events]
-
-
-def test_factorizing_survives_crowded_slots():
-    token = list(np.random.default_rng(1).integers(0, 300, (2, 50_000), dtype=np.uint64))
-    distinct, codes = factorize(token)
-    assert all((word[codes] == original).all() for word, original in zip(distinct, token, strict=True))

@@ -3,17 +3,20 @@
 A row's code is the position of its value in the list of distinct values.
 """
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
-from itertools import count, zip_longest
-from typing import Any
+from itertools import count
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from betastream.events.decode.scanning import factorize, joined
-from betastream.stats.arrays import Ints, objects
+from betastream.stats.arrays import Ints
+
+if TYPE_CHECKING:
+    from betastream.events.decode.tokens import Tokens
 
 
 class Odd(Enum):
@@ -26,87 +29,96 @@ class Odd(Enum):
 
 
 @dataclass(frozen=True)
-class Coded:
-    """Values that a reader has already encoded: row `i` holds `distinct[codes[i]]`."""
+class Unset:
+    """A Protobuf field that was not sent. Its default counts only if no other path of the same role has a value."""
+
+    default: Any
+
+
+class Coded(NamedTuple):
+    """Row `i` holds `distinct[codes[i]]`."""
 
     distinct: list[Any]
-    codes: Ints
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(list(objects(self.distinct)[self.codes]))
+    codes: Ints | slice
 
 
-@dataclass(frozen=True)
-class Quoted:
-    """Like `Coded`, for JSON strings whose distinct values are still the 8-byte words that `Scanner` read."""
+def coded(role: str, values: "list[Any] | Tokens") -> Coded:
+    """What a reader gave for a role, as usable values."""
+    if isinstance(values, list):
+        return Coded(values, slice(None))
+    return Coded(usable(role, values.values()), values.codes)
 
-    words: list[Ints]
-    codes: Ints
 
-    @property
-    def distinct(self) -> list[str]:
-        """The distinct texts. No scanned text holds a quotation mark, so one can separate them."""
-        return joined(self.words, b'"').split('"')
+def is_id(role: str) -> bool:
+    """Whether the role holds an id, which must be text or a whole number."""
+    return role.startswith("ad:") or role in ("campaign", "impression_id", "event_id")
 
-    def __iter__(self) -> Iterator[Any]:
-        return iter(Coded(self.distinct, self.codes))
+
+def usable(role: str, values: list[Any]) -> list[Any]:
+    """The values as types that the role can hold. One that cannot be converted, such as a list, becomes Odd.VALUE."""
+    allowed: set[type] = {str, int, type(None), Odd}
+    if not is_id(role):
+        allowed |= {float, bool}
+    if set(map(type, values)) <= allowed:
+        return values
+    if role in ("impressions", "clicks"):
+        values = [Odd.UNSET_COUNT if type(value) is Unset else value for value in values]
+    values = [value.default if type(value) is Unset else value for value in values]
+    return [value if type(value) in allowed else _coerce(value) for value in values]
+
+
+def _coerce(value: Any) -> Any:
+    if type(value) is float:
+        if math.isnan(value):
+            return None
+        # Beyond 2^53 a float has already lost some of the id's digits.
+        return int(value) if value.is_integer() and abs(value) < 2**53 else Odd.VALUE
+    # Avro's logical types arrive as datetimes, decimals and UUIDs, whose text is their value.
+    return Odd.VALUE if isinstance(value, bool | dict | list | bytes) else str(value)
 
 
 class Column:
-    """One role's values for a whole batch, collected a slice of rows at a time. Code 0 is a missing value."""
+    """One role's values for a whole batch, collected a slice of rows at a time."""
 
-    def __init__(self) -> None:
-        # Looking up a new value gives it the next code, without a call into Python.
+    def __init__(self, role: str) -> None:
+        self._role = role
+        # Looking up a new value gives it the next code, without a call into Python. Code 0 is a missing value.
         self._codes: defaultdict[Any, int] = defaultdict(count(1).__next__, {None: 0})
         # Each entry of these two lists is the number of a slice's first row, and the slice's values.
         self._parts: list[tuple[int, Ints]] = []
-        self._quoted: list[tuple[int, Quoted]] = []
+        self._tokens: list[tuple[int, Tokens]] = []
 
-    def put(self, start: int, values: Iterable[Any]) -> None:
+    def put(self, start: int, values: "list[Any] | Tokens") -> None:
         """Sets the values of the rows from `start` on. Rows that are never set are missing."""
-        if isinstance(values, Quoted):
-            compact = Quoted(values.words, values.codes.astype(np.int32))
-            self._quoted.append((start, compact))
-        elif isinstance(values, Coded):
-            own_codes = self._coded(values.distinct)
-            self._parts.append((start, own_codes[values.codes]))
-        else:
+        if isinstance(values, list):
             self._parts.append((start, self._coded(values)))
+        else:
+            self._tokens.append((start, values))
 
-    def _coded(self, values: Iterable[Any]) -> Ints:
-        return np.fromiter(map(self._codes.__getitem__, values), np.int32)
+    def _coded(self, values: list[Any]) -> Ints:
+        return np.fromiter(map(self._codes.__getitem__, values), np.int32, len(values))
 
     def _settle(self) -> None:
-        """Encodes the quoted slices. They wait until now so that each text becomes an object once, not once a slice."""
-        if not self._quoted:
+        """Encodes the tokens. They wait until now so that each value becomes an object once, and not once a slice."""
+        if not self._tokens:
             return
-        slices = self._quoted
-        self._quoted = []
-        sizes = [len(part.words[0]) for _, part in slices]
-        words = []
-        for word_by_slice in zip_longest(*(part.words for _, part in slices)):
-            # A slice of shorter texts has fewer words, so it is padded with zeros.
-            padded = [
-                np.zeros(size, np.uint64) if word is None else word
-                for word, size in zip(word_by_slice, sizes, strict=True)
-            ]
-            words.append(np.concatenate(padded))
-        every = Quoted(*factorize(words))
-        codes = self._coded(every.distinct)[every.codes]
-        codes_by_slice = np.split(codes, np.cumsum(sizes[:-1]))
-        for (start, part), own_codes in zip(slices, codes_by_slice, strict=True):
-            self._parts.append((start, own_codes[part.codes]))
+        starts, parts = zip(*self._tokens, strict=True)
+        self._tokens = []
+        distinct, positions = coded(self._role, parts[0].joined(parts))
+        codes = self._coded(distinct)[positions]
+        ends = np.cumsum([len(part.codes) for part in parts])
+        self._parts += zip(starts, np.split(codes, ends[:-1]), strict=True)
 
     def __len__(self) -> int:
-        """An estimate of the number of distinct values. Half of the texts not yet encoded are taken to be new."""
+        """An estimate of the number of distinct values. Half of the tokens not yet encoded are taken to be new."""
         encoded = len(self._codes) - 1
-        waiting = sum(len(part.words[0]) for _, part in self._quoted)
+        waiting = sum(len(part.starts) for _, part in self._tokens)
         return encoded + waiting // 2
 
     @property
     def is_empty(self) -> bool:
         """Whether the value is missing in every row."""
-        return len(self._codes) == 1 and not self._quoted
+        return len(self._codes) == 1 and not self._tokens
 
     def distinct(self) -> list[Any]:
         """The distinct values in the order of their codes, so the first is None."""

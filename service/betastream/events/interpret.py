@@ -1,17 +1,16 @@
 """What raw field values mean. Streams and files both come through here."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from time import time_ns
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from betastream.events import amounts
 from betastream.events.amounts import Amounts
-from betastream.events.columns import Column, Odd
+from betastream.events.columns import Coded, Column, Odd, coded
 from betastream.events.event_table import NO_AD, Events
 from betastream.events.ids import join_key, read_ids, read_impression_ids
 from betastream.events.observations import observations
@@ -21,6 +20,14 @@ from betastream.events.segments import read_segments
 from betastream.events.times import TimeReader
 from betastream.settings import limits
 from betastream.stats.arrays import Bools, Floats, Ints, Objects, objects
+
+if TYPE_CHECKING:
+    from betastream.events.decode.tokens import Tokens
+
+
+class _Columns(dict[str, Column]):
+    def __missing__(self, role: str) -> Column:
+        return self.setdefault(role, Column(role))
 
 
 @dataclass
@@ -35,14 +42,14 @@ class RawEvents:
     size: int = 0
     roles: set[str] = field(default_factory=set)
     """The roles that some record has."""
-    _columns: defaultdict[str, Column] = field(default_factory=lambda: defaultdict(Column))
+    _columns: dict[str, Column] = field(default_factory=_Columns)
     _records: list[Ints] = field(default_factory=list)
     _times: list[tuple[int, Floats]] = field(default_factory=list)
-    _impression_ids: list[tuple[int, list[Any]]] = field(default_factory=list)
-    _event_ids: list[tuple[int, list[Any]]] = field(default_factory=list)
+    _impression_ids: list[tuple[int, Coded]] = field(default_factory=list)
+    _event_ids: list[tuple[int, Coded]] = field(default_factory=list)
     _unreadable: dict[int, Reason] = field(default_factory=dict)
 
-    def add(self, records: Ints, values: dict[str, Iterable[Any]]) -> None:
+    def add(self, records: Ints, values: Mapping[str, "list[Any] | Tokens"]) -> None:
         """Adds one row for each entry of `records`, which is the number of the record that the row came from.
 
         `values` has a column for each role. A role that is left out is missing in all of these rows.
@@ -52,12 +59,13 @@ class RawEvents:
         for role, column in values.items():
             # Times and these ids differ in nearly every row, so encoding them as a Column would save nothing.
             if role == "time":
-                times_ms = TimeReader(mapping.time_format, mapping.time_zone).read(column)
-                self._times.append((self.size, times_ms))
+                distinct, codes = coded(role, column)
+                times_ms = TimeReader(mapping.time_format, mapping.time_zone).read(distinct)
+                self._times.append((self.size, times_ms[codes]))
             elif role == "impression_id":
-                self._impression_ids.append((self.size, list(column)))
+                self._impression_ids.append((self.size, coded(role, column)))
             elif role == "event_id":
-                self._event_ids.append((self.size, list(column)))
+                self._event_ids.append((self.size, coded(role, column)))
             else:
                 self._columns[role].put(self.size, column)
         self._records.append(records)
@@ -208,14 +216,15 @@ class RawEvents:
         _note(flaw, may_join & unusable, Reason.bad_impression_id)
         return may_join & ids.astype(bool), ids
 
-    def _unique_ids(self, parts: list[tuple[int, list[Any]]]) -> tuple[Objects, Bools]:
+    def _unique_ids(self, parts: list[tuple[int, Coded]]) -> tuple[Objects, Bools]:
         """Each row's impression id or event id, or empty text, and which rows have one that cannot be used."""
         ids = np.full(self.size, "", dtype=object) if parts else np.broadcast_to(objects([""]), self.size)
         unusable = np.zeros(self.size, dtype=bool)
-        for start, values in parts:
-            rows = slice(start, start + len(values))
-            texts, unusable[rows] = read_impression_ids(values)
-            ids[rows] = objects(texts)
+        for start, (distinct, codes) in parts:
+            texts, is_unusable = read_impression_ids(distinct)
+            own_ids = objects(texts)[codes]
+            rows = slice(start, start + len(own_ids))
+            ids[rows], unusable[rows] = own_ids, is_unusable[codes]
         return ids, unusable
 
     def _ids(self, role: str, reason: Ints) -> tuple[list[str], Ints]:

@@ -3,14 +3,12 @@
 import re
 import time
 from array import array
-from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
 from typing import Any
 
 import numpy as np
 
-from betastream.events.columns import Coded, Quoted
 from betastream.stats.arrays import Floats, floats
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -44,13 +42,8 @@ class TimeReader:
         self._format, self._zone = time_format, zone
         self._takes_numbers = time_format == "auto" or time_format in _PER_SECOND
 
-    def read(self, column: Iterable[Any]) -> Floats:
-        """Each value's time. The ways that read a whole column at once are tried first, and give up if one misfits."""
-        if isinstance(column, Coded | Quoted):
-            return self.read(column.distinct)[column.codes]
-        if isinstance(column, np.ndarray) and self._takes_numbers:
-            return self._from_numbers(floats(column))
-        values = list(column)
+    def read(self, values: list[Any]) -> Floats:
+        """Each value's time. The ways that read all of them at once are tried first, and give up if one misfits."""
         if self._takes_numbers:
             # Unlike NumPy, `array` refuses everything but integers.
             with suppress(TypeError, OverflowError):
@@ -79,7 +72,8 @@ class TimeReader:
 
     def _one(self, value: Any) -> tuple[float, bool]:
         """Returns (milliseconds, True) for a date, or (number, False) for a number whose unit is yet to be applied."""
-        text = "" if value is None else str(value).strip()
+        # A dict takes true for 1 and false for 0, so which of them came first must not matter.
+        text = "" if value is None else str(int(value) if isinstance(value, bool) else value).strip()
         if not text or text.startswith("0000-00-00"):
             return 0.0, True
         if self._takes_numbers and _NUMBER.fullmatch(text):

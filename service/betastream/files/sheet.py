@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from betastream.events.decode.documents import is_id
+from betastream.events.columns import is_id
 from betastream.events.interpret import RawEvents
 from betastream.events.rules import Rules, read_count, read_flag
 from betastream.files.cells import BLANKS, Counts, Decimals, Ids, Times, decimal_example, respell

@@ -14,7 +14,7 @@ def compiled(function: F) -> F:
     The copy on disk is renewed only when the function's own file changes, so it may use nothing from another file.
     """
     try:
-        return cast(F, njit(cache=True, nogil=True)(function))
+        return cast(F, njit(cache=True, nogil=True, _nrt=False, no_cfunc_wrapper=True)(function))
     except RuntimeError:
         # No folder can be written, as in a container with a read-only file system.
-        return cast(F, njit(nogil=True)(function))
+        return cast(F, njit(nogil=True, _nrt=False, no_cfunc_wrapper=True)(function))

@@ -1,16 +1,14 @@
 """The plain way to read a record: parse it whole, then walk to each field. It handles every shape."""
 
 import json
-import math
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from betastream.events.columns import Odd
+from betastream.events.columns import Unset, usable
 from betastream.events.interpret import RawEvents
 from betastream.events.reasons import Reason, Unreadable
 from betastream.events.rules import Rules
@@ -22,13 +20,6 @@ _SPACE = re.compile(r"[ \t\r\n]*")
 
 Parse = Callable[[bytes], Any]
 """Turns a record's bytes into a document of dicts, lists and scalars, or raises Unreadable."""
-
-
-@dataclass(frozen=True)
-class Unset:
-    """A Protobuf field that was not sent. Its default counts only if no other path of the same role has a value."""
-
-    default: Any
 
 
 def first_given(one: Any, other: Any) -> Any:
@@ -43,12 +34,7 @@ def first_given(one: Any, other: Any) -> Any:
     return one
 
 
-def is_id(role: str) -> bool:
-    """Whether the role holds an id, which must be text or a whole number."""
-    return role.startswith("ad:") or role in ("campaign", "impression_id", "event_id")
-
-
-def may_be_too_deep(value: bytes) -> bool:
+def _may_be_too_deep(value: bytes) -> bool:
     """A cheap test on the bytes. If it is false, the record is certainly within the limit on nesting."""
     return len(value) > 2 * limits.NESTING and value.count(b"{") + value.count(b"[") > limits.NESTING
 
@@ -96,7 +82,7 @@ def parse_json(value: bytes) -> Any:
         document = [document, *more]
         if not all(isinstance(each, dict) for each in document):
             raise Unreadable(Reason.not_json)
-    if may_be_too_deep(value):
+    if _may_be_too_deep(value):
         level = [document]
         for _ in range(limits.NESTING):
             level = [child for node in level for child in _children(node)]
@@ -124,31 +110,32 @@ def _walk(node: Any, steps: list[str]) -> Any:
     return node.get(".".join(steps))
 
 
-# An event is a pair: its document, and its item in the array that the mapping goes through with `[]`, or None.
-_DOCUMENT, _ITEM = range(2)
+class Route(NamedTuple):
+    """A path of the mapping, as keys."""
+
+    starts_at_item: bool
+    """Whether they lead on from an item of the array that the mapping goes through with `[]`."""
+    steps: list[str]
 
 
-def _route(path: str) -> tuple[int, list[str]]:
-    """Which half of an event's pair the path starts at, and the keys from there."""
+def _route(path: str) -> Route:
     _, brackets, rest = path.rpartition("[]")
-    origin = _ITEM if brackets else _DOCUMENT
-    steps = [step for step in rest.split(".") if step]
-    return origin, steps
+    return Route(bool(brackets), [step for step in rest.split(".") if step])
 
 
 class DocumentReader:
-    """Reads records of any shape and format. `Decoder` gives it those that no faster reader can take."""
+    """Reads records of any shape and format. `Decoder` gives it those that the compiled reader does not take."""
 
     def __init__(self, rules: Rules, parse: Parse = parse_json) -> None:
         self._parse = parse
         paths = {role: alternatives(field) for role, field in rules.fields().items()}
-        self._routes = {role: [_route(path) for path in options] for role, options in paths.items()}
+        self.routes = {role: [_route(path) for path in options] for role, options in paths.items()}
         every_path = [path for options in paths.values() for path in options]
         # The settings allow only one array, so the first stands for all.
         arrays = [path.partition("[]")[0] for path in every_path if "[]" in path]
-        self._steps_to_items = arrays[0].split(".") if arrays else None
+        self.steps_to_items = arrays[0].split(".") if arrays else None
         # Kafka Connect's envelope is taken off, unless the mapping itself goes through it.
-        self._unwraps = not any(path.split(".")[0] == "payload" for path in every_path)
+        self.unwraps = not any(path.split(".")[0] == "payload" for path in every_path)
 
     def read(self, numbered: Iterable[tuple[int, bytes | None]], into: RawEvents) -> None:
         """Adds the events of each (record number, value). A record that gives none is added with its Reason."""
@@ -163,24 +150,10 @@ class DocumentReader:
             else:
                 pairs += found
                 records += [record] * len(found)
-        columns = {role: self._column(role, pairs) for role in self._routes}
-        present = {role: column for role, column in columns.items() if column.count(None) < len(column)}
-        into.add(np.array(records, dtype=np.intp), dict(present))
+        columns = {role: self._column(role, pairs) for role in self.routes}
+        present = {role: usable(role, column) for role, column in columns.items() if column.count(None) < len(column)}
+        into.add(np.array(records, dtype=np.intp), present)
         into.add_unreadable(unreadable)
-
-    def options_in(self, value: bytes) -> dict[str, list[Any]]:
-        """For each role, the values of those of its paths that the record has, in the mapping's order.
-
-        Templates use this to learn where each role stands. Raises Unreadable unless the record holds exactly one event.
-        """
-        pair, *more = self._events(value)
-        if more:
-            raise Unreadable(Reason.too_many_items)
-        options = {}
-        for role, routes in self._routes.items():
-            found = [_walk(pair[origin], steps) for origin, steps in routes]
-            options[role] = [each for each in found if each is not None]
-        return options
 
     def _events(self, value: bytes | None) -> list[tuple[Any, Any]]:
         """Each event in a record, as its document and its item."""
@@ -189,8 +162,8 @@ class DocumentReader:
         if len(value) > limits.RECORD_BYTES:
             raise Unreadable(Reason.oversized)
         pairs = []
-        for event in events_of(self._parse(value), self._unwraps):
-            items = opened(_walk(event, self._steps_to_items)) if self._steps_to_items else None
+        for event in events_of(self._parse(value), self.unwraps):
+            items = opened(_walk(event, self.steps_to_items)) if self.steps_to_items else None
             if items and isinstance(items, list):
                 pairs += [(event, item) for item in items]
             else:
@@ -202,31 +175,11 @@ class DocumentReader:
         return pairs
 
     def _column(self, role: str, pairs: list[tuple[Any, Any]]) -> list[Any]:
-        options = [[_walk(pair[origin], steps) for pair in pairs] for origin, steps in self._routes[role]]
+        options = [
+            [_walk(item if starts_at_item else event, steps) for event, item in pairs]
+            for starts_at_item, steps in self.routes[role]
+        ]
         column = options[0]
         for option in options[1:]:
             column = list(map(first_given, column, option))
-        return usable(role, column)
-
-
-def usable(role: str, values: list[Any]) -> list[Any]:
-    """The values as types that the role can hold. One that cannot be converted, such as a list, becomes Odd.VALUE."""
-    allowed: set[type] = {str, int, type(None), Odd}
-    if not is_id(role):
-        allowed |= {float, bool}
-    if set(map(type, values)) <= allowed:
-        return values
-    if role in ("impressions", "clicks"):
-        values = [Odd.UNSET_COUNT if type(value) is Unset else value for value in values]
-    values = [value.default if type(value) is Unset else value for value in values]
-    return [value if type(value) in allowed else _coerce(value) for value in values]
-
-
-def _coerce(value: Any) -> Any:
-    if type(value) is float:
-        if math.isnan(value):
-            return None
-        # Beyond 2^53 a float has already lost some of the id's digits.
-        return int(value) if value.is_integer() and abs(value) < 2**53 else Odd.VALUE
-    # Avro's logical types arrive as datetimes, decimals and UUIDs, whose text is their value.
-    return Odd.VALUE if isinstance(value, bool | dict | list | bytes) else str(value)
+        return column

@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from betastream.stats.arrays import Bools, Ints
+from betastream.stats.arrays import Bools, Bytes, Ints
 
 # A scan may run this far past the last value.
-PADDING = bytes(1024)
+PADDING = bytes(16)
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ class Packed:
             values[position] = None
         return values
 
-    def words(self) -> Ints:
-        """At each position, the eight bytes from there as a number."""
-        return np.ndarray(shape=len(self.data) - 7, dtype="<u8", buffer=self.data, strides=(1,))
+
+def words_of(data: bytes | Bytes) -> Ints:
+    """At each position, the eight bytes from there as a number."""
+    return np.ndarray(shape=len(data) - 7, dtype="<i8", buffer=data, strides=(1,))

@@ -20,7 +20,8 @@ from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer
 from google.protobuf import empty_pb2, json_format, message_factory
 from google.protobuf.message import Message
 
-from betastream.events.decode.documents import Unset, parse_json
+from betastream.events.columns import Unset
+from betastream.events.decode.documents import parse_json
 from betastream.events.reasons import Reason, SchemaUnavailable, Unreadable
 from betastream.runtime.tls import EXCLUDED_CHECKS
 from betastream.settings.schema import Registry

@@ -1,99 +1,299 @@
-"""Steps through many records at once, eight bytes at a time.
+"""One compiled pass over JSON records, which checks their grammar and notes where the mapped values stand.
 
-A word is eight bytes read as one number. A token is one value from each record, kept as a list of arrays: the first
-word of every value, then the second, and so on. Bytes past a value's end are zero.
+It accepts only what `documents.parse_json` accepts, and declines any record that the two could read differently.
 """
 
+from typing import Any, NamedTuple
+
 import numpy as np
+from numba.cpython.unsafe import numbers
 
-from betastream.stats.arrays import Bools, Ints
+from betastream.runtime.compiled import compiled
+from betastream.stats.arrays import Bools, Bytes, Ints
 
-_MOST_WORDS = 32
-_ONES = 0x0101010101010101
-_HIGH_BITS = np.uint64(0x80 * _ONES)
-_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+# The nodes of the tree that always exist. Nothing is noted of UNMAPPED.
+UNMAPPED, ROOT, ITEM = 0, 1, 2
+NO_ROOM = -1
+_DECLINED = -1
+_IN_ARRAY = -1
+_LONGEST_NUMBER = 400
 
-
-class Scanner:
-    """Keeps a position in each record, `at`. `fits` stays true for the records that have matched every literal."""
-
-    def __init__(self, words: Ints, starts: Ints) -> None:
-        self._words, self.at = words, starts.astype(np.intp)
-        self.fits: Bools = np.ones(len(starts), dtype=bool)
-
-    def expect(self, literal: bytes) -> None:
-        """Steps past `literal` in every record, and clears `fits` for those that have other bytes there."""
-        for offset in range(0, len(literal), 8):
-            part, found = literal[offset : offset + 8], self._words[offset:][self.at]
-            if len(part) < 8:
-                found &= np.uint64(256 ** len(part) - 1)
-            self.fits &= found == np.uint64(int.from_bytes(part, "little"))
-        self.at += len(literal)
-
-    def token(self, stops: bytes, below: int) -> list[Ints]:
-        """Reads each record up to the first byte that is in `stops` or is less than `below`."""
-        words: list[Ints] = []
-        going = self.fits
-        while len(words) < _MOST_WORDS and (not words or going.any()):
-            word = self._words[self.at]
-            # Subtracting from a byte that is too small sets its high bit. A borrow only disturbs later bytes.
-            hits = word - np.uint64(below * _ONES)
-            for stop in stops:
-                hits |= (word ^ np.uint64(stop * _ONES)) - np.uint64(_ONES)
-            hits &= ~word & _HIGH_BITS
-            before = ((hits & -hits) >> np.uint64(7)) - np.uint64(1)
-            word &= before
-            self.at += np.bitwise_count(before) >> 3
-            words.append(word)
-            going = going & (hits == 0)
-        return words
+_QUOTE, _BACKSLASH, _COMMA, _COLON, _SPACE, _TAB, _RETURN, _NEWLINE = b'"\\,: \t\r\n'
+_OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_ARRAY, _CLOSE_ARRAY = b"{}[]"
+_MINUS, _PLUS, _POINT, _ZERO, _NINE, _E, _U = b"-+.09eu"
+_LOWER_CASE = 0x20
+_IS_ESCAPE = np.isin(np.arange(256), list(b'"\\/bfnrt'))
+_IS_HEXADECIMAL = np.isin(np.arange(256), list(b"0123456789abcdefABCDEF"))
+_LITERALS = (b"true", b"false", b"null", b"NaN")
+_LITERAL_WORDS = np.array([int.from_bytes(each, "little") for each in _LITERALS])
+_LITERAL_LENGTHS = np.array([len(each) for each in _LITERALS])
+# A byte times this is that byte eight times over.
+_EACH = 0x0101010101010101
+_HIGH_BITS = ~(0x7F * _EACH)
+# Numba would compile a function anew for each type of number, and even for each constant, that it is given.
+_int64: Any = np.int64
+_trailing_zeros: Any = numbers.trailing_zeros
 
 
-def factorize(token: list[Ints]) -> tuple[list[Ints], Ints]:
-    """The distinct tokens, and each row's position among them."""
-    size = len(token[0])
-    bits = size.bit_length() + 1
-    mixed = token[0] * _MULTIPLIER
-    for word in token[1:]:
-        mixed = (mixed ^ (mixed >> np.uint64(29)) ^ word) * _MULTIPLIER
-    # Of the rows that share a slot, one stands for those equal to it. The others try again; any still left stand alone.
-    own = np.arange(size)
-    rows, leader, slots = own, own.copy(), np.empty(1 << bits, dtype=np.intp)
-    for _ in range(3):
-        slot = (mixed >> np.uint64(64 - bits)).view(np.intp)
-        slots[slot] = rows
-        chosen = slots[slot]
-        differs = np.zeros(len(rows), dtype=bool)
-        for word in token:
-            differs |= word[chosen] != (word if rows is own else word[rows])
-        leader[rows] = chosen
-        rows, mixed = rows[differs], mixed[differs] * _MULTIPLIER
-        leader[rows] = rows
-    leaders = np.flatnonzero(leader == own)
-    slots[leaders] = np.arange(len(leaders))
-    return [word[leaders] for word in token], slots[leader]
+class Tree(NamedTuple):
+    """The mapped paths. Each key on a path leads from the node of an object to the node of one of its values."""
+
+    first_keys: Ints
+    """The keys of node `n` are those from `first_keys[n]` up to `first_keys[n + 1]`."""
+    key_words: Ints
+    """A row for each key, with its bytes in eights. Zeros fill the row."""
+    key_lengths: Ints
+    children: Ints
+    """The node that each key leads to."""
+    items: int
+    """The node of the array that a path goes through with `[]`, or UNMAPPED."""
+    schema: int
+    payload: int
+    """These two are the nodes of Kafka Connect's envelope, or UNMAPPED if that is not to be taken off."""
+    has_only_plain_keys: bool
+    """Whether the keys are printable ASCII that a JSON writer has no cause to escape."""
 
 
-def _characters(token: list[Ints]) -> Ints:
-    return np.column_stack(token).astype("<u8", copy=False).view(np.uint8)
+class Text(NamedTuple):
+    """The records' bytes. Some zeros follow the last record, at which every scan stops."""
+
+    data: Bytes
+    words: Ints
+    """At each position, the eight bytes from there as one number."""
 
 
-def joined(token: list[Ints], separator: bytes) -> str:
-    """The token's values as one text, so that they can be decoded or parsed in one call."""
-    parts = _characters(token).view(f"S{8 * len(token)}").ravel().tolist()
-    return separator.join(parts).decode("utf-8", "surrogateescape")
+@compiled
+def _first_bytes(word: int, count: int) -> int:
+    return word if count >= 8 else word & ((1 << (8 * count)) - 1)
 
 
-def equally_long_integers(token: list[Ints]) -> Ints | None:
-    """The token's values as numbers if all are unsigned integers of one length, as epoch times are, or else None."""
-    characters = _characters(token)
-    if not 0 < (length := int(np.count_nonzero(characters[0]))) <= 18:
-        return None
-    digits = np.ascontiguousarray(characters[:, :length].T) - np.uint8(ord("0"))
-    if digits.max() > 9 or not digits[0].all() or characters[:, length : length + 1].any():
-        return None
-    numbers = np.zeros(len(characters), dtype=np.int64)
-    for digit in digits:
-        numbers *= 10
-        numbers += digit
-    return numbers
+@compiled
+def _after_space(data: Bytes, at: int) -> int:
+    while data[at] <= _SPACE and data[at] in (_SPACE, _NEWLINE, _TAB, _RETURN):
+        at += 1
+    return at
+
+
+@compiled
+def _after_digits(data: Bytes, at: int) -> int:
+    """There must be at least one."""
+    start = at
+    while _ZERO <= data[at] <= _NINE:
+        at += 1
+    return at if at > start else _DECLINED
+
+
+@compiled
+def _after_number(data: Bytes, start: int) -> int:
+    at = start + (data[start] == _MINUS)
+    at = at + 1 if data[at] == _ZERO else _after_digits(data, at)
+    if at != _DECLINED and data[at] == _POINT:
+        at = _after_digits(data, at + 1)
+    if at != _DECLINED and data[at] | _LOWER_CASE == _E:
+        at = _after_digits(data, at + 1 + (data[at + 1] in (_PLUS, _MINUS)))
+    return at if at - start <= _LONGEST_NUMBER else _DECLINED
+
+
+@compiled
+def _after_literal(word: int, at: int) -> int:
+    for literal in range(len(_LITERAL_WORDS)):
+        if _first_bytes(word, _LITERAL_LENGTHS[literal]) == _LITERAL_WORDS[literal]:
+            return at + int(_LITERAL_LENGTHS[literal])
+    return _DECLINED
+
+
+@compiled
+def _after_string(text: Text, at: int) -> tuple[int, bool, bool]:
+    """Also whether the string has an escape, and whether one of those spells an ASCII character by its number."""
+    data = text.data
+    is_escaped = escapes_ascii = False
+    at += 1
+    while True:
+        # Subtracting from a byte that is too small sets its high bit. A borrow only disturbs later bytes.
+        word = text.words[at]
+        quotes = (word ^ (_QUOTE * _EACH)) - _EACH
+        backslashes = (word ^ (_BACKSLASH * _EACH)) - _EACH
+        controls = word - _SPACE * _EACH
+        stops = (quotes | backslashes | controls) & ~word & _HIGH_BITS
+        if stops == 0:
+            at += 8
+            continue
+        at += _trailing_zeros(stops) >> 3
+        if data[at] == _QUOTE:
+            return at + 1, is_escaped, escapes_ascii
+        if data[at] != _BACKSLASH:
+            return _DECLINED, False, False
+        is_escaped = True
+        if data[at + 1] == _U:
+            for digit in range(at + 2, at + 6):
+                if not _IS_HEXADECIMAL[data[digit]]:
+                    return _DECLINED, False, False
+            escapes_ascii |= data[at + 2] == data[at + 3] == _ZERO and data[at + 4] < _ZERO + 8
+        elif not _IS_ESCAPE[data[at + 1]]:
+            return _DECLINED, False, False
+        at += 2
+
+
+@compiled
+def _child(text: Text, tree: Tree, parent: int, start: int, length: int) -> int:
+    """The node that the key at `start` leads to."""
+    for key in range(tree.first_keys[parent], tree.first_keys[parent + 1]):
+        if tree.key_lengths[key] == length:
+            at = 0
+            while at < length and _first_bytes(text.words[start + at], length - at) == tree.key_words[key, at >> 3]:
+                at += 8
+            if at >= length:
+                return int(tree.children[key])
+    return UNMAPPED
+
+
+@compiled
+def _scan_value(text: Text, at: int, end: int, tree: Tree, node: int, spans: Ints, parents: Ints) -> tuple[int, int]:
+    """Notes in `spans` where each node's value starts and ends. That of an object or an array is only its bracket.
+
+    Returns the position after the value, and how many keys it has itself. `parents` is room for the open brackets.
+    """
+    data = text.data
+    depth = own_keys = 0
+    while at < end:
+        # 1. A value, or the bracket that opens one.
+        first = data[at]
+        has_opened = first in (_OPEN_OBJECT, _OPEN_ARRAY)
+        if first == _QUOTE:
+            after = _after_string(text, at)[0]
+        elif has_opened:
+            depth += 1
+            if depth == len(parents):
+                break
+            parents[depth] = node if first == _OPEN_OBJECT else _IN_ARRAY
+            after = at + 1
+        elif first <= _NINE:
+            after = _after_number(data, at)
+        else:
+            after = _after_literal(text.words[at], at)
+        if after == _DECLINED:
+            break
+        if node != UNMAPPED:
+            # Which of two values for one path counts is left to the plain reader.
+            if spans[node, 1]:
+                break
+            spans[node, 0] = at
+            spans[node, 1] = after
+
+        # 2. The brackets that close after it.
+        at = after
+        while depth:
+            at = _after_space(data, at)
+            if data[at] != (_CLOSE_ARRAY if parents[depth] == _IN_ARRAY else _CLOSE_OBJECT):
+                break
+            depth -= 1
+            at += 1
+            has_opened = False
+        if not depth:
+            return at, own_keys
+
+        # 3. The comma, and in an object the key, before the next value.
+        if not has_opened:
+            if data[at] != _COMMA:
+                break
+            at = _after_space(data, at + 1)
+        node = UNMAPPED
+        if parents[depth] != _IN_ARRAY:
+            if data[at] != _QUOTE:
+                break
+            after, is_escaped, escapes_ascii = _after_string(text, at)
+            if after == _DECLINED:
+                break
+            if parents[depth] != UNMAPPED:
+                if escapes_ascii or (is_escaped and not tree.has_only_plain_keys):
+                    break
+                node = _child(text, tree, parents[depth], at + 1, after - at - 2)
+            own_keys += depth == 1
+            at = _after_space(data, after)
+            if data[at] != _COLON:
+                break
+            at = _after_space(data, at + 1)
+    return _DECLINED, 0
+
+
+@compiled
+def _next_element(data: Bytes, at: int) -> int:
+    """In an array that was checked, from its bracket or from the end of an element. It is _DECLINED after the last."""
+    at = _after_space(data, at)
+    if data[at] != _CLOSE_ARRAY:
+        at = _after_space(data, at + 1)
+    return _DECLINED if data[at] == _CLOSE_ARRAY else at
+
+
+@compiled
+def scan(
+    text: Text, starts: Ints, ends: Ints, tree: Tree, spans: Ints, records: Ints, declined: Bools, parents: Ints
+) -> int:
+    """Fills a row of `spans` and of `records` for each event, and marks the records that it leaves as `declined`.
+
+    `spans` must be zeros. Returns the number of rows, or NO_ROOM if there are too few.
+    """
+    data = text.data
+    rows = 0
+    for record in range(len(starts)):
+        if rows == len(records):
+            return NO_ROOM
+        first_row, end = rows, _int64(ends[record])
+        at = _after_space(data, _int64(starts[record]))
+        after, keys = _scan_value(text, at, end, tree, _int64(ROOT), spans[rows], parents)
+        fits = 0 < after <= end <= _after_space(data, after)
+
+        # Most records are one event, which is then complete. An envelope or an array is scanned again inside.
+        is_envelope = fits and keys == 2 and spans[rows, tree.schema, 1] > 0 and spans[rows, tree.payload, 1] > 0
+        if is_envelope:
+            at = _int64(spans[rows, tree.payload, 0])
+        is_array = fits and data[at] == _OPEN_ARRAY
+        if is_array:
+            at = _next_element(data, at)
+        while fits and at != _DECLINED:
+            if rows == len(records):
+                return NO_ROOM
+            if is_envelope or is_array:
+                _clear(spans, rows, rows + 1)
+                after, _ = _scan_value(text, at, end, tree, _int64(ROOT), spans[rows], parents)
+            fits = after != _DECLINED and data[at] == _OPEN_OBJECT
+            event_row = rows
+
+            # An event gives a row for each of its items.
+            item = _int64(spans[rows, tree.items, 0])
+            item = _next_element(data, item) if fits and item and data[item] == _OPEN_ARRAY else _DECLINED
+            while fits and item != _DECLINED:
+                if rows + 1 == len(records):
+                    return NO_ROOM
+                _copy(spans, rows, rows + 1)
+                item, _ = _scan_value(text, item, end, tree, _int64(ITEM), spans[rows], parents)
+                rows += 1
+                fits = item != _DECLINED
+                item = _next_element(data, item) if fits else _DECLINED
+            if rows == event_row:
+                rows += 1
+            else:
+                _clear(spans, rows, rows + 1)
+            at = _next_element(data, after) if fits and is_array else _DECLINED
+
+        if not fits or rows == first_row:
+            declined[record] = True
+            _clear(spans, first_row, min(rows + 1, len(records)))
+            rows = first_row
+        for row in range(first_row, rows):
+            records[row] = record
+    return rows
+
+
+@compiled
+def _clear(spans: Ints, first_row: int, end_row: int) -> None:
+    for row in range(first_row, end_row):
+        for node in range(spans.shape[1]):
+            spans[row, node, 0] = spans[row, node, 1] = 0
+
+
+@compiled
+def _copy(spans: Ints, source_row: int, row: int) -> None:
+    for node in range(spans.shape[1]):
+        spans[row, node, 0] = spans[source_row, node, 0]
+        spans[row, node, 1] = spans[source_row, node, 1]

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from betastream.events.decode.documents import Parse, Unset, events_of, opened
+from betastream.events.columns import Unset
+from betastream.events.decode.documents import Parse, events_of, opened
 from betastream.events.ids import read_impression_ids
 from betastream.events.reasons import Unreadable
 
