@@ -23,7 +23,7 @@ lint: .venv/.developing ## Only lint, and check the import layers and types
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
-bench: servers $(if $(filter-out all comparison,$(ARGS)),,.cache/contenders/.built) ## Compare with other stream engines; ARGS names other benchmarks
+bench: servers .cache/contenders/.built ## Compare with other stream engines; ARGS names other benchmarks
 	$(BIN)/python -m tests.benchmarks $(ARGS)
 
 chaos: servers ## Run every fault test, with the random run; about 20 minutes
@@ -61,12 +61,11 @@ $(BIN)/pip:
 	$(BIN)/pip install -q -c requirements.lock -e '.[dev]'
 	@touch $@ .venv/.installed
 
-.cache/contenders/.built: $(addprefix tests/benchmarks/contenders/,requirements.txt pom.xml WithKafkaStreams.java)
+.cache/contenders/.built: tests/benchmarks/contenders/pom.xml $(wildcard tests/benchmarks/contenders/*.java)
 	@scripts/need java mvn
-	$(PYTHON) -m venv $(@D)/venv
-	$(@D)/venv/bin/pip install -q -r $(<D)/requirements.txt
-	mvn -q -B -f $(<D)/pom.xml dependency:copy-dependencies -DoutputDirectory="$(CURDIR)/$(@D)/jars"
-	javac -cp "$(@D)/jars/*" -d $(@D)/classes $(<D)/WithKafkaStreams.java
+	rm -rf $(@D)
+	mvn -q -B -f $< dependency:copy-dependencies -DoutputDirectory="$(CURDIR)/$(@D)/jars"
+	javac -proc:none -cp "$(@D)/jars/*" -d $(@D)/classes $(<D)/*.java
 	@touch $@
 
 .cache/kafka/.resolved: tests/servers/pom.xml

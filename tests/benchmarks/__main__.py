@@ -5,7 +5,8 @@ import sys
 
 BENCHMARKS = {
     "comparison": "ingest.comparison",
-    "quick": "ingest.against_faust",
+    "flink": "ingest.against_flink",
+    "kafka-streams": "ingest.against_kafka_streams",
     "latency": "serving.latency",
     "survey": "serving.survey",
     "history": "serving.history_memory",

@@ -1,90 +1,83 @@
 """How fast one worker drains a topic."""
 
 import secrets
-import sys
 from dataclasses import astuple
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 
+from tests.benchmarks.ad_server import MAPPING, SEGMENTS, AdServer
 from tests.benchmarks.stage import stage
 from tests.servers.process import ROOT, Process, program
 from tests.servers.product import Betastream
 from tests.support import find_store, stored
 
-CONTENDERS = Path(__file__).parent / "contenders"
 BUILT = ROOT / ".cache/contenders"
 
 
-def drain_betastream(bench, load, **settings):
+def drain_betastream(bench, load, skip=0, **settings):
     client = bench.redis.client
     client.flushall()
     worker = Betastream(
-        "ingest", bench.folder(), brokers=bench.kafka.address, topics=[load.topic], redis=bench.redis.url, **settings
+        "ingest", bench.folder(), brokers=bench.kafka.address, topics=load.topics, redis=bench.redis.url, **settings
     )
 
     def counted():
         return sum(float(total or 0) for total in client.hmget("betastream:{0}:totals", "impressions", "clicks"))
 
-    run = bench.drain(worker, counted, load.events)
+    run = bench.drain(worker, counted, load.events, skip)
     assert stored(find_store(bench.redis.url)) == load.tally
     return run
 
 
-def drain_contender(bench, load, command, skip=0):
-    """A contender adds to the hashes `impression` and `click`, and to the key `counted`."""
+def drain_java(bench, load, name, skip, **env):
+    """A contender writes to the hashes `impression` and `click`, and adds to the key `counted`."""
     client = bench.redis.client
     client.flushall()
-    env = {"BROKER": bench.kafka.address, "TOPIC": load.topic, "GROUP": secrets.token_hex(4), "REDIS": bench.redis.url}
-    run = bench.drain(Process(command, bench.folder(), env), lambda: int(client.get("counted") or 0), load.events, skip)
+    command = [program("java"), "-Xmx4g", "-XX:+UseParallelGC", "-cp", f"{BUILT}/classes:{BUILT}/jars/*", name]
+    env |= {"BROKER": bench.kafka.address, "TOPICS": ",".join(load.topics), "GROUP": secrets.token_hex(4)}
+    contender = Process(command, bench.folder(), env | {"REDIS": bench.redis.url})
+    run = bench.drain(contender, lambda: int(client.get("counted") or 0), load.events, skip)
     impressions, clicks = client.hgetall("impression"), client.hgetall("click")
-    assert {
-        ad.decode(): (int(impressions.get(ad, 0)), int(clicks.get(ad, 0))) for ad in impressions | clicks
-    } == load.tally
+    found = {ad.decode(): (int(impressions.get(ad, 0)), int(clicks.get(ad, 0))) for ad in impressions | clicks}
+    assert found == load.tally
     return run
 
 
-def drain_faust(bench, load):
-    return drain_contender(bench, load, [sys.executable, CONTENDERS / "plain_faust.py", "worker"])
+def print_medians(title, drains, rounds):
+    runs = [{name: astuple(drain()) for name, drain in drains.items()} for _ in range(rounds)]
+    print(f"{title}; medians of {rounds} interleaved runs, all totals verified")
+    print(f"{'':<36}{'events/s':>12}{'a CPU-second':>14}{'peak MB':>9}")
+    for name in drains:
+        rate, per_cpu, peak = np.median([run[name] for run in runs], axis=0)
+        print(f"{name:<36}{rate:>12,.0f}{per_cpu:>14,.0f}{peak:>9,.0f}", flush=True)
 
 
-def against_faust():
+def against_flink(impressions=6_000_000, rounds=3):
+    """Six hours of events. The first third warms the JVM and fills the join, whose ids expire from then on."""
     with stage() as bench:
-        ours = drain_betastream(bench, bench.fill(2_000_000, 10_000))
-        plain = drain_faust(bench, bench.fill(50_000, 10_000))
-    print(f"betastream {ours.per_second:,.0f} events/s, plain Faust {plain.per_second:,.0f}; counts exact")
-    print(f"ratio {ours.per_second / plain.per_second:,.0f}")
+        plain, joined = AdServer().fill(bench.kafka, impressions, hours=6)
+        ours = partial(drain_betastream, bench, skip=impressions // 3)
+        flink = partial(drain_java, bench, name="WithFlink", skip=impressions // 3)
+        drains = {"plain: betastream": partial(ours, plain, mapping=MAPPING, join={"enabled": False})}
+        drains |= {f"plain: Flink, {slots} slots": partial(flink, plain, PARALLELISM=slots) for slots in "12"}
+        drains["joined: betastream"] = partial(ours, joined, mapping=MAPPING)
+        drains |= {f"joined: Flink, {n} slots": partial(flink, joined, PARALLELISM=n, JOIN="yes") for n in "12"}
+        segmented = MAPPING | {"segments": SEGMENTS}
+        drains["two dimensions: betastream"] = partial(ours, plain, mapping=segmented, join={"enabled": False})
+        print_medians(f"{plain.events:,} realistic events", drains, rounds)
 
 
-def contenders(bench, events, ads):
-    """The two slowest get fewer events of the same kind, or a run would take hours."""
-    load, fifth, few = (bench.fill(size, ads) for size in (events, events // 5, 50_000))
-    python = BUILT / "venv/bin/python"
-    java = [
-        program("java"),
-        "-Xmx2g",
-        "-XX:+UseParallelGC",
-        "-cp",
-        f"{BUILT}/classes:{BUILT}/jars/*",
-        "WithKafkaStreams",
-    ]
-    return {
-        "betastream": lambda: drain_betastream(bench, load),
-        # The first fifth warms the JVM.
-        "Kafka Streams": lambda: drain_contender(bench, load, java, skip=events // 5),
-        "Bytewax": lambda: drain_contender(bench, load, [python, CONTENDERS / "with_bytewax.py"]),
-        "Quix Streams": lambda: drain_contender(bench, fifth, [python, CONTENDERS / "with_quix.py"]),
-        "plain Faust": lambda: drain_faust(bench, few),
-    }
-
-
-def comparison(events=20_000_000, rounds=3, sizes=(10_000, 1_000_000)):
-    for ads in sizes:
+def against_kafka_streams(events=20_000_000, rounds=3):
+    """The first fifth warms the JVM."""
+    for ads in (10_000, 1_000_000):
         with stage() as bench:
-            drains = contenders(bench, events, ads)
-            runs = [{name: astuple(drain()) for name, drain in drains.items()} for _ in range(rounds)]
-        print(f"{events:,} events, {ads:,} ads; medians of {rounds} interleaved runs, all totals verified")
-        print(f"{'':<15}{'events/s':>12}{'a CPU-second':>14}{'peak MB':>9}")
-        for name in drains:
-            rate, per_cpu, peak = np.median([run[name] for run in runs], axis=0)
-            print(f"{name:<15}{rate:>12,.0f}{per_cpu:>14,.0f}{peak:>9,.0f}", flush=True)
+            load = bench.fill(events, ads)
+            drains = {"betastream": partial(drain_betastream, bench, load, events // 5)}
+            drains["Kafka Streams"] = partial(drain_java, bench, load, "WithKafkaStreams", events // 5)
+            print_medians(f"{events:,} events of 70 bytes, {ads:,} ads", drains, rounds)
+
+
+def comparison():
+    against_flink()
+    against_kafka_streams()

@@ -34,9 +34,14 @@ def plain_event(ad, click, time_ms):
 
 @dataclass
 class Load:
-    topic: str
+    topics: list
     events: int
     tally: dict
+
+    @classmethod
+    def of(cls, topics, counts):
+        """`counts` is by ad and type."""
+        return cls(topics, counts.total(), {ad: (counts[ad, "impression"], counts[ad, "click"]) for ad, _ in counts})
 
 
 @dataclass
@@ -88,7 +93,7 @@ class Stage:
         assert producer.flush(120) == 0
         impressions, clicks = np.bincount(ad[~click], minlength=ads), np.bincount(ad[click], minlength=ads)
         return Load(
-            topic, events, {f"ad-{each}": (int(impressions[each]), int(clicks[each])) for each in np.unique(ad)}
+            [topic], events, {f"ad-{each}": (int(impressions[each]), int(clicks[each])) for each in np.unique(ad)}
         )
 
     def drain(self, server, counted, events, skip=0):

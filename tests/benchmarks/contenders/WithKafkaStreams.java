@@ -78,7 +78,7 @@ public class WithKafkaStreams {
 
     public static void main(String[] arguments) {
         StreamsBuilder builder = new StreamsBuilder();
-        builder.stream(System.getenv("TOPIC"), Consumed.with(Serdes.String(), Serdes.ByteArray()))
+        builder.stream(System.getenv("TOPICS"), Consumed.with(Serdes.String(), Serdes.ByteArray()))
             .groupByKey()
             .aggregate(() -> new byte[16], WithKafkaStreams::add,
                 Materialized.<String, byte[]>as(Stores.inMemoryKeyValueStore("counts"))
