@@ -1,12 +1,14 @@
 """A batch of events as columns."""
 
+from collections import defaultdict
 from dataclasses import dataclass, fields, replace
+from itertools import count
 from typing import Self
 
 import numpy as np
 
 from betastream.settings import Measure
-from betastream.stats.arrays import Bools, Floats, Ints, Objects, Rows
+from betastream.stats.arrays import Bools, Floats, Ints, Objects, Rows, objects
 
 NO_AD = -1
 _NOT_COLUMNS = ("ads", "campaigns", "segments", "measures", "observed")
@@ -95,3 +97,54 @@ class Events:
         ad = np.full(len(self), NO_AD)
         ad[named] = renumbered
         return replace(self, ads=self.ads[used], ad=ad)
+
+
+class EventCollector:
+    """Puts tables of events together. Each ad is kept once, however many of them name it."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._ads: defaultdict[str, int] = defaultdict(count().__next__)
+        self._parts: list[Events] = []
+        self._characters_per_ad = 0.0
+
+    def add(self, events: Events) -> None:
+        numbers = np.fromiter(map(self._ads.__getitem__, events.ads), np.intp, len(events.ads))
+        # NO_AD is -1, and so picks the last entry.
+        ad = np.append(numbers, NO_AD)[events.ad]
+        self._parts.append(replace(events, ads=objects([]), ad=ad))
+        self._characters_per_ad = max(self._characters_per_ad, len("".join(events.ads[:100])) / 100)
+        self.size += len(events)
+
+    def names_bytes(self, least_each: int) -> float:
+        """Roughly what the ids of its ads take, and the names of its campaigns and segments."""
+        other_names = max((len(part.campaigns) + len(part.segments) for part in self._parts), default=0)
+        return max(len(self._ads), other_names * len(self._parts)) * max(self._characters_per_ad, least_each)
+
+    def take(self) -> Events:
+        """All the rows, in the order added. There must be a table, and the collector is of no use afterwards."""
+        parts = self._parts
+        self._parts = []
+        campaigns = sorted({name for part in parts for name in part.campaigns})
+        segments = list(dict.fromkeys(name for part in parts for name in part.segments))
+        columns = {
+            field.name: np.concatenate([getattr(part, field.name) for part in parts])
+            for field in fields(Events)
+            if field.name not in (*_NOT_COLUMNS, "campaign", "segment")
+        }
+        return Events(
+            ads=objects(list(self._ads)),
+            campaigns=campaigns,
+            campaign=_renumbered([(part.campaigns, part.campaign) for part in parts], campaigns),
+            segments=segments,
+            segment=_renumbered([(part.segments, part.segment) for part in parts], segments),
+            measures=parts[0].measures,
+            observed={name: np.concatenate([part.observed[name] for part in parts]) for name in parts[0].observed},
+            **columns,
+        )
+
+
+def _renumbered(parts: list[tuple[list[str], Ints]], names: list[str]) -> Ints:
+    """Each part is names and indexes into them. The result has indexes into `names`."""
+    number = {name: position for position, name in enumerate(names)}
+    return np.concatenate([np.array([number[name] for name in own], np.int32)[indexes] for own, indexes in parts])

@@ -92,7 +92,7 @@ def _route_topic(
     owner = _owning_shards(events, accepted, len(shares))
     has_reason = ~accepted | (events.flaw > 0)
     for shard, share in enumerate(shares):
-        new_records = [each.records.offsets >= (partitions[each.partition].stored[shard] or 0) for each in slices]
+        new_records = [each.offsets >= (partitions[each.partition].stored[shard] or 0) for each in slices]
         own = (owner == shard) & np.concatenate(new_records)[events.record]
         share.tally("read:impression", int(np.count_nonzero(own & (events.impressions > 0))))
         share.tally("read:click", int(np.count_nonzero(own & (events.clicks > 0))))
@@ -137,4 +137,5 @@ def _tally_reasons(batch: TopicBatch, events: Events, chosen: Bools, share: Shar
 
     rejected = np.flatnonzero(chosen & (reasons > Reason.dropped))
     for row in rejected[-limits.REJECTS_KEPT :]:
-        share.progress.rejects.append(batch.reject_entry(int(events.record[row]), Reason(reasons[row])))
+        if entry := batch.reject_entry(int(events.record[row]), Reason(reasons[row])):
+            share.progress.rejects.append(entry)
