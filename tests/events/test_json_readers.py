@@ -117,3 +117,15 @@ def test_they_agree_at_each_limit():
     records += [event % (b'"%s"' % (b"x" * (limits.RECORD_BYTES - len(event) + more))) for more in (0, 1)]
     records += [b"[%s]" % b",".join([event % b"1"] * (limits.EVENTS_PER_RECORD + more)) for more in (0, 1)]
     assert read_both_ways([[*records, event % (b"1" * 5000)]], {}) == 4
+
+
+def test_they_agree_on_fuzzed_times():
+    chance, records = random.Random(1), []
+    for _ in range(5000):
+        fraction = chance.choice(["", ".", ",5", f".{chance.randrange(10**9)}"[: chance.randrange(2, 11)], ".999999"])
+        zone = chance.choice(["Z", "", "+09:00", "-0330", " UTC"])
+        time = f"2026-10-25{chance.choice('T ')}02:{chance.randrange(62):02}:{chance.randrange(62):02}{fraction}{zone}"
+        at = chance.randrange(3 * len(time))
+        time = time[:at] + chance.choice(["", "9", ":", ",", "-"]) + time[at + 1 :] if at < len(time) else time
+        records.append(json.dumps({"type": "click", "ad_id": 1, "ts": time}).encode())
+    assert read_both_ways([records], {"time_zone": "Europe/Berlin"}) == 0

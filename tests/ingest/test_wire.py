@@ -77,7 +77,7 @@ def test_of_a_huge_record_only_enough_is_kept_to_reject_it(codec):
     data, _ = batch(7, [(1, NOW, key, value, []) for key, value in records], codec)
     offsets, _, values = zip(*read(data), strict=True)
     assert (offsets, values[0], values[3]) == ((7, 8, 9, 10), b"first", b"last")
-    assert all(limits.RECORD_BYTES < len(value) < 4 << 20 for value in values[1:3])
+    assert all(limits.RECORD_BYTES < len(value) < 7 << 20 for value in values[1:3])
 
 
 def test_a_flipped_bit_is_noticed():

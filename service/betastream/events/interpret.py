@@ -54,14 +54,11 @@ class RawEvents:
 
         `values` has a column for each role. A role that is left out is missing in all of these rows.
         """
-        mapping = self.rules.mapping
         self.roles.update(values)
         for role, column in values.items():
             # Times and these ids differ in nearly every row, so encoding them as a Column would save nothing.
             if role == "time":
-                distinct, codes = coded(role, column)
-                times_ms = TimeReader(mapping.time_format, mapping.time_zone).read(distinct)
-                self._times.append((self.size, times_ms[codes]))
+                self._times.append((self.size, self._times_ms(column)))
             elif role == "impression_id":
                 self._impression_ids.append((self.size, coded(role, column)))
             elif role == "event_id":
@@ -70,6 +67,15 @@ class RawEvents:
                 self._columns[role].put(self.size, column)
         self._records.append(records)
         self.size += len(records)
+
+    def _times_ms(self, column: "list[Any] | Tokens") -> Floats:
+        mapping = self.rules.mapping
+        seconds_ms: Ints | int = 0
+        if not isinstance(column, list) and mapping.time_format in ("auto", "iso"):
+            column, seconds_ms = column.without_seconds()
+        distinct, codes = coded("time", column)
+        times_ms = TimeReader(mapping.time_format, mapping.time_zone).read(distinct)[codes]
+        return np.where(times_ms > 0, times_ms + seconds_ms, times_ms)
 
     @property
     def joins(self) -> bool:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from betastream.events.decode.documents import DocumentReader, Route
-from betastream.events.decode.packed import Packed, words_of
-from betastream.events.decode.scanning import ITEM, NO_ROOM, ROOT, UNMAPPED, Text, Tree, scan
+from betastream.events.decode.packed import Packed
+from betastream.events.decode.scanning import ITEM, NO_ROOM, ROOT, UNMAPPED, Tree, scan
 from betastream.events.decode.tokens import Tokens
 from betastream.events.interpret import RawEvents
 from betastream.settings import limits
@@ -85,15 +85,14 @@ class CompiledReader:
         return np.flatnonzero(declined)
 
     def _scan(self, data: Bytes, packed: Packed) -> tuple[Ints, Ints, Bools]:
-        text = Text(data, words_of(packed.data))
-        parents = np.empty(limits.NESTING + 1, np.int64)
+        parents = np.empty(limits.NESTING, np.int64)
         # To the scan, an oversized record is an empty one.
         ends = np.where(packed.ends - packed.starts > limits.RECORD_BYTES, packed.starts, packed.ends)
         while True:
             room = self._rows_per_record * len(packed) + 1
             spans, records = np.zeros((room, self._nodes, 2), np.uint32), np.empty(room, np.int64)
             declined = np.zeros(len(packed), bool)
-            rows = scan(text, packed.starts, ends, self._tree, spans, records, declined, parents)
+            rows = scan(data, packed.starts, ends, self._tree, spans, records, declined, parents)
             if rows != NO_ROOM:
                 self._rows_per_record = 1 if rows <= len(packed) else 1 + 2 * rows // len(packed)
                 return spans[:rows], records[:rows], declined

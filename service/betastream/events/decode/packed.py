@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from betastream.stats.arrays import Bools, Bytes, Ints
+from betastream.stats.arrays import Bools, Ints
 
 # A scan may run this far past the last value.
 PADDING = bytes(16)
@@ -45,8 +45,3 @@ class Packed:
         for position in np.flatnonzero(self.is_tombstone[rows]):
             values[position] = None
         return values
-
-
-def words_of(data: bytes | Bytes) -> Ints:
-    """At each position, the eight bytes from there as a number."""
-    return np.ndarray(shape=len(data) - 7, dtype="<i8", buffer=data, strides=(1,))

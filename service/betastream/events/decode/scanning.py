@@ -1,6 +1,7 @@
 """One compiled pass over JSON records, which checks their grammar and notes where the mapped values stand.
 
 It accepts only what `documents.parse_json` accepts, and declines any record that the two could read differently.
+Zeros must follow the last record, since they end every scan.
 """
 
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.cpython.unsafe import numbers
 
-from betastream.runtime.compiled import compiled
+from betastream.runtime.compiled import byte_at, compiled, int64, word_at
 from betastream.stats.arrays import Bools, Bytes, Ints
 
 # The nodes of the tree that always exist. Nothing is noted of UNMAPPED.
@@ -30,8 +31,6 @@ _LITERAL_LENGTHS = np.array([len(each) for each in _LITERALS])
 # A byte times this is that byte eight times over.
 _EACH = 0x0101010101010101
 _HIGH_BITS = ~(0x7F * _EACH)
-# Numba would compile a function anew for each type of number, and even for each constant, that it is given.
-_int64: Any = np.int64
 _trailing_zeros: Any = numbers.trailing_zeros
 
 
@@ -54,22 +53,9 @@ class Tree(NamedTuple):
     """Whether the keys are printable ASCII that a JSON writer has no cause to escape."""
 
 
-class Text(NamedTuple):
-    """The records' bytes. Some zeros follow the last record, at which every scan stops."""
-
-    data: Bytes
-    words: Ints
-    """At each position, the eight bytes from there as one number."""
-
-
-@compiled
-def _first_bytes(word: int, count: int) -> int:
-    return word if count >= 8 else word & ((1 << (8 * count)) - 1)
-
-
 @compiled
 def _after_space(data: Bytes, at: int) -> int:
-    while data[at] <= _SPACE and data[at] in (_SPACE, _NEWLINE, _TAB, _RETURN):
+    while byte_at(data, at) <= _SPACE and byte_at(data, at) in (_SPACE, _NEWLINE, _TAB, _RETURN):
         at += 1
     return at
 
@@ -78,39 +64,38 @@ def _after_space(data: Bytes, at: int) -> int:
 def _after_digits(data: Bytes, at: int) -> int:
     """There must be at least one."""
     start = at
-    while _ZERO <= data[at] <= _NINE:
+    while _ZERO <= byte_at(data, at) <= _NINE:
         at += 1
     return at if at > start else _DECLINED
 
 
 @compiled
 def _after_number(data: Bytes, start: int) -> int:
-    at = start + (data[start] == _MINUS)
-    at = at + 1 if data[at] == _ZERO else _after_digits(data, at)
-    if at != _DECLINED and data[at] == _POINT:
+    at = start + (byte_at(data, start) == _MINUS)
+    at = at + 1 if byte_at(data, at) == _ZERO else _after_digits(data, at)
+    if at != _DECLINED and byte_at(data, at) == _POINT:
         at = _after_digits(data, at + 1)
-    if at != _DECLINED and data[at] | _LOWER_CASE == _E:
-        at = _after_digits(data, at + 1 + (data[at + 1] in (_PLUS, _MINUS)))
+    if at != _DECLINED and byte_at(data, at) | _LOWER_CASE == _E:
+        at = _after_digits(data, at + 1 + (byte_at(data, at + 1) in (_PLUS, _MINUS)))
     return at if at - start <= _LONGEST_NUMBER else _DECLINED
 
 
 @compiled
-def _after_literal(word: int, at: int) -> int:
+def _after_literal(data: Bytes, at: int) -> int:
     for literal in range(len(_LITERAL_WORDS)):
-        if _first_bytes(word, _LITERAL_LENGTHS[literal]) == _LITERAL_WORDS[literal]:
+        if word_at(data, at, _LITERAL_LENGTHS[literal]) == _LITERAL_WORDS[literal]:
             return at + int(_LITERAL_LENGTHS[literal])
     return _DECLINED
 
 
 @compiled
-def _after_string(text: Text, at: int) -> tuple[int, bool, bool]:
+def _after_string(data: Bytes, at: int) -> tuple[int, bool, bool]:
     """Also whether the string has an escape, and whether one of those spells an ASCII character by its number."""
-    data = text.data
     is_escaped = escapes_ascii = False
     at += 1
     while True:
         # Subtracting from a byte that is too small sets its high bit. A borrow only disturbs later bytes.
-        word = text.words[at]
+        word = word_at(data, at, 8)
         quotes = (word ^ (_QUOTE * _EACH)) - _EACH
         backslashes = (word ^ (_BACKSLASH * _EACH)) - _EACH
         controls = word - _SPACE * _EACH
@@ -119,28 +104,30 @@ def _after_string(text: Text, at: int) -> tuple[int, bool, bool]:
             at += 8
             continue
         at += _trailing_zeros(stops) >> 3
-        if data[at] == _QUOTE:
+        if byte_at(data, at) == _QUOTE:
             return at + 1, is_escaped, escapes_ascii
-        if data[at] != _BACKSLASH:
+        if byte_at(data, at) != _BACKSLASH:
             return _DECLINED, False, False
         is_escaped = True
-        if data[at + 1] == _U:
+        if byte_at(data, at + 1) == _U:
             for digit in range(at + 2, at + 6):
-                if not _IS_HEXADECIMAL[data[digit]]:
+                if not _IS_HEXADECIMAL[byte_at(data, digit)]:
                     return _DECLINED, False, False
-            escapes_ascii |= data[at + 2] == data[at + 3] == _ZERO and data[at + 4] < _ZERO + 8
-        elif not _IS_ESCAPE[data[at + 1]]:
+            escapes_ascii |= (
+                byte_at(data, at + 2) == byte_at(data, at + 3) == _ZERO and byte_at(data, at + 4) < _ZERO + 8
+            )
+        elif not _IS_ESCAPE[byte_at(data, at + 1)]:
             return _DECLINED, False, False
         at += 2
 
 
 @compiled
-def _child(text: Text, tree: Tree, parent: int, start: int, length: int) -> int:
+def _child(data: Bytes, tree: Tree, parent: int, start: int, length: int) -> int:
     """The node that the key at `start` leads to."""
     for key in range(tree.first_keys[parent], tree.first_keys[parent + 1]):
         if tree.key_lengths[key] == length:
             at = 0
-            while at < length and _first_bytes(text.words[start + at], length - at) == tree.key_words[key, at >> 3]:
+            while at < length and word_at(data, start + at, length - at) == tree.key_words[key, at >> 3]:
                 at += 8
             if at >= length:
                 return int(tree.children[key])
@@ -148,29 +135,30 @@ def _child(text: Text, tree: Tree, parent: int, start: int, length: int) -> int:
 
 
 @compiled
-def _scan_value(text: Text, at: int, end: int, tree: Tree, node: int, spans: Ints, parents: Ints) -> tuple[int, int]:
+def _scan_value(data: Bytes, at: int, end: int, tree: Tree, node: int, spans: Ints, parents: Ints) -> tuple[int, int]:
     """Notes in `spans` where each node's value starts and ends. That of an object or an array is only its bracket.
 
     Returns the position after the value, and how many keys it has itself. `parents` is room for the open brackets.
     """
-    data = text.data
     depth = own_keys = 0
+    parent = UNMAPPED
     while at < end:
         # 1. A value, or the bracket that opens one.
-        first = data[at]
+        first = byte_at(data, at)
         has_opened = first in (_OPEN_OBJECT, _OPEN_ARRAY)
         if first == _QUOTE:
-            after = _after_string(text, at)[0]
+            after = _after_string(data, at)[0]
         elif has_opened:
-            depth += 1
             if depth == len(parents):
                 break
-            parents[depth] = node if first == _OPEN_OBJECT else _IN_ARRAY
+            parents[depth] = parent
+            parent = node if first == _OPEN_OBJECT else _IN_ARRAY
+            depth += 1
             after = at + 1
         elif first <= _NINE:
             after = _after_number(data, at)
         else:
-            after = _after_literal(text.words[at], at)
+            after = _after_literal(data, at)
         if after == _DECLINED:
             break
         if node != UNMAPPED:
@@ -184,9 +172,10 @@ def _scan_value(text: Text, at: int, end: int, tree: Tree, node: int, spans: Int
         at = after
         while depth:
             at = _after_space(data, at)
-            if data[at] != (_CLOSE_ARRAY if parents[depth] == _IN_ARRAY else _CLOSE_OBJECT):
+            if byte_at(data, at) != (_CLOSE_ARRAY if parent == _IN_ARRAY else _CLOSE_OBJECT):
                 break
             depth -= 1
+            parent = parents[depth]
             at += 1
             has_opened = False
         if not depth:
@@ -194,23 +183,23 @@ def _scan_value(text: Text, at: int, end: int, tree: Tree, node: int, spans: Int
 
         # 3. The comma, and in an object the key, before the next value.
         if not has_opened:
-            if data[at] != _COMMA:
+            if byte_at(data, at) != _COMMA:
                 break
             at = _after_space(data, at + 1)
         node = UNMAPPED
-        if parents[depth] != _IN_ARRAY:
-            if data[at] != _QUOTE:
+        if parent != _IN_ARRAY:
+            if byte_at(data, at) != _QUOTE:
                 break
-            after, is_escaped, escapes_ascii = _after_string(text, at)
+            after, is_escaped, escapes_ascii = _after_string(data, at)
             if after == _DECLINED:
                 break
-            if parents[depth] != UNMAPPED:
+            if parent != UNMAPPED:
                 if escapes_ascii or (is_escaped and not tree.has_only_plain_keys):
                     break
-                node = _child(text, tree, parents[depth], at + 1, after - at - 2)
+                node = _child(data, tree, int64(parent), at + 1, after - at - 2)
             own_keys += depth == 1
             at = _after_space(data, after)
-            if data[at] != _COLON:
+            if byte_at(data, at) != _COLON:
                 break
             at = _after_space(data, at + 1)
     return _DECLINED, 0
@@ -220,34 +209,33 @@ def _scan_value(text: Text, at: int, end: int, tree: Tree, node: int, spans: Int
 def _next_element(data: Bytes, at: int) -> int:
     """In an array that was checked, from its bracket or from the end of an element. It is _DECLINED after the last."""
     at = _after_space(data, at)
-    if data[at] != _CLOSE_ARRAY:
+    if byte_at(data, at) != _CLOSE_ARRAY:
         at = _after_space(data, at + 1)
-    return _DECLINED if data[at] == _CLOSE_ARRAY else at
+    return _DECLINED if byte_at(data, at) == _CLOSE_ARRAY else at
 
 
 @compiled
 def scan(
-    text: Text, starts: Ints, ends: Ints, tree: Tree, spans: Ints, records: Ints, declined: Bools, parents: Ints
+    data: Bytes, starts: Ints, ends: Ints, tree: Tree, spans: Ints, records: Ints, declined: Bools, parents: Ints
 ) -> int:
     """Fills a row of `spans` and of `records` for each event, and marks the records that it leaves as `declined`.
 
     `spans` must be zeros. Returns the number of rows, or NO_ROOM if there are too few.
     """
-    data = text.data
     rows = 0
     for record in range(len(starts)):
         if rows == len(records):
             return NO_ROOM
-        first_row, end = rows, _int64(ends[record])
-        at = _after_space(data, _int64(starts[record]))
-        after, keys = _scan_value(text, at, end, tree, _int64(ROOT), spans[rows], parents)
+        first_row, end = rows, int64(ends[record])
+        at = _after_space(data, int64(starts[record]))
+        after, keys = _scan_value(data, at, end, tree, int64(ROOT), spans[rows], parents)
         fits = 0 < after <= end <= _after_space(data, after)
 
         # Most records are one event, which is then complete. An envelope or an array is scanned again inside.
         is_envelope = fits and keys == 2 and spans[rows, tree.schema, 1] > 0 and spans[rows, tree.payload, 1] > 0
         if is_envelope:
-            at = _int64(spans[rows, tree.payload, 0])
-        is_array = fits and data[at] == _OPEN_ARRAY
+            at = int64(spans[rows, tree.payload, 0])
+        is_array = fits and byte_at(data, at) == _OPEN_ARRAY
         if is_array:
             at = _next_element(data, at)
         while fits and at != _DECLINED:
@@ -255,18 +243,18 @@ def scan(
                 return NO_ROOM
             if is_envelope or is_array:
                 _clear(spans, rows, rows + 1)
-                after, _ = _scan_value(text, at, end, tree, _int64(ROOT), spans[rows], parents)
-            fits = after != _DECLINED and data[at] == _OPEN_OBJECT
+                after, _ = _scan_value(data, at, end, tree, int64(ROOT), spans[rows], parents)
+            fits = after != _DECLINED and byte_at(data, at) == _OPEN_OBJECT
             event_row = rows
 
             # An event gives a row for each of its items.
-            item = _int64(spans[rows, tree.items, 0])
-            item = _next_element(data, item) if fits and item and data[item] == _OPEN_ARRAY else _DECLINED
+            item = int64(spans[rows, tree.items, 0])
+            item = _next_element(data, item) if fits and item and byte_at(data, item) == _OPEN_ARRAY else _DECLINED
             while fits and item != _DECLINED:
                 if rows + 1 == len(records):
                     return NO_ROOM
                 _copy(spans, rows, rows + 1)
-                item, _ = _scan_value(text, item, end, tree, _int64(ITEM), spans[rows], parents)
+                item, _ = _scan_value(data, item, end, tree, int64(ITEM), spans[rows], parents)
                 rows += 1
                 fits = item != _DECLINED
                 item = _next_element(data, item) if fits else _DECLINED

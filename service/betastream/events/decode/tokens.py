@@ -2,43 +2,45 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from betastream.events.decode.packed import PADDING, words_of
-from betastream.runtime.compiled import compiled
+from betastream.events.decode.packed import PADDING
+from betastream.runtime.compiled import byte_at, compiled, word_at
 from betastream.stats.arrays import Bytes, Ints
 
-_COMMA, _OPEN_OBJECT, _OPEN_ARRAY = b",{["
+_COMMA, _OPEN_OBJECT, _OPEN_ARRAY, _POINT, _ZERO, _NINE = b",{[.09"
+# The least and the greatest byte at each place of an ISO time, up to its seconds.
+_LOWEST = np.frombuffer(b'"2000-00-00 00:00:00', np.uint8)
+_HIGHEST = np.frombuffer(b'"2999-19-39T29:59:59', np.uint8)
 _NULL = np.frombuffer(b"null", np.uint8)
 _MULTIPLIER = 0x2545F4914F6CDD1D
 
 
 @compiled
-def _first_bytes(word: int, count: int) -> int:
-    return word if count >= 8 else word & ((1 << (8 * count)) - 1)
+def _are_equal(data: Bytes, one: int, other: int, length: int) -> bool:
+    at = 0
+    while at < length and word_at(data, one + at, length - at) == word_at(data, other + at, length - at):
+        at += 8
+    return at >= length
 
 
 @compiled
-def _factorize(words: Ints, starts: Ints, lengths: Ints, slots: Ints, firsts: Ints, codes: Ints) -> int:
+def _factorize(data: Bytes, starts: Ints, lengths: Ints, slots: Ints, firsts: Ints, codes: Ints) -> int:
     """Gives equal bytes one code, and notes the first row of each code. `slots` is a hash table of codes plus one."""
     distinct = 0
     for row in range(len(starts)):
         start, length = starts[row], lengths[row]
         mixed = length
         for at in range(0, length, 8):
-            mixed = (mixed ^ (mixed >> 29) ^ _first_bytes(words[start + at], length - at)) * _MULTIPLIER
+            mixed = (mixed ^ (mixed >> 29) ^ word_at(data, start + at, length - at)) * _MULTIPLIER
         slot = (((mixed ^ (mixed >> 32)) * _MULTIPLIER) >> 32) & (len(slots) - 1)
         while slots[slot]:
             other = firsts[slots[slot] - 1]
-            if lengths[other] == length:
-                at = 0
-                while at < length and not _first_bytes(words[start + at] ^ words[starts[other] + at], length - at):
-                    at += 8
-                if at >= length:
-                    break
+            if lengths[other] == length and _are_equal(data, start, starts[other], length):
+                break
             slot = (slot + 1) & (len(slots) - 1)
         if not slots[slot]:
             firsts[distinct] = row
@@ -49,13 +51,13 @@ def _factorize(words: Ints, starts: Ints, lengths: Ints, slots: Ints, firsts: In
 
 
 @compiled
-def _gather(data: Bytes, starts: Ints, lengths: Ints, text: Bytes, text_words: Ints, words: Ints) -> int:
+def _gather(data: Bytes, starts: Ints, lengths: Ints, text: Bytes) -> int:
     """Copies the values into `text`, each with a comma after it, and sets their new `starts` and `lengths`."""
     size = 0
     for row in range(len(starts)):
         start, length = starts[row], lengths[row]
-        for at in range(0, length, 8):
-            text_words[size + at] = words[start + at]
+        for at in range(length):
+            text[np.uint64(size + at)] = byte_at(data, start + at)
         if length == 0:
             length = len(_NULL)
             for at in range(length):
@@ -68,6 +70,27 @@ def _gather(data: Bytes, starts: Ints, lengths: Ints, text: Bytes, text_words: I
         text[size + length] = _COMMA
         size += length + 1
     return size
+
+
+@compiled
+def _take_seconds(text: Bytes, starts: Ints, lengths: Ints, milliseconds: Ints) -> None:
+    for row in range(len(starts)):
+        at = starts[row]
+        is_iso = lengths[row] > len(_LOWEST)
+        for place in range(len(_LOWEST) * is_iso):
+            is_iso &= _LOWEST[place] <= byte_at(text, at + place) <= _HIGHEST[place]
+        if not is_iso:
+            continue
+        at += len(_LOWEST)
+        milliseconds[row] = 10_000 * (text[at - 2] - _ZERO) + 1000 * (text[at - 1] - _ZERO)
+        text[at - 2] = text[at - 1] = _ZERO
+        place_value = 100
+        if text[at] == _POINT:
+            while _ZERO <= text[at + 1] <= _NINE:
+                at += 1
+                milliseconds[row] += place_value * (text[at] - _ZERO)
+                place_value //= 10
+                text[at] = _ZERO
 
 
 @dataclass(frozen=True)
@@ -83,13 +106,13 @@ class Tokens:
     @classmethod
     def at(cls, data: bytes, starts: Ints, lengths: Ints) -> Self:
         """`data` ends with PADDING. A value of no length is null."""
-        words = words_of(data)
+        array = np.frombuffer(data, np.uint8)
         slots = np.zeros(4 << len(starts).bit_length(), np.int32)
         firsts, codes = np.empty((2, len(starts)), np.int32)
-        firsts = firsts[: _factorize(words, starts, lengths, slots, firsts, codes)]
+        firsts = firsts[: _factorize(array, starts, lengths, slots, firsts, codes)]
         starts, lengths = starts[firsts], lengths[firsts]
-        text = np.empty(lengths.sum() + 5 * len(firsts) + 16, np.uint8)
-        size = _gather(np.frombuffer(data, np.uint8), starts, lengths, text, words_of(text), words)
+        text = np.empty(lengths.sum() + 5 * len(firsts), np.uint8)
+        size = _gather(array, starts, lengths, text)
         return cls(text[:size].tobytes(), starts, lengths, codes)
 
     @classmethod
@@ -100,7 +123,17 @@ class Tokens:
         codes = np.concatenate([part.codes + size for part, size in zip(parts, sizes[:-1, 1], strict=True)])
         lengths = np.concatenate([part.lengths for part in parts])
         of_values = cls.at(b"".join([*(part.text for part in parts), PADDING]), starts, lengths)
-        return cls(of_values.text, of_values.starts, of_values.lengths, of_values.codes[codes])
+        return replace(of_values, codes=of_values.codes[codes])
+
+    def without_seconds(self) -> tuple[Self, Ints]:
+        """With zeros for the seconds of each ISO time, which leaves few to parse; and the milliseconds taken."""
+        text = np.frombuffer(self.text + PADDING, np.uint8).copy()
+        milliseconds = np.zeros(len(self.starts), np.int64)
+        _take_seconds(text, self.starts, self.lengths, milliseconds)
+        if not milliseconds.any():
+            return self, milliseconds[self.codes]
+        minutes = self.at(text.tobytes(), self.starts, self.lengths)
+        return replace(minutes, codes=minutes.codes[self.codes]), milliseconds[self.codes]
 
     def values(self) -> list[Any]:
         """The distinct values, parsed as `documents.parse_json` would."""

@@ -118,7 +118,7 @@ class PartitionReader:
             self.fetch_offset = max(self.fetch_offset, batch.next_offset)
 
     def next_records(self) -> Records:
-        """Hands over about 1.5 MB of buffered records and moves past them. Transaction markers alone give none."""
+        """Hands over about 4 MB of buffered records and moves past them. Transaction markers alone give none."""
         first_offset = self.position
         try:
             records = split_records(list(self._next_pieces()), first_offset)

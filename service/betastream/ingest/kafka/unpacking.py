@@ -22,7 +22,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports.zstd import ZstdDecompressor
 
-PIECE_BYTES = 1_500_000
+PIECE_BYTES = 4_000_000
 # A record's key and headers may take as much again as its value.
 _MOST_RECORD_BYTES = 2 * limits.RECORD_BYTES
 
