@@ -10,7 +10,7 @@ from betastream.counts.buckets import NO_BUCKET, BucketHistory, Buckets
 from betastream.counts.combinations import combinations_of, reference_of
 from betastream.counts.record import COLUMN, HALF_LIVES_MS, RECENT_CLICKS, AdCounts, Cells
 from betastream.events.event_table import NO_AD, Events
-from betastream.events.ids import DIGEST_BYTES, digests
+from betastream.events.ids import DIGEST_BYTES
 from betastream.settings import Measure
 from betastream.stats.arrays import Bools, Floats, Ints, Objects, Rows, floats, objects
 
@@ -43,8 +43,7 @@ class Retractions:
         ad_id = np.full(len(events), "", object)
         ad_id[named] = events.ads[events.ad[named]]
         names, combination = combinations_of(events)
-        digest = np.zeros((len(events), DIGEST_BYTES), np.uint8)
-        digest[events.joinable] = digests(events.impression_id[events.joinable])
+        digest = np.array(events.digest)
         # One that relies on its id says nothing of the click's day by the time at which Kafka got it.
         time_ms = np.where(events.joinable & ~events.own_time, 0, events.time_ms)
         return cls(ad_id, objects(names)[combination], time_ms, time_ms > 0, events.retracted, digest)

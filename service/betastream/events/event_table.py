@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, fields, replace
 from itertools import count
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -44,6 +44,8 @@ class Events:
     """Whether it has an impression id, and so goes through the join."""
     impression_id: Objects
     """Only meaningful where `joinable`."""
+    digest: Ints
+    """A row of bytes for each impression id, by which the join knows it. It is zeros unless `joinable`."""
     event_id: Objects
     """Empty where the event has none."""
     flaw: Ints
@@ -58,9 +60,8 @@ class Events:
     def __getitem__(self, rows: Rows) -> Self:
         if isinstance(rows, np.ndarray) and rows.dtype == bool and rows.all():
             return self
-        columns = {
-            field.name: getattr(self, field.name)[rows] for field in fields(self) if field.name not in _NOT_COLUMNS
-        }
+        size = len(self.reason[rows])
+        columns = {name: _rows_of(getattr(self, name), rows, size) for name in _column_names()}
         observed = {name: table[rows] for name, table in self.observed.items()}
         return replace(self, observed=observed, **columns)
 
@@ -99,6 +100,30 @@ class Events:
         return replace(self, ads=self.ads[used], ad=ad)
 
 
+def _column_names() -> list[str]:
+    return [field.name for field in fields(Events) if field.name not in _NOT_COLUMNS]
+
+
+def blank(value: Any, size: int) -> Any:
+    """A column with that value in every row, which takes no memory. It stays so when rows are picked or added."""
+    return np.broadcast_to(value, (size, *np.shape(value)[1:]))
+
+
+def _is_blank(column: Any) -> bool:
+    return len(column) > 1 and not column.strides[0] and column.size > 0
+
+
+def _rows_of(column: Any, rows: Rows, size: int) -> Any:
+    return blank(column[:1], size) if _is_blank(column) else column[rows]
+
+
+def _concatenated(columns: list[Any]) -> Any:
+    first = columns[0][:1]
+    if all(_is_blank(column) and np.array_equal(column[:1], first) for column in columns):
+        return blank(first, sum(map(len, columns)))
+    return np.concatenate(columns)
+
+
 class EventCollector:
     """Puts tables of events together. Each ad is kept once, however many of them name it."""
 
@@ -127,11 +152,8 @@ class EventCollector:
         self._parts = []
         campaigns = sorted({name for part in parts for name in part.campaigns})
         segments = list(dict.fromkeys(name for part in parts for name in part.segments))
-        columns = {
-            field.name: np.concatenate([getattr(part, field.name) for part in parts])
-            for field in fields(Events)
-            if field.name not in (*_NOT_COLUMNS, "campaign", "segment")
-        }
+        names = set(_column_names()) - {"campaign", "segment"}
+        columns = {name: _concatenated([getattr(part, name) for part in parts]) for name in names}
         return Events(
             ads=objects(list(self._ads)),
             campaigns=campaigns,

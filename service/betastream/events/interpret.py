@@ -11,8 +11,8 @@ import numpy as np
 from betastream.events import amounts
 from betastream.events.amounts import Amounts
 from betastream.events.columns import Coded, Column, Odd, coded
-from betastream.events.event_table import NO_AD, Events
-from betastream.events.ids import join_key, read_ids, read_impression_ids
+from betastream.events.event_table import NO_AD, Events, blank
+from betastream.events.ids import DIGEST_BYTES, digests, join_key, read_ids, read_impression_ids
 from betastream.events.observations import observations
 from betastream.events.reasons import Reason
 from betastream.events.rules import Kind, Rules, matches, read_count, read_flag, read_number
@@ -150,6 +150,7 @@ class RawEvents:
             own_time=own_time,
             joinable=joinable,
             impression_id=impression_id,
+            digest=_digests(impression_id, joinable),
             event_id=self._unique_ids(self._event_ids)[0],
             flaw=flaw,
             measures=self.rules.measures,
@@ -224,7 +225,7 @@ class RawEvents:
 
     def _unique_ids(self, parts: list[tuple[int, Coded]]) -> tuple[Objects, Bools]:
         """Each row's impression id or event id, or empty text, and which rows have one that cannot be used."""
-        ids = np.full(self.size, "", dtype=object) if parts else np.broadcast_to(objects([""]), self.size)
+        ids = np.full(self.size, "", dtype=object) if parts else blank(objects([""]), self.size)
         unusable = np.zeros(self.size, dtype=bool)
         for start, (distinct, codes) in parts:
             texts, is_unusable = read_impression_ids(distinct)
@@ -288,6 +289,14 @@ class RawEvents:
             kafka_ms = np.where(unstamped, np.minimum(time, now_ms), kafka_ms)
         own_time = (time > 0) & (time <= kafka_ms + limits.FUTURE_MS)
         return np.where(own_time, time, kafka_ms), own_time
+
+
+def _digests(impression_ids: Objects, joinable: Bools) -> Ints:
+    found: Ints = blank(np.zeros((1, DIGEST_BYTES), np.uint8), len(joinable))
+    if joinable.any():
+        found = found.copy()
+        found[joinable] = digests(impression_ids[joinable].tolist())
+    return found
 
 
 def _combined_ids(parts: list[tuple[list[str], Ints]], reason: Ints, may_be_blank: bool) -> tuple[list[str], Ints]:

@@ -14,7 +14,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from betastream.events.event_table import NO_AD, Events
-from betastream.events.ids import digests, id_numbers
+from betastream.events.ids import DIGEST_BYTES, id_numbers
 from betastream.settings import Join, Measure, limits
 from betastream.stats.arrays import Bools, Ints, Objects, objects
 
@@ -104,7 +104,7 @@ class FileJoin(ExitStack):
     def add(self, events: Events) -> None:
         """Writes the events to their buckets. All of them must be accepted and joinable."""
         events = events.separated().compacted()
-        digest = digests(events.impression_id)
+        digest = events.digest
         ad_numbers = np.fromiter(map(self._ads.__getitem__, events.ads), np.intp)
         campaign_numbers = np.fromiter(map(self._campaigns.__getitem__, events.campaigns), np.intp)
         segment_numbers = np.fromiter(map(self._segments.__getitem__, events.segments), np.intp)
@@ -192,6 +192,7 @@ class FileJoin(ExitStack):
             own_time=rows["time"] > 0,
             joinable=rows["click"],
             impression_id=np.where(rows["click"], rows["high"], 0).astype(object),
+            digest=np.zeros((len(rows), DIGEST_BYTES), np.uint8),
             event_id=np.full(len(rows), "", dtype=object),
             flaw=zeros,
             measures=self._measures,

@@ -11,7 +11,7 @@ import numpy as np
 
 from betastream.events.decode.decoder import Decoder
 from betastream.events.decode.outline import outline
-from betastream.events.event_table import EventCollector, Events
+from betastream.events.event_table import EventCollector, Events, blank
 from betastream.events.ids import digests
 from betastream.events.interpret import RawEvents
 from betastream.events.reasons import Reason
@@ -19,11 +19,11 @@ from betastream.ingest.kafka.records import Partition, Records
 from betastream.ingest.kafka.splitting import with_schema_ids
 from betastream.ingest.watermarks import YEAR_2000_MS
 from betastream.settings import limits
-from betastream.stats.arrays import Ints
+from betastream.stats.arrays import Ints, objects
 
-_MOST_EVENTS = 450_000
-_MOST_JOINED_EVENTS = 100_000
-_MOST_SEGMENTED_EVENTS = 150_000
+_MOST_EVENTS = 320_000
+_MOST_EVENTS_WITH_IDS = 100_000
+_MOST_SEGMENTED_EVENTS = 200_000
 _MOST_KEPT_BYTES = 12 << 20
 _MOST_DISTINCT_BYTES = 10 << 20
 _LEAST_BYTES_OF_AN_ID = 90
@@ -78,6 +78,9 @@ class TopicBatch:
         for record in set(rejected[-limits.REJECTS_KEPT :].tolist()):
             addition = bisect_right(firsts, record) - 1
             self._shapes[record] = outline(self._kept[addition].values[record - firsts[addition]] or b"")
+        if not self.has_event_ids:
+            # The join needs only their digests, which take a seventh of the memory.
+            events = replace(events, impression_id=blank(objects([""]), len(events)))
         self._interpreted.add(events)
         self._kept = []
         self._raw = RawEvents(self._decoder.rules)
@@ -90,8 +93,8 @@ class TopicBatch:
     def fullness(self) -> float:
         """At 1, a batch takes as much memory, or as much of Redis's time, as it may."""
         most_events = _MOST_EVENTS / (1 + len(self._decoder.rules.measures))
-        if self._roles & {"impression_id", "event_id"}:
-            most_events = _MOST_JOINED_EVENTS
+        if self.has_event_ids:
+            most_events = min(most_events, _MOST_EVENTS_WITH_IDS)
         if self.mapping.segments:
             # Nearly every event may have a cell of its own.
             most_events = min(most_events, _MOST_SEGMENTED_EVENTS)

@@ -30,7 +30,7 @@ from betastream.store.offsets import TopicEntry, register_topics
 from betastream.store.store import Store
 from betastream.store.writes import Conflict, Locked, apply_queued_steps
 
-_BATCH_SECONDS = 0.8
+_BATCH_SECONDS = 1.2
 _LINGER_SECONDS = 0.04
 _HEARTBEAT_SECONDS = 1
 _RECHECK_SECONDS = 3

@@ -12,9 +12,8 @@ from betastream.ingest.kafka.sampling import read_sample
 from betastream.runtime.errors import UserError
 from betastream.settings import Settings, limits
 from betastream.store import journal, offsets
-from betastream.store.encoding import STEP_WORK
+from betastream.store.keys import shard_numbers
 from betastream.store.offsets import TopicEntry
-from betastream.store.reads import read_ads
 from betastream.store.store import Store
 
 _SAMPLE_RECORDS = 5000
@@ -114,4 +113,8 @@ def _content(
 
 
 def _has_any(store: Store, ad_ids: list[str]) -> bool:
-    return any(len(read_ads(store, ad_ids[at : at + STEP_WORK])[0]) for at in range(0, len(ad_ids), STEP_WORK))
+    shard_of_ad = shard_numbers(ad_ids, len(store.shards))
+    return any(
+        store.client.hexists(store.shards[shard].key("ads"), ad_id)
+        for ad_id, shard in zip(ad_ids, shard_of_ad, strict=True)
+    )

@@ -18,7 +18,7 @@ from betastream.counts.fold import Fold, JoinFold
 from betastream.counts.record import AdCounts
 from betastream.counts.retractions import Retractions
 from betastream.events.event_table import NO_AD, Events
-from betastream.events.ids import digests, id_numbers
+from betastream.events.ids import id_numbers
 from betastream.settings import Settings, limits
 from betastream.stats.arrays import Bools, Floats, Ints
 from betastream.store.keys import ad_reference
@@ -31,6 +31,8 @@ STEP_WORK = 3000
 _BUCKETS_PER_WORK = 8
 # One retraction takes Redis as long as this many ads do.
 _WORK_PER_RETRACTION = 20
+# Redis looks a group of ids up and then stores them. This many stay in the processor's cache in between.
+_MOST_IN_GROUP = 200
 
 
 class PartitionReport(TypedDict):
@@ -109,7 +111,7 @@ class StepEncoder:
 
         The changes of the impressions' cells come last.
         """
-        id_digests = digests(part.events.impression_id)
+        id_digests = part.events.digest
         order, lone_impressions = self._lone_impressions_first(part.events, id_digests)
         events = part.events[order]
         references = {ad_id: ad_reference(ad_id) for ad_id in events.ads}
@@ -202,7 +204,9 @@ class StepEncoder:
         lone = lone[np.argsort(events.time_ms[lone])]
         times = events.time_ms[lone]
         slots = np.ceil(times / self._join.slot_ms)
-        _, starts, sizes = np.unique(slots, return_index=True, return_counts=True)
+        # A number that rises with each new slot, and also after so many impressions.
+        group = slots + np.arange(len(slots)) // _MOST_IN_GROUP
+        _, starts, sizes = np.unique(group, return_index=True, return_counts=True)
         groups = list(zip(times[starts].tolist(), sizes.tolist(), strict=True))
         return np.concatenate([lone, np.flatnonzero(~is_lone)]), groups
 

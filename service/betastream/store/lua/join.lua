@@ -77,24 +77,22 @@ end
 
 -- The fast way, for impressions of one time slot that no other event of the step shares an id with.
 local function store_lone_impressions(job, first_row, count, time)
-  local read, packed, at = struct.unpack, job.packed, row_at(job, first_row)
-  local digests, sightings = {}, {}
-  for i = 1, count do digests[i], sightings[i], at = read(ROW, packed, at) end
+  -- One call reads each row's digest and sighting in turn, as HSET takes them.
+  local fields = {struct.unpack(ROW:rep(count), job.packed, row_at(job, first_row))}
+  local digests = {}
+  for i = 1, count do digests[i] = fields[2 * i - 1] end
 
   local entries = redis.call('HMGET', OPEN_IDS, unpack(digests))
-  local fields, opened, size = {}, {}, 0
-  for i = 1, count do
+  for i = count, 1, -1 do
     if entries[i] then
-      arrive(job, digests[i], sightings[i], first_row + i - 1)
-    else
-      size = size + 1
-      opened[size] = digests[i]
-      fields[2 * size - 1] = digests[i]
-      fields[2 * size] = sightings[i]
+      arrive(job, digests[i], fields[2 * i], first_row + i - 1)
+      -- A known id keeps its entry for now, and is listed already.
+      fields[2 * i] = entries[i]
+      table.remove(digests, i)
     end
   end
-  if size > 0 then redis.call('HSET', OPEN_IDS, unpack(fields)) end
-  list_group(first_due(job, time), opened)
+  redis.call('HSET', OPEN_IDS, unpack(fields, 1, 2 * count))
+  list_group(first_due(job, time), digests)
 end
 
 local function correct(job, sighting, sign)
