@@ -9,11 +9,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
 from itertools import count
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from betastream.stats.arrays import Ints
+from betastream.stats.arrays import Ints, objects
 
 if TYPE_CHECKING:
     from betastream.events.decode.tokens import Tokens
@@ -39,14 +39,34 @@ class Coded(NamedTuple):
     """Row `i` holds `distinct[codes[i]]`."""
 
     distinct: list[Any]
-    codes: Ints | slice
+    codes: Ints
+    later_ms: Ints | None = None
+    """For times, how much later each row is than its value says. See `Tokens.without_seconds`."""
+
+    @classmethod
+    def of(cls, values: list[Any]) -> "Coded":
+        """Equal values are not looked for."""
+        return cls(values, np.arange(len(values)))
+
+    def values(self) -> list[Any]:
+        values: list[Any] = objects(self.distinct)[self.codes].tolist()
+        return values
+
+    def rows(self, chosen: Ints) -> "Coded":
+        return Coded(self.distinct, self.codes[chosen], None if self.later_ms is None else self.later_ms[chosen])
 
 
-def coded(role: str, values: "list[Any] | Tokens") -> Coded:
-    """What a reader gave for a role, as usable values."""
-    if isinstance(values, list):
-        return Coded(values, slice(None))
-    return Coded(usable(role, values.values()), values.codes)
+RawColumn: TypeAlias = "list[Any] | Coded | Tokens"
+"""What a reader gives for a role. Only the values of tokens are not yet `usable`."""
+
+
+def coded(role: str, column: RawColumn) -> Coded:
+    """With usable values."""
+    if isinstance(column, list):
+        return Coded.of(column)
+    if isinstance(column, Coded):
+        return column
+    return Coded(usable(role, column.values()), column.codes)
 
 
 def is_id(role: str) -> bool:
@@ -88,10 +108,11 @@ class Column:
         self._parts: list[tuple[int, Ints]] = []
         self._tokens: list[tuple[int, Tokens]] = []
 
-    def put(self, start: int, values: "list[Any] | Tokens") -> None:
+    def put(self, start: int, values: RawColumn) -> None:
         """Sets the values of the rows from `start` on. Rows that are never set are missing."""
-        if isinstance(values, list):
-            self._parts.append((start, self._coded(values)))
+        if isinstance(values, list | Coded):
+            distinct, codes, _ = coded(self._role, values)
+            self._parts.append((start, self._coded(distinct)[codes]))
         else:
             self._tokens.append((start, values))
 
@@ -104,7 +125,7 @@ class Column:
             return
         starts, parts = zip(*self._tokens, strict=True)
         self._tokens = []
-        distinct, positions = coded(self._role, parts[0].joined(parts))
+        distinct, positions, _ = coded(self._role, parts[0].joined(parts))
         codes = self._coded(distinct)[positions]
         ends = np.cumsum([len(part.codes) for part in parts])
         self._parts += zip(starts, np.split(codes, ends[:-1]), strict=True)

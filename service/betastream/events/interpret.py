@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from time import time_ns
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from betastream.events import amounts
 from betastream.events.amounts import Amounts
-from betastream.events.columns import Coded, Column, Odd, coded
+from betastream.events.columns import Coded, Column, Odd, RawColumn, coded
 from betastream.events.event_table import NO_AD, Events, blank
 from betastream.events.ids import DIGEST_BYTES, digests, join_key, read_ids, read_impression_ids
 from betastream.events.observations import observations
@@ -20,9 +20,6 @@ from betastream.events.segments import read_segments
 from betastream.events.times import TimeReader
 from betastream.settings import limits
 from betastream.stats.arrays import Bools, Floats, Ints, Objects, objects
-
-if TYPE_CHECKING:
-    from betastream.events.decode.tokens import Tokens
 
 
 class _Columns(dict[str, Column]):
@@ -49,7 +46,7 @@ class RawEvents:
     _event_ids: list[tuple[int, Coded]] = field(default_factory=list)
     _unreadable: dict[int, Reason] = field(default_factory=dict)
 
-    def add(self, records: Ints, values: Mapping[str, "list[Any] | Tokens"]) -> None:
+    def add(self, records: Ints, values: Mapping[str, RawColumn]) -> None:
         """Adds one row for each entry of `records`, which is the number of the record that the row came from.
 
         `values` has a column for each role. A role that is left out is missing in all of these rows.
@@ -68,14 +65,14 @@ class RawEvents:
         self._records.append(records)
         self.size += len(records)
 
-    def _times_ms(self, column: "list[Any] | Tokens") -> Floats:
+    def _times_ms(self, column: RawColumn) -> Floats:
         mapping = self.rules.mapping
-        seconds_ms: Ints | int = 0
-        if not isinstance(column, list) and mapping.time_format in ("auto", "iso"):
-            column, seconds_ms = column.without_seconds()
-        distinct, codes = coded("time", column)
-        times_ms = TimeReader(mapping.time_format, mapping.time_zone).read(distinct)[codes]
-        return np.where(times_ms > 0, times_ms + seconds_ms, times_ms)
+        if not isinstance(column, list | Coded) and mapping.takes_iso_times:
+            minutes, later_ms = column.without_seconds()
+            column = coded("time", minutes)._replace(later_ms=later_ms)
+        times = coded("time", column)
+        times_ms = TimeReader(mapping.time_format, mapping.time_zone).read(times.distinct)[times.codes]
+        return times_ms if times.later_ms is None else np.where(times_ms > 0, times_ms + times.later_ms, times_ms)
 
     @property
     def joins(self) -> bool:
@@ -227,7 +224,7 @@ class RawEvents:
         """Each row's impression id or event id, or empty text, and which rows have one that cannot be used."""
         ids = np.full(self.size, "", dtype=object) if parts else blank(objects([""]), self.size)
         unusable = np.zeros(self.size, dtype=bool)
-        for start, (distinct, codes) in parts:
+        for start, (distinct, codes, _) in parts:
             texts, is_unusable = read_impression_ids(distinct)
             own_ids = objects(texts)[codes]
             rows = slice(start, start + len(own_ids))

@@ -45,7 +45,7 @@ def respell(cells: Sequence[str], spell: Callable[[str], str]) -> tuple[list[str
             spellings[cell] = spell(cell)
         except BadCell as fault:
             spellings[cell] = cell
-            faults[cell] = f"{cell!r} {fault}"
+            faults[cell] = str(fault)
     respelled = list(map(spellings.__getitem__, cells))
     if not faults:
         return respelled, {}

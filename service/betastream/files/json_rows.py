@@ -3,15 +3,17 @@
 import glob
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
-from functools import partial
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from betastream.events.decode.decoder import Decoder
 from betastream.events.decode.documents import DocumentReader, documents_in, events_of, parse_json
 from betastream.events.decode.formats import text_parser_for
+from betastream.events.decode.packed import PADDING, Packed
 from betastream.events.decode.vendors import is_enriched_tsv
 from betastream.events.interpret import RawEvents
 from betastream.events.reasons import Unreadable
@@ -21,16 +23,43 @@ from betastream.files.names import find_roles, mapping_with, measure_roles, rows
 from betastream.files.request import Chunk, FileRequest
 from betastream.runtime.errors import UserError
 from betastream.settings import Mapping, Measure, Settings, limits
+from betastream.settings.mapping import alternatives
 
 _SAMPLE_ROWS = 1000
 _SLICE_ROWS = 4096
-_CHUNK_ROWS = 16 * _SLICE_ROWS
-_CHUNK_BYTES = 32 << 20
+_CHUNK_ROWS = 64 * _SLICE_ROWS
+_CHUNK_BYTES = 6 << 20
 _BETWEEN_DOCUMENTS = re.compile(r"[\s,\[\]]*")
 
 
-def json_documents(request: FileRequest) -> Iterator[tuple[int, bytes]]:
-    """The line number and the text of each document. They may stand in lines, be indented or be in an array."""
+class Documents(NamedTuple):
+    """Some of a file's documents, and the line that each begins on."""
+
+    lines: list[int]
+    texts: Packed
+
+
+Source = Callable[[Collection[str] | None], Iterator[Documents]]
+"""Reads a file from its start. It need give only the keys that begin the given paths, or without any only a sample."""
+
+
+def _in_blocks(rows: Iterator[tuple[int, bytes]]) -> Iterator[Documents]:
+    while True:
+        lines, texts = [], []
+        size = 0
+        for line, text in rows:
+            lines.append(line)
+            texts.append(text)
+            size += len(text)
+            if size > _CHUNK_BYTES or len(texts) == _CHUNK_ROWS:
+                break
+        if not texts:
+            return
+        yield Documents(lines, Packed.of(texts))
+
+
+def json_documents(request: FileRequest, paths: Collection[str] | None) -> Iterator[Documents]:
+    """A Source. The documents may stand in lines, be indented or be in an array."""
     with request.open("rb") as file:
         encoding = request.encoding or json.detect_encoding(file.read(4))
     with request.open("rt", encoding=encoding, errors="replace") as file:
@@ -40,7 +69,7 @@ def json_documents(request: FileRequest) -> Iterator[tuple[int, bytes]]:
     # A first line that was cut off is followed by a document of its own.
     is_cut_off = first_line.startswith("{") and rest.startswith("{") and not first_line.rstrip().endswith(("[", "},"))
     if is_one_array or (goes_on and not is_cut_off):
-        return _spread_documents(request, request.whole().decode(encoding, "surrogateescape"))
+        return _in_blocks(_spread_documents(request, request.whole().decode(encoding, "surrogateescape")))
     return _lines(request, encoding)
 
 
@@ -50,15 +79,24 @@ def is_snowplow_tsv(request: FileRequest, mapping: Mapping) -> bool:
         return mapping.format == "snowplow" and is_enriched_tsv(file.readline(limits.RECORD_BYTES))
 
 
-def _lines(request: FileRequest, encoding: str) -> Iterator[tuple[int, bytes]]:
+def _lines(request: FileRequest, encoding: str) -> Iterator[Documents]:
+    first_line = 1
     with request.open("rt", encoding=encoding, errors="surrogateescape") as file:
         # The limit keeps a file without line breaks from being read into memory whole.
-        read_line = partial(file.readline, limits.RECORD_BYTES + 1)
-        for number, line in enumerate(iter(read_line, ""), start=1):
-            if len(line) > limits.RECORD_BYTES:
-                raise UserError(f"{request.path}, line {number}: it is longer than {limits.RECORD_BYTES} bytes")
-            if not line.isspace():
-                yield number, line.encode("utf-8", "surrogateescape")
+        while block := file.read(_CHUNK_BYTES) + file.readline(limits.RECORD_BYTES + 1):
+            data = block.encode("utf-8", "surrogateescape") + (b"" if block.endswith("\n") else b"\n") + PADDING
+            array = np.frombuffer(data, np.uint8)
+            ends = np.flatnonzero(array == ord("\n")).astype(np.uint32)
+            starts = np.insert(ends[:-1] + 1, 0, 0)
+            if (is_too_long := ends - starts > limits.RECORD_BYTES).any():
+                line = first_line + is_too_long.argmax()
+                raise UserError(f"{request.path}, line {line}: it is longer than {limits.RECORD_BYTES} bytes")
+            has_text = array[starts] == ord("{")
+            for row in np.flatnonzero(~has_text).tolist():
+                has_text[row] = bool(data[starts[row] : ends[row]].decode(errors="replace").strip())
+            rows = np.flatnonzero(has_text)
+            yield Documents((first_line + rows).tolist(), Packed(data, starts[rows], ends[rows], ~has_text[rows]))
+            first_line += len(ends)
 
 
 def _spread_documents(request: FileRequest, text: str) -> Iterator[tuple[int, bytes]]:
@@ -82,8 +120,8 @@ def _selected(name: str, sql_type: str) -> str:
     return f"{quoted}{cast} AS {quoted}"
 
 
-def parquet_rows(request: FileRequest) -> Iterator[tuple[int, bytes]]:
-    """Yields each row's number, and the row as a JSON document. Raises UserError if DuckDB cannot read the file."""
+def parquet_documents(request: FileRequest, paths: Collection[str] | None) -> Iterator[Documents]:
+    """A Source. A row's number is its line. Raises UserError if DuckDB cannot read the file."""
     import duckdb
 
     config: dict[str, str | bool | int | float | list[str]] = {
@@ -97,12 +135,16 @@ def parquet_rows(request: FileRequest) -> Iterator[tuple[int, bytes]]:
             # DuckDB takes the path for a pattern.
             path = glob.escape(str(request.path.resolve()))
             described = connection.execute(f"DESCRIBE SELECT * FROM {table}", [path]).fetchall()
-            columns = ", ".join(_selected(name, sql_type) for name, sql_type, *_ in described)
-            query = f'SELECT encode(to_json("whole row")::VARCHAR) FROM (SELECT {columns} FROM {table}) "whole row"'
+            wanted = [each for each in described if any(path.startswith(each[0]) for path in paths or ())]
+            columns = ", ".join(_selected(name, sql_type) for name, sql_type, *_ in wanted or described)
+            limit = f"LIMIT {_SAMPLE_ROWS}" if paths is None else ""
+            query = (
+                f'SELECT encode(to_json("whole row")::VARCHAR) FROM (SELECT {columns} FROM {table} {limit}) "whole row"'
+            )
             result = connection.execute(query, [path])
             slices = iter(lambda: result.fetchmany(_SLICE_ROWS), [])
             documents = (document for (document,) in chain.from_iterable(slices))
-            yield from enumerate(documents, start=1)
+            yield from _in_blocks(enumerate(documents, start=1))
     except duckdb.Error as error:
         raise UserError(f"cannot read {request.path} as Parquet: {str(error).splitlines()[0]}") from None
 
@@ -175,36 +217,21 @@ def _require_fields(request: FileRequest, rules: Rules, seen: set[str]) -> None:
         raise UserError(f"name the field of {request.path} that holds the clicks, with --clicks")
 
 
-def _next_rows(rows: Iterator[tuple[int, bytes]]) -> tuple[list[int], list[bytes]]:
-    """The line numbers and values for one chunk. Both are empty at the end of the file."""
-    lines = []
-    values = []
-    size = 0
-    for line, value in rows:
-        lines.append(line)
-        values.append(value)
-        size += len(value)
-        if size > _CHUNK_BYTES or len(values) == _CHUNK_ROWS:
-            break
-    return lines, values
-
-
-def document_chunks(rows: Iterator[tuple[int, bytes]], request: FileRequest, settings: Settings) -> Iterator[Chunk]:
-    """Decodes the rows that `json_documents` or `parquet_rows` gives, a chunk at a time.
+def document_chunks(source: Source, request: FileRequest, settings: Settings) -> Iterator[Chunk]:
+    """Decodes a file's documents, a chunk at a time.
 
     Raises UserError at the start if a report would be misread as a log, and at the end if no row had a needed field.
     """
-    start = list(islice(rows, _SAMPLE_ROWS))
+    numbered = (pair for lines, texts in source(None) for pair in zip(lines, texts, strict=True))
+    start = [(line, text or b"") for line, text in islice(numbered, _SAMPLE_ROWS)]
     decoder = Decoder(_rules(start, request, settings), text_parser_for(settings.mapping))
-    rows = chain(start, rows)
+    paths = [path for field in decoder.rules.fields().values() for path in alternatives(field)]
     seen: set[str] = set()
-    while True:
-        lines, values = _next_rows(rows)
-        if not values:
-            break
+    # A vendor's format makes fields of its own, from keys that no path names.
+    for lines, texts in source(paths if settings.mapping.format == "json" else []):
         raw = RawEvents(decoder.rules)
-        decoder.read(values, first=0, into=raw)
+        decoder.read(texts, first=0, into=raw)
         seen |= raw.roles
         fields = {role: field for role, field in decoder.rules.fields().items() if role in seen}
-        yield Chunk(raw, lines, rows=values, faults={}, columns=fields)
+        yield Chunk(raw, lines, rows=texts, faults={}, columns=fields)
     _require_fields(request, decoder.rules, seen)

@@ -8,6 +8,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from betastream.events.reasons import Reason
 from betastream.events.segments import capped, dimension_of, with_room
 from betastream.files.file_retractions import FileRetractions, on_their_dates
 from betastream.files.joining import FileJoin
-from betastream.files.json_rows import document_chunks, is_snowplow_tsv, json_documents, parquet_rows
+from betastream.files.json_rows import document_chunks, is_snowplow_tsv, json_documents, parquet_documents
 from betastream.files.names import is_ad_name
 from betastream.files.repeats import Repeats
 from betastream.files.request import Chunk, FileRequest, ReadAgain
@@ -122,8 +123,10 @@ class Reading:
             faults[chunk.lines[record]] = f"{cause}: {shown!r:.200}"
         self.faults = dict(sorted(faults.items())[:_FAULTS_SHOWN])
         self.totals_lines = sorted({*self.totals_lines, *chunk.totals}.difference(chunk.faults))
-        self.rows += int(np.isin(chunk.lines, chunk.totals, invert=True).sum())
-        self.rows += int(np.isin(list(chunk.faults), chunk.lines, invert=True).sum())
+        if chunk.totals or chunk.faults:
+            self.rows += len(set(chunk.faults).difference(chunk.lines))
+            self.rows -= len(set(chunk.totals).intersection(chunk.lines))
+        self.rows += len(chunk.lines)
         self.columns = chunk.columns
         self.skipped["bad"] += len(chunk.faults) + len(bad)
         for reason in Reason:
@@ -139,9 +142,9 @@ def _chunks(request: FileRequest, settings: Settings, reading: Reading) -> Itera
     if request.extension in (".numbers", ".zip"):
         raise UserError(f"{request.path} is an archive or a Numbers file; save its table as CSV")
     if request.extension == ".parquet":
-        return document_chunks(parquet_rows(request), request, settings)
+        return document_chunks(partial(parquet_documents, request), request, settings)
     if request.extension in (".jsonl", ".ndjson", ".json") or is_snowplow_tsv(request, settings.mapping):
-        return document_chunks(json_documents(request), request, settings)
+        return document_chunks(partial(json_documents, request), request, settings)
     sheet = Sheet(request, settings)
     reading.origin = sheet.origin
     return sheet.chunks()

@@ -1,14 +1,16 @@
 """CSV and TSV, with the titles, blank rows and totals that spreadsheets and ad platforms add."""
 
 import csv
-from collections.abc import Callable, Iterator
-from itertools import islice
+import io
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
+from itertools import chain, groupby, islice, starmap
 from operator import itemgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from betastream.events.columns import is_id
+from betastream.events.columns import Coded, is_id
 from betastream.events.interpret import RawEvents
 from betastream.events.rules import Rules, read_count, read_flag
 from betastream.files.cells import BLANKS, Counts, Decimals, Ids, Times, decimal_example, respell
@@ -21,7 +23,13 @@ from betastream.files.totals_rows import TotalsRows
 from betastream.runtime.errors import UserError
 from betastream.settings import Settings
 
+if TYPE_CHECKING:
+    from betastream.files.plain_rows import PlainRows
+
 _CHUNK_CELLS = 100_000
+_BLOCK_CHARACTERS = 6 << 20
+# Less than this is read sooner than the compiled code is loaded.
+_FEWEST_COMPILED_CHARACTERS = 1 << 20
 # Besides the ids, these say which row of a report an event belongs to.
 _ROW_ROLES = ("drop:", "segment:")
 
@@ -71,6 +79,8 @@ class Sheet:
         # In a log with impression ids a click need not name its ad, and in a column that was chosen a dash is a name.
         blanks = () if "impression_id" in self._indexes else ("",) if request.ad else BLANKS
         self._totals = TotalsRows(request, len(self._count_roles), blanks)
+        # Comparing one cell first spares nearly every row the comparison with the whole header.
+        self._telling_index = self._indexes.get("clicks", max(self._indexes.values()))
         self._footers: list[int] = []
         self._labelled: list[int] = []
         self._rows_read = 0
@@ -81,7 +91,8 @@ class Sheet:
         delimiter = self._header.delimiter
         roles = self._header.roles
         if is_id(role):
-            return Ids(cells)
+            # Ads and campaigns come again in every chunk.
+            return Ids(cells) if role.endswith("_id") else lru_cache(maxsize=100_000)(Ids(cells))
         if role.startswith("segment:"):
             return lambda cell: "" if cell in BLANKS else cell
         if role in self._count_roles:
@@ -103,10 +114,16 @@ class Sheet:
 
         The last chunk has no rows, only the faults that show once all rows have been summed.
         """
-        rows = self._rows()
         rows_per_chunk = _CHUNK_CELLS // self._width + 1
-        while numbered := list(islice(rows, rows_per_chunk)):
-            yield self._chunk(numbered)
+        # Only a log can have many millions of rows, and the totals of a report are told from whole rows.
+        is_log = len(self._count_roles) < 2 and "until" not in self._indexes and not self._request.totals_lines
+        for is_plain, parts in groupby(
+            self._rows(splits_blocks=is_log), key=lambda part: not isinstance(part[1], list)
+        ):
+            if is_plain:
+                yield from starmap(self._plain_chunk, parts)
+            while numbered := list(islice(parts, rows_per_chunk)):
+                yield self._listed_chunk(numbered)
         faults = self._totals.faults(self._roles.get("ad:0", ""))
         footers = [*self._footers, *self._labelled, *self._request.totals_lines]
         yield Chunk(RawEvents(self._rules), lines=[], rows=[], faults=faults, columns=self._roles, totals=footers)
@@ -116,29 +133,53 @@ class Sheet:
         """The name of the sheet, or of the encoding."""
         return self._header.table.name
 
-    def _rows(self) -> Iterator[_NumberedRow]:
-        """The rows below the header, without empty ones and footers. Each call opens the file afresh."""
+    def _rows(self, splits_blocks: bool = False) -> Iterator[tuple[int, Any]]:
+        """The rows below the header with their lines, without empty ones and footers. Each call opens the file afresh.
+
+        With `splits_blocks`, many rows at once may come as PlainRows.
+        """
         notes: list[_NumberedRow] = []
+        parse = partial(csv.reader, delimiter=self._header.delimiter, skipinitialspace=True)
         with self._header.table.open() as file:
-            reader = csv.reader(file, delimiter=self._header.delimiter, skipinitialspace=True)
+            reader = parse(file)
             for _ in islice(reader, self._header.position + 1):
                 pass
             line = reader.line_num + 1
-            for row in reader:
-                spans_lines = reader.line_num > line
-                if spans_lines and self._swallows_a_row(row):
-                    raise UserError(f"{self._request.path}, line {line}: a quotation mark is opened and not closed")
-                if not any(row) or line in self._request.totals_lines:
-                    pass
-                elif (len(row) == 1 or not row[1]) and self._is_note(row):
-                    notes.append((line, row))
-                else:
-                    if notes:
-                        yield from notes
-                        notes = []
-                    yield line, row
-                line = reader.line_num + 1
+            while block := file.read(_BLOCK_CHARACTERS) + file.readline():
+                if splits_blocks and not notes and (plain := self._split(block)):
+                    yield line, plain
+                    line += plain.line_count
+                    continue
+                lines = io.StringIO(block, newline="").readlines()
+                # The block's last row may go on beyond it.
+                reader, first_line = parse(chain(lines, file)), line
+                while reader.line_num < len(lines):
+                    row = next(reader)
+                    next_line = first_line + reader.line_num
+                    if next_line > line + 1 and self._swallows_a_row(row):
+                        raise UserError(f"{self._request.path}, line {line}: a quotation mark is opened and not closed")
+                    if not any(row) or line in self._request.totals_lines:
+                        pass
+                    elif (len(row) == 1 or not row[1]) and self._is_note(row):
+                        notes.append((line, row))
+                    else:
+                        if notes:
+                            yield from notes
+                            notes = []
+                        yield line, row
+                    line = next_line
         self._footers = [line for line, _ in notes]
+
+    def _split(self, block: str) -> "PlainRows | None":
+        if len(block) < _FEWEST_COMPILED_CHARACTERS:
+            return None
+        from betastream.files.plain_rows import PlainRows
+
+        rows = PlainRows.split(block, self._header.delimiter, self._width, set(self._indexes.values()))
+        may_repeat_header = (
+            rows and self._header.names[self._telling_index] in rows.columns[self._telling_index].texts()
+        )
+        return None if may_repeat_header else rows
 
     def _is_note(self, row: list[str]) -> bool:
         """Whether the row is only some words. In a log, though, a row with an ad and blank cells is an impression."""
@@ -159,8 +200,7 @@ class Sheet:
         """Leaves out comments and repeated headers, and also rows of the wrong width, which it adds to `faults`."""
         names = self._header.names
         width = self._width
-        # Comparing one cell first spares nearly every row the comparison with the whole header.
-        index = self._indexes.get("clicks", max(self._indexes.values()))
+        index = self._telling_index
         name = names[index]
         whole = []
         for line, row in numbered:
@@ -179,17 +219,31 @@ class Sheet:
                 whole.append((line, row))
         return whole
 
-    def _chunk(self, numbered: list[_NumberedRow]) -> Chunk:
+    def _listed_chunk(self, numbered: list[_NumberedRow]) -> Chunk:
         faults: dict[int, str] = {}
         whole = self._whole_rows(numbered, faults)
-        lines = list(map(itemgetter(0), whole))
         rows = list(map(itemgetter(1), whole))
-        columns, bad = self._columns(rows)
+        columns = {role: Coded.of(list(map(itemgetter(index), rows))) for role, index in self._indexes.items()}
+        return self._chunk(columns, rows, list(map(itemgetter(0), whole)), faults)
+
+    def _plain_chunk(self, first_line: int, rows: "PlainRows") -> Chunk:
+        columns = {}
+        for role, index in self._indexes.items():
+            tokens, later_ms = rows.columns[index], None
+            if role == "time" and self._rules.mapping.takes_iso_times:
+                tokens, later_ms = tokens.without_seconds()
+            columns[role] = Coded(tokens.texts(), tokens.codes, later_ms)
+        return self._chunk(columns, rows, (first_line + rows.positions).tolist(), faults={})
+
+    def _chunk(
+        self, cells: dict[str, Coded], rows: Sequence[list[str]], lines: list[int], faults: dict[int, str]
+    ) -> Chunk:
+        columns, bad = self._respelled(cells, rows)
         if "ad:0" not in columns and self._rules.mapping.is_all_retractions:
-            columns["ad:0"] = [""] * len(rows)
+            columns["ad:0"] = Coded.of([""] * len(rows))
         elif "ad:0" not in columns:
             # In a table of nothing but counts, a row's number is its ad.
-            columns["ad:0"] = [str(self._rows_read + number) for number in range(1, len(rows) + 1)]
+            columns["ad:0"] = Coded.of([str(self._rows_read + number) for number in range(1, len(rows) + 1)])
         self._rows_read += len(rows)
 
         totals = self._find_totals(columns, rows, lines)
@@ -197,46 +251,48 @@ class Sheet:
         left_out = totals | bad.keys()
         kept = np.delete(np.arange(len(rows)), list(left_out))
         if left_out:
-            columns = {role: [cells[row] for row in kept] for role, cells in columns.items()}
+            columns = {role: column.rows(kept) for role, column in columns.items()}
 
         raw = RawEvents(self._rules)
         until = columns.pop("until", None)
         raw.add(kept, columns)
-        if until:
+        has_periods = until is not None and len(kept) > 0
+        if until and has_periods:
             # A second event, which counts nothing, marks the end of each row's period.
-            named = {role: cells for role, cells in columns.items() if is_id(role) or role.startswith(_ROW_ROLES)}
-            ends = [end or start for start, end in zip(columns["time"], until, strict=True)]
+            named = {role: column for role, column in columns.items() if is_id(role) or role.startswith(_ROW_ROLES)}
+            ends = [end or start for start, end in zip(columns["time"].values(), until.values(), strict=True)]
             raw.add(kept, {**named, "time": ends, "impressions": ["0"] * len(kept)})
         totals_lines = sorted(lines[row] for row in totals)
-        return Chunk(raw, lines, rows, faults, self._roles, totals=totals_lines, periods=bool(until))
+        return Chunk(raw, lines, rows, faults, self._roles, totals=totals_lines, periods=has_periods)
 
-    def _columns(self, rows: list[list[str]]) -> tuple[dict[str, Any], dict[int, str]]:
-        """Each role's cells, respelled, and what is wrong with the bad rows, by their position in `rows`."""
+    def _respelled(self, cells: dict[str, Coded], rows: Sequence[list[str]]) -> tuple[dict[str, Coded], dict[int, str]]:
+        """Each role's cells, and what is wrong with the bad rows, by their position in `rows`."""
         columns = {}
         bad: dict[int, str] = {}
-        for role, index in self._indexes.items():
-            cells = list(map(str.strip, map(itemgetter(index), rows)))
+        for role, column in cells.items():
+            texts = list(map(str.strip, column.distinct))
             spell = self._spellers[role]
-            if spell and not (role == "time" and Times.are_clean(cells)):
-                cells, wrong = respell(cells, spell)
-                bad |= wrong
-            columns[role] = cells
+            if spell and not (role == "time" and Times.are_clean(texts)):
+                texts, wrong = respell(texts, spell)
+                for row in np.flatnonzero(np.isin(column.codes, list(wrong))).tolist() if wrong else ():
+                    bad[row] = f"{rows[row][self._indexes[role]].strip()!r} {wrong[column.codes[row]]}"
+            columns[role] = column._replace(distinct=texts)
         if "type" not in columns and {"impressions", "clicks"} <= columns.keys():
             # Respelling may have turned a blank into 0, so this looks at the row's own cell.
             index = self._indexes["impressions"]
-            for position, (row, clicks) in enumerate(zip(rows, columns["clicks"], strict=True)):
-                if row[index].strip() in BLANKS and clicks not in ("", "0"):
+            for position, (whole, clicks) in enumerate(zip(rows, columns["clicks"].values(), strict=True)):
+                if whole[index].strip() in BLANKS and clicks not in ("", "0"):
                     bad[position] = "it has clicks, but its impressions are blank"
         return columns, bad
 
-    def _find_totals(self, columns: dict[str, list[str]], rows: list[list[str]], lines: list[int]) -> set[int]:
+    def _find_totals(self, columns: dict[str, Coded], rows: Sequence[list[str]], lines: list[int]) -> set[int]:
         if not (self._count_roles and self._request.totals_rows):
             return set()
         counts = np.zeros((len(rows), len(self._count_roles)))
         for position, role in enumerate(self._count_roles):
-            given = set(columns[role]).difference(BLANKS)
+            cells, codes, _ = columns[role]
             # A cell that is neither a count nor a flag adds 0 to the sums.
-            numbers = {cell: max(0, read_count(cell), read_flag(cell)) for cell in given}
-            counts[:, position] = [numbers.get(cell, 0) for cell in columns[role]]
-        key = [cells for role, cells in sorted(columns.items()) if role.startswith("ad:")]
+            numbers = {cell: max(0, read_count(cell), read_flag(cell)) for cell in set(cells).difference(BLANKS)}
+            counts[:, position] = np.array([numbers.get(cell, 0) for cell in cells])[codes]
+        key = [column.values() for role, column in sorted(columns.items()) if role.startswith("ad:")]
         return self._totals.find(key, rows, lines, counts)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -12,6 +13,11 @@ from betastream.files.subtotals import Subtotals
 from betastream.files.total_words import BARE, QUALIFIED, SUBTOTAL
 from betastream.runtime.errors import UserError
 from betastream.stats.arrays import Floats
+
+
+@lru_cache(maxsize=100_000)
+def _may_be_total(label: str) -> bool:
+    return bool(label in BLANKS or BARE.fullmatch(label) or QUALIFIED.fullmatch(label))
 
 
 class TotalsRows:
@@ -53,7 +59,7 @@ class TotalsRows:
     def _by_label(self, labels: Sequence[str], rows: Sequence[list[str]]) -> tuple[set[int], set[int]]:
         """The rows that surely are totals, and those that may be."""
         sure, doubtful = set(), set()
-        suspects = {each for each in set(labels) if each in BLANKS or BARE.fullmatch(each) or QUALIFIED.fullmatch(each)}
+        suspects = set(filter(_may_be_total, set(labels)))
         for row, label in enumerate(labels if suspects else ()):
             if label not in suspects:
                 continue

@@ -101,6 +101,10 @@ class Mapping(Section):
         return (self.every_record_is or "").lower() == "retraction"
 
     @property
+    def takes_iso_times(self) -> bool:
+        return self.time_format in ("auto", "iso")
+
+    @property
     def needs_registry(self) -> bool:
         return self.format in ("avro", "protobuf", "json-schema")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,7 +13,7 @@ PADDING = bytes(16)
 
 
 @dataclass(frozen=True)
-class Packed:
+class Packed(Sequence[bytes | None]):
     """The values of many Kafka records. That of record `i` is `data[starts[i]:ends[i]]`."""
 
     data: bytes
@@ -34,7 +34,7 @@ class Packed:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def __getitem__(self, row: int) -> bytes | None:
+    def __getitem__(self, row: Any) -> Any:
         return None if self.is_tombstone[row] else self.data[self.starts[row] : self.ends[row]]
 
     def unpacked(self, rows: Ints) -> list[bytes | None]:

@@ -1,4 +1,4 @@
-"""JSON values that are still the bytes that their producer wrote, so that only the distinct ones become objects."""
+"""JSON values, or a table's cells, kept as their bytes, so that only the distinct ones become objects."""
 
 import json
 from collections.abc import Sequence
@@ -11,11 +11,10 @@ from betastream.events.decode.packed import PADDING
 from betastream.runtime.compiled import byte_at, compiled, word_at
 from betastream.stats.arrays import Bytes, Ints
 
-_COMMA, _OPEN_OBJECT, _OPEN_ARRAY, _POINT, _ZERO, _NINE = b",{[.09"
+_NEWLINE, _QUOTE, _POINT, _ZERO, _NINE = b'\n".09'
 # The least and the greatest byte at each place of an ISO time, up to its seconds.
-_LOWEST = np.frombuffer(b'"2000-00-00 00:00:00', np.uint8)
-_HIGHEST = np.frombuffer(b'"2999-19-39T29:59:59', np.uint8)
-_NULL = np.frombuffer(b"null", np.uint8)
+_LOWEST = np.frombuffer(b"2000-00-00 00:00:00", np.uint8)
+_HIGHEST = np.frombuffer(b"2999-19-39T29:59:59", np.uint8)
 _MULTIPLIER = 0x2545F4914F6CDD1D
 
 
@@ -33,6 +32,9 @@ def _factorize(data: Bytes, starts: Ints, lengths: Ints, slots: Ints, firsts: In
     distinct = 0
     for row in range(len(starts)):
         start, length = starts[row], lengths[row]
+        if row and lengths[row - 1] == length and _are_equal(data, start, starts[row - 1], length):
+            codes[row] = codes[row - 1]
+            continue
         mixed = length
         for at in range(0, length, 8):
             mixed = (mixed ^ (mixed >> 29) ^ word_at(data, start + at, length - at)) * _MULTIPLIER
@@ -51,32 +53,22 @@ def _factorize(data: Bytes, starts: Ints, lengths: Ints, slots: Ints, firsts: In
 
 
 @compiled
-def _gather(data: Bytes, starts: Ints, lengths: Ints, text: Bytes) -> int:
-    """Copies the values into `text`, each with a comma after it, and sets their new `starts` and `lengths`."""
+def _gather(data: Bytes, starts: Ints, lengths: Ints, text: Bytes) -> None:
+    """Copies the values into `text`, each as a line, and sets their new `starts`."""
     size = 0
     for row in range(len(starts)):
-        start, length = starts[row], lengths[row]
-        for at in range(length):
-            text[np.uint64(size + at)] = byte_at(data, start + at)
-        if length == 0:
-            length = len(_NULL)
-            for at in range(length):
-                text[size + at] = _NULL[at]
-        elif data[start] in (_OPEN_OBJECT, _OPEN_ARRAY):
-            # Its content does not matter, so it is closed at once. Each closing bracket is two after its opening one.
-            text[size + 1] = data[start] + 2
-            length = 2
-        starts[row], lengths[row] = size, length
-        text[size + length] = _COMMA
-        size += length + 1
-    return size
+        for at in range(lengths[row]):
+            text[np.uint64(size + at)] = byte_at(data, starts[row] + at)
+        starts[row] = size
+        size += lengths[row] + 1
+        text[size - 1] = _NEWLINE
 
 
 @compiled
 def _take_seconds(text: Bytes, starts: Ints, lengths: Ints, milliseconds: Ints) -> None:
     for row in range(len(starts)):
-        at = starts[row]
-        is_iso = lengths[row] > len(_LOWEST)
+        at = starts[row] + (text[starts[row]] == _QUOTE)
+        is_iso = lengths[row] >= len(_LOWEST)
         for place in range(len(_LOWEST) * is_iso):
             is_iso &= _LOWEST[place] <= byte_at(text, at + place) <= _HIGHEST[place]
         if not is_iso:
@@ -98,22 +90,22 @@ class Tokens:
     """A column in which row `i` has the value number `codes[i]`."""
 
     text: bytes
-    """The distinct values, each followed by a comma."""
+    """The distinct values, each as a line."""
     starts: Ints
     lengths: Ints
     codes: Ints
 
     @classmethod
     def at(cls, data: bytes, starts: Ints, lengths: Ints) -> Self:
-        """`data` ends with PADDING. A value of no length is null."""
+        """`data` ends with PADDING, and no value has a line break."""
         array = np.frombuffer(data, np.uint8)
-        slots = np.zeros(4 << len(starts).bit_length(), np.int32)
+        slots = np.zeros(2 << len(starts).bit_length(), np.int32)
         firsts, codes = np.empty((2, len(starts)), np.int32)
         firsts = firsts[: _factorize(array, starts, lengths, slots, firsts, codes)]
         starts, lengths = starts[firsts], lengths[firsts]
-        text = np.empty(lengths.sum() + 5 * len(firsts), np.uint8)
-        size = _gather(array, starts, lengths, text)
-        return cls(text[:size].tobytes(), starts, lengths, codes)
+        text = np.empty(lengths.sum() + len(firsts), np.uint8)
+        _gather(array, starts, lengths, text)
+        return cls(text.tobytes(), starts, lengths, codes)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -135,7 +127,16 @@ class Tokens:
         minutes = self.at(text.tobytes(), self.starts, self.lengths)
         return replace(minutes, codes=minutes.codes[self.codes]), milliseconds[self.codes]
 
+    def texts(self) -> list[str]:
+        """The distinct values."""
+        return self.text.decode("utf-8", "surrogateescape").split("\n")[:-1]
+
     def values(self) -> list[Any]:
-        """The distinct values, parsed as `documents.parse_json` would."""
-        values: list[Any] = json.loads(f"[{self.text[:-1].decode('utf-8', 'surrogateescape')}]")
+        """The distinct values, parsed as JSON. One of no length is null, and a bracket alone stands for any list."""
+        lines = b"\n" + self.text
+        if self.lengths.min() <= 1:
+            for line, value in ((b"", b"null"), (b"{", b"[]"), (b"[", b"[]")):
+                lines = lines.replace(b"\n%s\n" % line, b"\n%s\n" % value)
+        listed = lines[1:-1].replace(b"\n", b",").decode("utf-8", "surrogateescape")
+        values: list[Any] = json.loads(f"[{listed}]")
         return values

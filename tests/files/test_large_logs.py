@@ -1,0 +1,56 @@
+"""A large file is read by compiled code, which must give what the plain readers give."""
+
+import random
+
+import pytest
+
+from betastream.events.decode import decoder
+from betastream.files import json_rows, sheet
+from betastream.files.plain_rows import PlainRows
+from betastream.files.reading import read_file
+from betastream.files.request import FileRequest
+from betastream.runtime.errors import UserError
+from betastream.settings import Settings
+from tests.support import by_ad
+
+CELLS = {
+    "ts": ["2026-12-01 10:15:{second:02}.25", "2026-12-02T00:00:{second:02}+09:00", "1796000000{second:03}"],
+    "ad_id": ["a", " b ", '"c,d"', '="007"', "봄", "1.2E+17"],
+    "click": ["0", "0", "0", "1", '"1"', "", "yes"],
+    "note": ["x", "", '"say ""hi"", twice"', 'a"b'],
+}
+ODD_LINES = ["", "\r", ",,,", "a,b", "ts,ad_id,click,note", '1796000000,a,1,"two\nlines"', "Made by us", ",Total,5,"]
+ODD_LINES += ['2026-12-01 25:61:07,"a""b",0,x', '1796000000,"a"b,0,x', "1796000000,a,0,x,"]
+
+
+def outcome(path):
+    try:
+        found = read_file(FileRequest(path, skip_bad=True), Settings())
+    except UserError as error:
+        return str(error)
+    times = sorted(zip(found.counts.ids, found.counts.numbers[:, :4].tolist(), strict=True))
+    return times, found.rows, found.faults, +found.skipped, found.totals_lines
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_table_gives_the_same_counts_and_faults_either_way(tmp_path, monkeypatch, seed):
+    chance, lines = random.Random(seed), [",".join(CELLS)]
+    for _ in range(400):
+        lines.append(",".join(chance.choice(each).format(second=chance.randrange(60)) for each in CELLS.values()))
+        lines += chance.sample(ODD_LINES, chance.random() < 0.03)
+    (path := tmp_path / "log.csv").write_bytes(chance.choice(["\n", "\r\n"]).join(lines).encode())
+    expected, split, real_split = outcome(path), [], PlainRows.split
+    monkeypatch.setattr(sheet, "_BLOCK_CHARACTERS", 500)
+    monkeypatch.setattr(sheet, "_FEWEST_COMPILED_CHARACTERS", 0)
+    monkeypatch.setattr(PlainRows, "split", lambda *given: split.append(real_split(*given)) or split[-1])
+    assert outcome(path) == expected
+    assert sum(map(bool, split)) > len(split) / 2 and not isinstance(expected, str)
+
+
+def test_json_lines_keep_their_numbers_across_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr(json_rows, "_CHUNK_BYTES", 1000)
+    monkeypatch.setattr(decoder, "_RECORDS_BEFORE_COMPILING", 0)
+    good = '{"ad_id":"a","click":1}\r\n  \n {"ad_id":"b","click":0}\n' * 100
+    (path := tmp_path / "log.jsonl").write_bytes(f"{good}{{broken\n{good}".strip().encode())
+    found = read_file(FileRequest(path, skip_bad=True), Settings())
+    assert (by_ad(found.counts), list(found.faults), found.rows) == ({"a": (200, 200), "b": (200, 0)}, [301], 401)
