@@ -32,7 +32,7 @@ def read_both_ways(slices, mapping):
     plain = DocumentReader(rules := Rules(Mapping(**mapping)))
     compiled, mixed, alone, records, left = CompiledReader(plain), RawEvents(rules), RawEvents(rules), [], 0
     for part in slices:
-        unread = compiled.read(Packed.of(part), len(records), mixed).tolist()
+        unread = compiled.read(Packed.of(part), len(records) + np.arange(len(part)), mixed).tolist()
         plain.read([(len(records) + position, part[position]) for position in unread], mixed)
         records += part
         left += len(unread)

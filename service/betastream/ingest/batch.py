@@ -23,7 +23,7 @@ from betastream.stats.arrays import Ints, objects
 
 _MOST_EVENTS = 320_000
 _MOST_EVENTS_WITH_IDS = 100_000
-_MOST_SEGMENTED_EVENTS = 200_000
+_MOST_DETAILED_EVENTS = 170_000
 _MOST_KEPT_BYTES = 12 << 20
 _MOST_DISTINCT_BYTES = 10 << 20
 _LEAST_BYTES_OF_AN_ID = 90
@@ -95,9 +95,9 @@ class TopicBatch:
         most_events = _MOST_EVENTS / (1 + len(self._decoder.rules.measures))
         if self.has_event_ids:
             most_events = min(most_events, _MOST_EVENTS_WITH_IDS)
-        if self.mapping.segments:
-            # Nearly every event may have a cell of its own.
-            most_events = min(most_events, _MOST_SEGMENTED_EVENTS)
+        if self.mapping.segments or "impression_id" in self._roles:
+            # Nearly every event may have a cell or an id of its own.
+            most_events = min(most_events, _MOST_DETAILED_EVENTS)
         # Each distinct id is copied several times on its way to Redis.
         distinct_bytes = self._interpreted.names_bytes(_LEAST_BYTES_OF_AN_ID)
         distinct_bytes += self._raw.distinct_values * _LEAST_BYTES_OF_AN_ID

@@ -69,8 +69,8 @@ class CompiledReader:
         self._passed_nodes = sorted({items, *(parent for parent, _ in paths.keys)} - {UNMAPPED, ROOT})
         self._rows_per_record = 1
 
-    def read(self, packed: Packed, first: int, into: RawEvents) -> Ints:
-        """Adds the events of the records, which are numbered from `first`. Returns the positions of those it left."""
+    def read(self, packed: Packed, numbers: Ints, into: RawEvents) -> Ints:
+        """Adds the events of the records, which have those `numbers`. Returns the positions of those it left."""
         data = np.frombuffer(packed.data, np.uint8)
         spans, records, declined = self._scan(data, packed)
         declined |= np.bincount(records, minlength=len(packed)) > limits.EVENTS_PER_RECORD
@@ -81,7 +81,7 @@ class CompiledReader:
         if declined.any():
             is_kept = ~declined[records]
             spans, records = spans[is_kept], records[is_kept]
-        into.add(first + records, dict(self._columns(packed.data, spans)))
+        into.add(numbers[records], dict(self._columns(packed.data, spans)))
         return np.flatnonzero(declined)
 
     def _scan(self, data: Bytes, packed: Packed) -> tuple[Ints, Ints, Bools]:

@@ -1,20 +1,21 @@
-"""Reads JSON records in one compiled pass where it can, and any other record whole. Both give the same values."""
+"""Reads only the mapped fields of a record where it can, and any other record whole. Both give the same values."""
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from betastream.events.decode.documents import DocumentReader, Parse, parse_json
 from betastream.events.decode.packed import Packed
-from betastream.events.decode.vendors import parse_snowplow
+from betastream.events.decode.vendors import parse_ga4, parse_snowplow
 from betastream.events.interpret import RawEvents
 from betastream.events.rules import Rules
 from betastream.stats.arrays import Ints
 
 if TYPE_CHECKING:
     from betastream.events.decode.compiled_reader import CompiledReader
+    from betastream.events.decode.framed_reader import FramedReader
 
 # Loading the compiled code takes as long as reading about this many records without it.
 _RECORDS_BEFORE_COMPILING = 20_000
@@ -29,11 +30,11 @@ class Decoder:
 
     def __init__(self, rules: Rules, parse: Parse = parse_json) -> None:
         self.rules = rules
+        self._parse = parse
         self._plain = DocumentReader(rules, parse)
-        self._is_json = parse in (parse_json, parse_snowplow)
         self._records_read = 0
 
-    def read(self, values: Sequence[bytes | None] | Packed, first: int, into: RawEvents) -> None:
+    def read(self, values: Sequence[bytes | None], first: int, into: RawEvents) -> None:
         """Adds the events of `values`, which are the records numbered from `first`.
 
         A bad record raises nothing: it is added with its Reason. The formats that need a schema registry may block on
@@ -42,14 +43,20 @@ class Decoder:
         packed = values if isinstance(values, Packed) else Packed.of(values)
         self._records_read += len(packed)
         unread: Ints = np.arange(len(packed))
-        if self._is_json and self._records_read > _RECORDS_BEFORE_COMPILING and len(packed) >= _FEWEST_COMPILED:
-            unread = self._compiled.read(packed, first, into)
+        if self._records_read > _RECORDS_BEFORE_COMPILING and len(packed) >= _FEWEST_COMPILED and self._fast:
+            unread = self._fast.read(packed, first + unread, into)
         for start in range(0, len(unread), _SLICE_RECORDS):
             rows = unread[start : start + _SLICE_RECORDS]
             self._plain.read(zip((first + rows).tolist(), packed.unpacked(rows), strict=True), into)
 
     @cached_property
-    def _compiled(self) -> "CompiledReader":
+    def _fast(self) -> "CompiledReader | FramedReader | None":
         from betastream.events.decode.compiled_reader import CompiledReader
 
-        return CompiledReader(self._plain)
+        if self._parse in (parse_json, parse_snowplow):
+            return CompiledReader(self._plain)
+        if self._parse is parse_ga4:
+            return None
+        from betastream.events.decode.framed_reader import FramedReader
+
+        return FramedReader(cast(Any, self._parse), self._plain)

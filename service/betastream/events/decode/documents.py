@@ -97,7 +97,7 @@ def _children(node: Any) -> Iterable[Any]:
     return node if isinstance(node, list) else ()
 
 
-def _walk(node: Any, steps: list[str]) -> Any:
+def walk(node: Any, steps: list[str]) -> Any:
     """The value at the end of these keys, or None. A key may hold dots, and a string on the way may hold JSON."""
     if not steps:
         return node
@@ -105,7 +105,7 @@ def _walk(node: Any, steps: list[str]) -> Any:
         return None
     for length in range(1, len(steps)):
         child = node.get(".".join(steps[:length]))
-        if child is not None and (found := _walk(child, steps[length:])) is not None:
+        if child is not None and (found := walk(child, steps[length:])) is not None:
             return found
     return node.get(".".join(steps))
 
@@ -150,10 +150,23 @@ class DocumentReader:
             else:
                 pairs += found
                 records += [record] * len(found)
-        columns = {role: self._column(role, pairs) for role in self.routes}
-        present = {role: usable(role, column) for role, column in columns.items() if column.count(None) < len(column)}
-        into.add(np.array(records, dtype=np.intp), present)
+
+        def values_at(route: Route) -> list[Any]:
+            return [walk(item if route.starts_at_item else event, route.steps) for event, item in pairs]
+
+        into.add(np.array(records, dtype=np.intp), self.columns(values_at))
         into.add_unreadable(unreadable)
+
+    def columns(self, values_at: Callable[[Route], list[Any]]) -> dict[str, list[Any]]:
+        """The usable values of each role that some row has."""
+        found = {}
+        for role, routes in self.routes.items():
+            column, *options = map(values_at, routes)
+            for option in options:
+                column = list(map(first_given, column, option))
+            if column.count(None) < len(column):
+                found[role] = usable(role, column)
+        return found
 
     def _events(self, value: bytes | None) -> list[tuple[Any, Any]]:
         """Each event in a record, as its document and its item."""
@@ -163,7 +176,7 @@ class DocumentReader:
             raise Unreadable(Reason.oversized)
         pairs = []
         for event in events_of(self._parse(value), self.unwraps):
-            items = opened(_walk(event, self.steps_to_items)) if self.steps_to_items else None
+            items = opened(walk(event, self.steps_to_items)) if self.steps_to_items else None
             if items and isinstance(items, list):
                 pairs += [(event, item) for item in items]
             else:
@@ -173,13 +186,3 @@ class DocumentReader:
         if len(pairs) > limits.EVENTS_PER_RECORD:
             raise Unreadable(Reason.too_many_items)
         return pairs
-
-    def _column(self, role: str, pairs: list[tuple[Any, Any]]) -> list[Any]:
-        options = [
-            [_walk(item if starts_at_item else event, steps) for event, item in pairs]
-            for starts_at_item, steps in self.routes[role]
-        ]
-        column = options[0]
-        for option in options[1:]:
-            column = list(map(first_given, column, option))
-        return column

@@ -9,7 +9,7 @@ import numpy as np
 from betastream.stats.arrays import Bools, Ints
 
 # A scan may run this far past the last value.
-PADDING = bytes(16)
+PADDING = bytes(32)
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,9 @@ class Packed(Sequence[bytes | None]):
 
     def __getitem__(self, row: Any) -> Any:
         return None if self.is_tombstone[row] else self.data[self.starts[row] : self.ends[row]]
+
+    def rows(self, chosen: Ints) -> "Packed":
+        return Packed(self.data, self.starts[chosen], self.ends[chosen], self.is_tombstone[chosen])
 
     def unpacked(self, rows: Ints) -> list[bytes | None]:
         """Copies out the values of these records, for the readers that need an object for each."""

@@ -7,9 +7,10 @@ producers may write a one and the schema's GUID instead.
 import io
 import time
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
+import numpy as np
 from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroDeserializer
 from confluent_kafka.schema_registry.common._httpx_compat import httpx
@@ -22,6 +23,7 @@ from google.protobuf.message import Message
 
 from betastream.events.columns import Unset
 from betastream.events.decode.documents import parse_json
+from betastream.events.decode.packed import Packed
 from betastream.events.reasons import Reason, SchemaUnavailable, Unreadable
 from betastream.runtime.tls import EXCLUDED_CHECKS
 from betastream.settings.schema import Registry
@@ -50,23 +52,23 @@ class _Protobuf:
     """The library's deserializer wants a generated class, so each message type gets one from its own schema."""
 
     def __init__(self, client: Any) -> None:
-        self._client = client
-        self.resolver = self._deserializer(empty_pb2.Empty)
-        self._deserializers: dict[tuple[Any, ...], Any] = {}
+        self._deserializer = cache(lambda kind: ProtobufDeserializer(kind, {"use.deprecated.format": False}, client))
+        self.resolver: Any = self._deserializer(empty_pb2.Empty)
+        self._classes: dict[tuple[Any, ...], Any] = {}
 
-    def _deserializer(self, message_class: Any) -> Any:
-        return ProtobufDeserializer(message_class, {"use.deprecated.format": False}, self._client)
-
-    def __call__(self, value: bytes) -> Any:
+    def message_class(self, value: bytes) -> Any:
         header = SchemaId("PROTOBUF")
         header.from_bytes(io.BytesIO(value))
         key = (header.id, header.guid, *(header.message_indexes or ()))
-        if key not in self._deserializers:
+        if key not in self._classes:
             schema = self.resolver._get_writer_schema(header, None, fmt="serialized")
             file, pool = self.resolver._get_parsed_schema(schema)
             kind = self.resolver._get_message_desc(pool, pool.FindFileByName(file.name), header.message_indexes)
-            self._deserializers[key] = self._deserializer(message_factory.GetMessageClass(kind))
-        message = self._deserializers[key](value)
+            self._classes[key] = message_factory.GetMessageClass(kind)
+        return self._classes[key]
+
+    def __call__(self, value: bytes) -> Any:
+        message = self._deserializer(self.message_class(value))(value)
         document = json_format.MessageToDict(message, preserving_proto_field_name=True)
         _add_unset_fields(document, message)
         return document
@@ -106,6 +108,7 @@ class RegistryParser:
 
     def __init__(self, record_format: str, registry: Registry) -> None:
         client = _client(registry)
+        self.record_format = record_format
         self._schema_type = _SCHEMA_TYPES[record_format]
         self._unknown_until: dict[bytes, float] = {}
         self._deserialize: Callable[[bytes], Any]
@@ -145,6 +148,29 @@ class RegistryParser:
             # Broken bytes make the three libraries raise almost anything, unless it was the registry's answer.
             self._require_schema(header)
         raise Unreadable(Reason.undecodable)
+
+    def headers_of(self, records: Packed) -> list[bytes]:
+        """What comes before each record's body. It is of no use for a record that is not framed."""
+        data = np.frombuffer(records.data, np.uint8)
+        ends = records.starts + np.where(data[records.starts], _HEADER_BYTES[b"\1"], _HEADER_BYTES[b"\0"])
+        if self._schema_type == "PROTOBUF":
+            # A count follows, and then that many indexes that say which message of the schema it is.
+            ends += 1 + data[ends] // 2
+        return [records.data[start:end] for start, end in zip(records.starts.tolist(), ends.tolist(), strict=True)]
+
+    def schema_of(self, value: bytes) -> Any:
+        """For a record that was parsed: fastavro's schema, or the class of its Protobuf message.
+
+        Raises ValueError if `headers_of` would cut its header short.
+        """
+        deserializer: Any = self._deserialize
+        schema_id = SchemaId(self._schema_type)
+        header_bytes = schema_id.from_bytes(io.BytesIO(value)).tell()
+        if [value[:header_bytes]] != self.headers_of(Packed.of([value])):
+            raise ValueError("an index takes several bytes")
+        if self._schema_type == "PROTOBUF":
+            return deserializer.message_class(value)
+        return deserializer._get_parsed_schema(deserializer._get_writer_schema(schema_id, None))
 
     def _require_schema(self, header: bytes) -> None:
         """Raises SchemaUnavailable unless the registry gives a schema that parses, or says that there is none."""

@@ -97,7 +97,7 @@ class Tokens:
 
     @classmethod
     def at(cls, data: bytes, starts: Ints, lengths: Ints) -> Self:
-        """`data` ends with PADDING, and no value has a line break."""
+        """`data` ends with PADDING."""
         array = np.frombuffer(data, np.uint8)
         slots = np.zeros(2 << len(starts).bit_length(), np.int32)
         firsts, codes = np.empty((2, len(starts)), np.int32)
@@ -128,7 +128,7 @@ class Tokens:
         return replace(minutes, codes=minutes.codes[self.codes]), milliseconds[self.codes]
 
     def texts(self) -> list[str]:
-        """The distinct values."""
+        """The distinct values, if none has a line break."""
         return self.text.decode("utf-8", "surrogateescape").split("\n")[:-1]
 
     def values(self) -> list[Any]:
