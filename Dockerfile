@@ -8,7 +8,7 @@ RUN python -m venv /opt/betastream && /opt/betastream/bin/pip install --no-cache
 
 FROM python:3.13-slim
 COPY --from=build /opt/betastream /opt/betastream
-ENV PATH=/opt/betastream/bin:$PATH BETASTREAM_HOST=0.0.0.0
+ENV PATH=/opt/betastream/bin:$PATH BETASTREAM_HOST=0.0.0.0 NUMBA_CACHE_DIR=/tmp/numba
 USER 10001:10001
 EXPOSE 8000
 ENTRYPOINT ["betastream"]

@@ -107,7 +107,8 @@ class Consumer:
             began = self._clock()
             offsets_before = _sum_of_positions(partitions)
             pause_those_ahead(partitions, committer.backlogs, self._settings.join.window_ms)
-            batches = self._fetch_and_decode(fetcher)
+            # The first records are counted at once, before any code has to be compiled for the rest.
+            batches = self._fetch_and_decode(fetcher, _BATCH_SECONDS if committed_at > -math.inf else 0)
             problems = fetcher.problems()
             if problems and len(problems) == len(assigned):
                 raise problems[0]
@@ -149,10 +150,10 @@ class Consumer:
         now = audit(self._store, self._admin, topics, unread)
         return (now.gaps, now.out_of_reach) != (found.gaps, found.out_of_reach)
 
-    def _fetch_and_decode(self, fetcher: Fetcher) -> list[TopicBatch]:
+    def _fetch_and_decode(self, fetcher: Fetcher, seconds: float) -> list[TopicBatch]:
         """Takes all that can be read now, up to a limit. Under a backlog batches grow, which spares Redis work."""
         batches: dict[str, TopicBatch] = {}
-        deadline = self._clock() + _BATCH_SECONDS
+        deadline = self._clock() + seconds
         taken = fetcher.take(starts_batch=True)
         while taken:
             partition, records = taken

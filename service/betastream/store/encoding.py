@@ -31,8 +31,6 @@ STEP_WORK = 3000
 _BUCKETS_PER_WORK = 8
 # One retraction takes Redis as long as this many ads do.
 _WORK_PER_RETRACTION = 20
-# Redis looks a group of ids up and then stores them. This many stay in the processor's cache in between.
-_MOST_IN_GROUP = 200
 
 
 class PartitionReport(TypedDict):
@@ -204,9 +202,7 @@ class StepEncoder:
         lone = lone[np.argsort(events.time_ms[lone])]
         times = events.time_ms[lone]
         slots = np.ceil(times / self._join.slot_ms)
-        # A number that rises with each new slot, and also after so many impressions.
-        group = slots + np.arange(len(slots)) // _MOST_IN_GROUP
-        _, starts, sizes = np.unique(group, return_index=True, return_counts=True)
+        _, starts, sizes = np.unique(slots, return_index=True, return_counts=True)
         groups = list(zip(times[starts].tolist(), sizes.tolist(), strict=True))
         return np.concatenate([lone, np.flatnonzero(~is_lone)]), groups
 
