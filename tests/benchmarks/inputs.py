@@ -1,76 +1,69 @@
-"""What the join, a nested mapping and large files cost."""
+"""What other spellings, formats and backlogs cost."""
 
-import os
-import subprocess
 import tempfile
 import time
-from itertools import count
-from pathlib import Path
+from dataclasses import fields, replace
 
 import numpy as np
 
 from betastream.store import offsets
 from betastream.store.status import read_status
+from tests.benchmarks.ad_server import MAPPING, AdServer, Spelling
 from tests.benchmarks.ingest import drain_betastream
+from tests.benchmarks.schemas import avro_encoder, protobuf_encoder
 from tests.benchmarks.stage import cpu_seconds, peak_mb, plain_event, stage, with_children, zipf
 from tests.servers.process import until
-from tests.servers.product import COMMAND, Betastream
+from tests.servers.product import Betastream
 from tests.servers.redis_server import RedisServer
-from tests.support import NOW, Writer, find_store
-from tests.traffic import SEGMENTS
+from tests.servers.registry import Registry
+from tests.support import NOW, Writer, await_tally, find_store
+
+PLAIN = {"mapping": MAPPING, "join": {"enabled": False}}
 
 
-def nested_event(ad, click, time_ms):
-    name = b"Clicked" if click else b"Viewed"
-    return b'{"event":"Promotion %s","timestamp":%d,"properties":{"promotion_id":"ad-%d","name":"c-%d"}}' % (
-        name,
-        time_ms,
-        ad,
-        ad // 100,
-    )
+def _shares(bench, loads, rounds):
+    """Prints each load's rate as a share of the first's in the same round. `loads` also has the settings of each."""
+    rates = [
+        [drain_betastream(bench, load, load.events // 5, **settings).per_second for load, settings in loads.values()]
+        for _ in range(rounds)
+    ]
+    shares = np.array(rates) / np.array(rates)[:, :1]
+    for name, own_rates, own in zip(loads, np.transpose(rates), shares.T, strict=True):
+        spread = f"{np.median(own):.2f} ({own.min():.2f} to {own.max():.2f})"
+        print(f"{name:<22}{np.median(own_rates):>10,.0f} events/s, {spread}", flush=True)
 
 
-def shapes():
-    numbers = count()
-
-    def joined_event(ad, click, time_ms):
-        """Every event is an impression, so that the tally is known; 2% say that they were clicked."""
-        event = plain_event(ad, False, time_ms)[:-1] + b',"impression_id":"%032x"}' % (1 + next(numbers))
-        return event.replace(b'"type":"impression"', b'"click":1') if click else event
-
+def spellings(impressions=1_500_000, rounds=3):
+    """Each change in turn, from records that are all spelled alike."""
+    alike = Spelling(headers=False, escapes=False, optional_fields=False)
+    changed = {"alike": alike} | {field.name: replace(alike, **{field.name: True}) for field in fields(Spelling)}
     with stage() as bench:
-        plain = drain_betastream(bench, bench.fill(6_000_000, 10_000))
-        nested = drain_betastream(bench, bench.fill(6_000_000, 10_000, nested_event), mapping="segment")
-        print(
-            f"default shape {plain.per_second:,.0f} events/s; nested {nested.per_second / plain.per_second:.2f} of that"
-        )
-        with_headers = drain_betastream(bench, bench.fill(3_000_000, 10_000, headers=[("trace", b"1")]))
-        unkeyed = drain_betastream(bench, bench.fill(6_000_000, 1_000_000, keyed=False))
-        print(f"with Kafka headers {with_headers.per_second:,.0f}; a million ads, unkeyed {unkeyed.per_second:,.0f}")
-        load = bench.fill(2_000_000, 10_000, joined_event)
-        load.events += sum(clicks for _, clicks in load.tally.values())
-        load.tally = {ad: (shown + clicks, clicks) for ad, (shown, clicks) in load.tally.items()}
-        joined, client = drain_betastream(bench, load), bench.redis.client
-        used, ids = client.info("memory")["used_memory"], client.hlen("betastream:{0}:open_ids")
-        client.delete(*(f"betastream:{{0}}:{name}" for name in ("open_ids", "open_ids_due", "join_ads")))
-        each = (used - client.info("memory")["used_memory"]) / ids
-        print(f"joined {joined.per_second:,.0f} events/s, {joined.peak_mb:.0f} MB; {each:.0f} bytes an open impression")
+        loads = {name: (AdServer(each).fill(bench.kafka, impressions)[0], PLAIN) for name, each in changed.items()}
+        _shares(bench, loads, rounds)
 
 
-def segments():
-    """The same topic, counted without segments and with 24 cells an ad."""
-    numbers = count()
+def formats(impressions=1_200_000, rounds=3):
+    with stage() as bench, Registry() as registry:
+        loads = {"json": (AdServer().fill(bench.kafka, impressions)[0], PLAIN)}
+        for name, encoder in {"avro": avro_encoder, "protobuf": protobuf_encoder}.items():
+            settings = PLAIN | {"mapping": MAPPING | {"format": name}, "registry": {"url": registry.url}}
+            loads[name] = AdServer().fill(bench.kafka, impressions, encode=encoder(registry))[0], settings
+        _shares(bench, loads, rounds)
 
-    def placed_event(ad, click, time_ms):
-        cell = next(numbers) * 2_654_435_761 % 2**32 % 24
-        return plain_event(ad, click, time_ms)[:-1] + b',"placement":"p%d","device":"d%d"}' % divmod(cell, 2)
 
+def first_count():
+    """From starting the process, on a backlog. The first run has no compiled code on disk yet."""
     with stage() as bench:
-        load = bench.fill(4_000_000, 10_000, placed_event)
-        for _ in range(3):
-            plain, placed = drain_betastream(bench, load), drain_betastream(bench, load, mapping=SEGMENTS)
-            share = placed.per_second / plain.per_second
-            print(f"{plain.per_second:,.0f} events/s; with segments {share:.2f} of that, in {placed.peak_mb:.0f} MB")
+        _, load = AdServer().fill(bench.kafka, 300_000)
+        env, client = {"NUMBA_CACHE_DIR": str(bench.folder())}, bench.redis.client
+        settings = {"brokers": bench.kafka.address, "topics": load.topics, "redis": bench.redis.url, "mapping": MAPPING}
+        for run in ("first", "second", "third"):
+            client.flushall()
+            began = time.perf_counter()
+            with Betastream("ingest", bench.folder(), env=env, **settings):
+                until(lambda: int(client.hget("betastream:{0}:totals", "impressions") or 0), interval=0.01)
+                print(f"the {run} run counts after {time.perf_counter() - began:.1f} s", flush=True)
+                await_tally(bench.redis.url, load.tally)
 
 
 def join_in_redis(impressions=1_600_000, hours=8, batch=100_000):
@@ -95,27 +88,6 @@ def join_in_redis(impressions=1_600_000, hours=8, batch=100_000):
         microseconds = (cpu_seconds(server) - began) / (len(log) - half) * 1e6
         assert read_status(writer.store).totals["impressions"] == impressions
     print(f"Redis spends {microseconds:.1f} µs on each joined event")
-
-
-def analyze():
-    for with_ids in (False, True):
-        for rows in (1_000_000, 10_000_000):
-            random = np.random.default_rng(1)
-            with tempfile.TemporaryDirectory() as scratch, (path := Path(scratch) / "log.csv").open("w") as file:
-                file.write(f"ts,ad_id,click,{'impression_id' if with_ids else 'row'}\n")
-                for start in range(0, rows, 100_000):
-                    drawn = zip(
-                        count(start), zipf(random, 100_000, 100_000).tolist(), (random.random(100_000) < 0.02).tolist()
-                    )
-                    file.writelines(f"{1_798_000_000_000 + at},ad-{ad},{click:d},{at:x}\n" for at, ad, click in drawn)
-                file.flush()
-                began = time.perf_counter()
-                _, status, usage = os.wait4(
-                    subprocess.Popen([*COMMAND, "analyze", path], stdout=subprocess.DEVNULL).pid, 0
-                )
-                assert status == 0
-                kind = "joined" if with_ids else "plain"
-                print(f"{rows:>10,} {kind} rows: {time.perf_counter() - began:.1f} s, {usage.ru_maxrss / 1000:.0f} MB")
 
 
 def memory():
