@@ -33,9 +33,9 @@ COUNTS = {f"ad-{number}": (1000, 10 + number) for number in range(12)}
 COUNTS |= {"봄": (2, 1), "reset": (0, 0), "loaded": (500, 7), "queued": (3, 1)}
 
 
-def restore(client):
+def restore(client, folder=FOLDER):
     """keys.json holds each key's type and content, with bytes as Latin-1."""
-    for key, (kind, content) in json.loads((FOLDER / "keys.json").read_text()).items():
+    for key, (kind, content) in json.loads((folder / "keys.json").read_text()).items():
         name = {"hash": "HSET", "list": "RPUSH", "set": "SADD", "zset": "ZADD"}[kind]
         client.execute_command(name, key, *(part.encode("latin-1") for part in content))
 
