@@ -13,6 +13,7 @@ import pytest
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format, timestamp_pb2, wrappers_pb2
 
 from betastream.events.decode.documents import DocumentReader
+from betastream.events.decode.formats import decoder_for
 from betastream.events.decode.framed_reader import FramedReader
 from betastream.events.decode.packed import Packed
 from betastream.events.decode.registry import RegistryParser
@@ -21,7 +22,7 @@ from betastream.events.rules import Rules
 from betastream.settings import Settings
 from tests.events.test_properties import described
 from tests.servers.registry import Registry
-from tests.support import NOW
+from tests.support import NOW, outcomes
 
 
 def record(name, /, **fields):
@@ -61,7 +62,11 @@ message_type { name: "Event"
 enum_type { name: "Kind" value { name: "impression" number: 0 } value { name: "click" number: 1 } }
 """
 MAPPINGS = [
-    {"ad": "ad.id | more.ad", "campaign": "ad.tag.name | ad.tag", "segments": {"size": "ad.size", "key": "key"}},
+    {
+        "ad": "ad.id | more.ad",
+        "campaign": "ad.tag.name | ad.tag",
+        "segments": {"size": "ad.size", "key": "key", "time": "ts"},
+    },
     {"ad": "more.json.id | impression_id", "drop": {"ad": "x"}, "segments": {"price": "price", "none": "ad.other"}},
 ]
 
@@ -131,3 +136,19 @@ def test_they_agree_on_whole_records_and_on_those_cut_short(record_format, make,
             if values is whole:
                 assert len(unread) < 0.4 * len(whole) if record_format == "json-schema" else not unread
                 assert (found.reason == 0).mean() > 0.2
+
+
+def test_a_bad_value_costs_its_record_only_where_it_is_mapped_however_the_records_come():
+    schema = record("Event", ad_id="bytes", click="boolean", other="bytes")
+    with Registry() as registry:
+        registry.schemas.append({"schema": json.dumps(schema).replace("bytes", "string")})
+        settings, values = Settings(mapping={"format": "avro"}, registry={"url": registry.url}), []
+        for ad_id, other in [(b"a", b"\xff"), (b"\xff", b""), (b"a", b"")] * 10:
+            fastavro.schemaless_writer(body := io.BytesIO(), schema, {"ad_id": ad_id, "click": True, "other": other})
+            values.append(b"\0\0\0\0\1" + body.getvalue())
+        for size in (1, 30):
+            decoder = decoder_for(settings, "t", 1)
+            raw = RawEvents(decoder.rules)
+            for first in range(0, len(values), size):
+                decoder.read(values[first : first + size], first, raw)
+            assert outcomes(raw.interpret()) == [("a", 1, 1), "undecodable", ("a", 1, 1)] * 10

@@ -129,3 +129,8 @@ def test_they_agree_on_fuzzed_times():
         time = time[:at] + chance.choice(["", "9", ":", ",", "-"]) + time[at + 1 :] if at < len(time) else time
         records.append(json.dumps({"type": "click", "ad_id": 1, "ts": time}).encode())
     assert read_both_ways([records], {"time_zone": "Europe/Berlin"}) == 0
+
+
+def test_small_records_may_follow_large_arrays():
+    event = b'{"type":"click","ad_id":1}'
+    assert read_both_ways([[b"[%s]" % b",".join([event] * 5000)] * 4, [event] * 50_000], {}) == 0

@@ -131,20 +131,23 @@ class EventCollector:
         self.size = 0
         self._ads: defaultdict[str, int] = defaultdict(count().__next__)
         self._parts: list[Events] = []
-        self._characters_per_ad = 0.0
+        self._longest_id = 0
 
     def add(self, events: Events) -> None:
         numbers = np.fromiter(map(self._ads.__getitem__, events.ads), np.intp, len(events.ads))
-        # NO_AD is -1, and so picks the last entry.
-        ad = np.append(numbers, NO_AD)[events.ad]
+        named = events.ad != NO_AD
+        ad = np.full(len(events), NO_AD)
+        ad[named] = numbers[events.ad[named]]
         self._parts.append(replace(events, ads=objects([]), ad=ad))
-        self._characters_per_ad = max(self._characters_per_ad, len("".join(events.ads[:100])) / 100)
+        self._longest_id = max([self._longest_id, *map(len, events.ads[:100])])
         self.size += len(events)
 
     def names_bytes(self, least_each: int) -> float:
         """Roughly what the ids of its ads take, and the names of its campaigns and segments."""
-        other_names = max((len(part.campaigns) + len(part.segments) for part in self._parts), default=0)
-        return max(len(self._ads), other_names * len(self._parts)) * max(self._characters_per_ad, least_each)
+        # Each table still has its own list of those.
+        other_names = sum(len(part.campaigns) + len(part.segments) for part in self._parts)
+        bytes_each = max(self._longest_id, least_each)
+        return max(len(self._ads), other_names) * bytes_each
 
     def take(self) -> Events:
         """All the rows, in the order added. There must be a table, and the collector is of no use afterwards."""

@@ -102,13 +102,15 @@ class Consumer:
         fetcher = Fetcher(member, [own.reader for own in partitions])
         changes = BackgroundCheck(partial(self._has_changed, topics, found), self._clock)
         committed_at = checked_at = -math.inf
+        # The start of a backlog is counted at once, before any code has to be compiled for the rest.
+        batch_seconds = 0.0
 
         while not self._stop.is_set() and member.assigned == assigned and not changes.has_seen_change():
             began = self._clock()
             offsets_before = _sum_of_positions(partitions)
             pause_those_ahead(partitions, committer.backlogs, self._settings.join.window_ms)
-            # The first records are counted at once, before any code has to be compiled for the rest.
-            batches = self._fetch_and_decode(fetcher, _BATCH_SECONDS if committed_at > -math.inf else 0)
+            batches = self._fetch_and_decode(fetcher, batch_seconds)
+            batch_seconds = _BATCH_SECONDS
             problems = fetcher.problems()
             if problems and len(problems) == len(assigned):
                 raise problems[0]

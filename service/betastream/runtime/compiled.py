@@ -5,8 +5,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import njit
-
-from betastream.stats.arrays import Bytes
+from numpy.typing import NDArray
 
 F = TypeVar("F", bound=Callable[..., Any])
 # Without its runtime, Numba keeps no count of references to arrays, which would take four fifths of the time.
@@ -29,14 +28,14 @@ def compiled(function: F) -> F:
 
 
 @compiled
-def byte_at(data: Bytes, at: int) -> int:
+def byte_at(data: NDArray[np.uint8], at: int) -> int:
     """`data[at]`, without the test for a negative index."""
     byte: int = int64(data[np.uint64(at)])
     return byte
 
 
 @compiled
-def word_at(data: Bytes, at: int, length: int) -> int:
+def word_at(data: NDArray[np.uint8], at: int, length: int) -> int:
     """The next `length` bytes as one number, or the next eight if that is more. It always reads eight, at once."""
     word = 0
     for position in range(8):

@@ -11,7 +11,7 @@ import fastavro
 import numpy as np
 from fastavro.schema import SchemaParseException, UnknownType
 
-from betastream.events.decode.documents import Route, walk
+from betastream.events.decode.documents import ENVELOPE, Route, walk
 from betastream.events.decode.packed import Packed
 from betastream.events.decode.tokens import Tokens
 from betastream.runtime.compiled import byte_at, compiled, int64
@@ -82,8 +82,9 @@ def _run(data: Bytes, at: int, end: int, program: Ints, items_left: Ints, marks:
 def _run_each(data: Bytes, starts: Ints, ends: Ints, program: Ints, items_left: Ints, marks: Ints, fits: Bools) -> None:
     for row in range(len(starts)):
         fits[row] = _run(data, int64(starts[row]), int64(ends[row]), program, items_left, marks[row])
-        for step in range(0 if fits[row] else len(items_left)):
-            items_left[step] = 0
+        if not fits[row]:
+            for step in range(len(items_left)):
+                items_left[step] = 0
 
 
 def _kind(schema: Any) -> str:
@@ -107,9 +108,9 @@ class AvroFields:
     """Raises ValueError for a schema that it cannot step through, such as one that contains itself."""
 
     def __init__(self, parsed_schema: Any, routes: Iterable[Route]) -> None:
-        schema = fastavro.parse_schema(parsed_schema, expand=True)
-        if not _is_record(schema):
-            raise ValueError("it is no record")
+        schema: Any = fastavro.parse_schema(parsed_schema, expand=True)
+        if _kind(schema) != "record" or {field["name"] for field in schema["fields"]} == ENVELOPE:
+            raise ValueError("it is no event")
         self._paths = {tuple(route.steps) for route in routes}
         self._instructions: list[list[int]] = []
         # By the path of each marked field, the schema of an array of its values.

@@ -48,6 +48,7 @@ class _Paths:
             items=items,
             schema=schema,
             payload=payload,
+            most_events=limits.EVENTS_PER_RECORD,
             has_only_plain_keys=all(32 <= byte < 127 and byte not in b'"\\/' for key in keys for byte in key),
         )
 
@@ -67,13 +68,13 @@ class CompiledReader:
         self._tree = paths.tree(items, *envelope)
         self._nodes = len(paths.nodes) + 1
         self._passed_nodes = sorted({items, *(parent for parent, _ in paths.keys)} - {UNMAPPED, ROOT})
-        self._rows_per_record = 1
+        # Records that hold several events need more rows than there are records.
+        self._further_rows = 0
 
     def read(self, packed: Packed, numbers: Ints, into: RawEvents) -> Ints:
         """Adds the events of the records, which have those `numbers`. Returns the positions of those it left."""
         data = np.frombuffer(packed.data, np.uint8)
         spans, records, declined = self._scan(data, packed)
-        declined |= np.bincount(records, minlength=len(packed)) > limits.EVENTS_PER_RECORD
         for node in self._passed_nodes:
             starts, ends = spans[:, node].T
             is_text = (ends > 0) & (data[starts] == ord('"'))
@@ -89,14 +90,14 @@ class CompiledReader:
         # To the scan, an oversized record is an empty one.
         ends = np.where(packed.ends - packed.starts > limits.RECORD_BYTES, packed.starts, packed.ends)
         while True:
-            room = self._rows_per_record * len(packed) + 1
-            spans, records = np.zeros((room, self._nodes, 2), np.uint32), np.empty(room, np.int64)
+            room = len(packed) + self._further_rows + 1
+            spans, records = np.empty((room, self._nodes, 2), np.uint32), np.empty(room, np.int64)
             declined = np.zeros(len(packed), bool)
             rows = scan(data, packed.starts, ends, self._tree, spans, records, declined, parents)
             if rows != NO_ROOM:
-                self._rows_per_record = 1 if rows <= len(packed) else 1 + 2 * rows // len(packed)
+                self._further_rows = 2 * max(rows - len(packed), 0)
                 return spans[:rows], records[:rows], declined
-            self._rows_per_record *= 4
+            self._further_rows = 2 * room
 
     def _columns(self, data: bytes, spans: Ints) -> Iterator[tuple[str, Tokens]]:
         """Each role that some row has a value for. Of `a | b`, it chooses as `documents.first_given` does."""

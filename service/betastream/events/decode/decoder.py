@@ -1,4 +1,4 @@
-"""Reads only the mapped fields of a record where it can, and any other record whole. Both give the same values."""
+"""Reads only the mapped fields of a record where it can, and any other record whole."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -32,6 +32,7 @@ class Decoder:
         self.rules = rules
         self._parse = parse
         self._plain = DocumentReader(rules, parse)
+        self._is_framed = parse not in (parse_json, parse_snowplow, parse_ga4)
         self._records_read = 0
 
     def read(self, values: Sequence[bytes | None], first: int, into: RawEvents) -> None:
@@ -43,20 +44,20 @@ class Decoder:
         packed = values if isinstance(values, Packed) else Packed.of(values)
         self._records_read += len(packed)
         unread: Ints = np.arange(len(packed))
-        if self._records_read > _RECORDS_BEFORE_COMPILING and len(packed) >= _FEWEST_COMPILED and self._fast:
+        is_worth_it = self._records_read > _RECORDS_BEFORE_COMPILING and len(packed) >= _FEWEST_COMPILED
+        # The fast reader of framed records is the more lenient, so their number must not decide which reads them.
+        if (is_worth_it or self._is_framed) and self._parse is not parse_ga4:
             unread = self._fast.read(packed, first + unread, into)
         for start in range(0, len(unread), _SLICE_RECORDS):
             rows = unread[start : start + _SLICE_RECORDS]
             self._plain.read(zip((first + rows).tolist(), packed.unpacked(rows), strict=True), into)
 
     @cached_property
-    def _fast(self) -> "CompiledReader | FramedReader | None":
+    def _fast(self) -> "CompiledReader | FramedReader":
         from betastream.events.decode.compiled_reader import CompiledReader
 
-        if self._parse in (parse_json, parse_snowplow):
+        if not self._is_framed:
             return CompiledReader(self._plain)
-        if self._parse is parse_ga4:
-            return None
         from betastream.events.decode.framed_reader import FramedReader
 
         return FramedReader(cast(Any, self._parse), self._plain)

@@ -15,6 +15,8 @@ from betastream.events.rules import Rules
 from betastream.settings import limits
 from betastream.settings.mapping import alternatives
 
+ENVELOPE = {"schema", "payload"}
+"""The keys of Kafka Connect's envelope."""
 _JSON = json.JSONDecoder()
 _SPACE = re.compile(r"[ \t\r\n]*")
 
@@ -58,7 +60,7 @@ def opened(node: Any) -> Any:
 
 def events_of(document: Any, unwraps: bool = True) -> list[Any]:
     """The events in a record's document. `unwraps` takes Kafka Connect's envelope off. May raise Unreadable."""
-    if unwraps and isinstance(document, dict) and document.keys() == {"schema", "payload"}:
+    if unwraps and isinstance(document, dict) and document.keys() == ENVELOPE:
         document = document["payload"]
         if document is None:
             raise Unreadable(Reason.tombstone)

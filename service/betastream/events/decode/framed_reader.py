@@ -13,22 +13,25 @@ from betastream.events.decode.packed import Packed
 from betastream.events.decode.protobuf_fields import ProtobufFields
 from betastream.events.decode.registry import RegistryParser
 from betastream.events.interpret import RawEvents
-from betastream.events.reasons import Unreadable
 from betastream.settings import limits
 from betastream.stats.arrays import Ints
 
-# Few enough that one bad record sends little to the plain reader, and that their messages take little memory.
+_Reader = AvroFields | ProtobufFields | CompiledReader
+# Few enough for their messages to take little memory.
 _MOST_AT_ONCE = 2000
 
 
 class FramedReader:
-    """It reads the paths of `plain`, and leaves to that whatever is unusual or wrong."""
+    """It reads the paths of `plain`, and leaves to that whatever is unusual or wrong.
+
+    Unlike the libraries, it does not mind a bad value in a field that is not mapped, such as broken text.
+    """
 
     def __init__(self, parser: RegistryParser, plain: DocumentReader) -> None:
         self._parser = parser
         self._plain = plain
-        # By header, for the schemas that the parser has read a record of. None if only the plain reader can.
-        self._readers: dict[bytes, AvroFields | ProtobufFields | CompiledReader | None] = {}
+        # By header. None if only the plain reader can read that schema.
+        self._readers: dict[bytes, _Reader | None] = {}
 
     def read(self, packed: Packed, numbers: Ints, into: RawEvents) -> Ints:
         """As `CompiledReader.read`. Raises SchemaUnavailable."""
@@ -40,37 +43,41 @@ class FramedReader:
             rows = np.array(listed)
             sizes = packed.ends[rows] - packed.starts[rows]
             rows = rows[(sizes > len(header)) & (sizes <= limits.RECORD_BYTES)]
-            if len(rows) and header not in self._readers:
-                with suppress(Unreadable):
-                    self._readers[header] = self._reader_for(packed[rows[0]])
-            for start in range(0, len(rows) if self._readers.get(header) else 0, _MOST_AT_ONCE):
-                part = rows[start : start + _MOST_AT_ONCE]
-                bodies = replace(packed.rows(part), starts=packed.starts[part] + len(header))
-                is_read[np.delete(part, self._read_bodies(header, bodies, numbers[part], into))] = True
+            reader = self._reader_for(header, packed[rows[0]]) if len(rows) else None
+            if reader is None:
+                continue
+            bodies = replace(packed, starts=packed.starts + len(header))
+            for part in np.array_split(rows, len(rows) // _MOST_AT_ONCE + 1):
+                unread = self._read_bodies(reader, bodies.rows(part), numbers[part], into)
+                is_read[np.delete(part, unread)] = True
         return np.flatnonzero(~is_read)
 
-    def _reader_for(self, value: bytes) -> AvroFields | ProtobufFields | CompiledReader | None:
-        document = self._parser(value)
-        if self._parser.record_format == "json-schema":
-            return CompiledReader(self._plain)
-        if self._plain.steps_to_items or not isinstance(document, dict) or "payload" in document:
-            return None
-        routes = [route for options in self._plain.routes.values() for route in options]
-        kind = AvroFields if self._parser.record_format == "avro" else ProtobufFields
-        with suppress(ValueError):
-            return kind(self._parser.schema_of(value), routes)
-        return None
+    def _reader_for(self, header: bytes, value: bytes) -> _Reader | None:
+        if header not in self._readers and self._parser.has_schema_of(value):
+            self._readers[header] = None
+            routes = [route for options in self._plain.routes.values() for route in options]
+            if self._parser.record_format == "json-schema":
+                self._readers[header] = CompiledReader(self._plain)
+            elif not self._plain.steps_to_items:
+                kind = AvroFields if self._parser.record_format == "avro" else ProtobufFields
+                with suppress(ValueError):
+                    self._readers[header] = kind(self._parser.schema_of(value), routes)
+        return self._readers.get(header)
 
-    def _read_bodies(self, header: bytes, bodies: Packed, numbers: Ints, into: RawEvents) -> Ints:
-        reader = self._readers[header]
-        assert reader
+    def _read_bodies(self, reader: _Reader, bodies: Packed, numbers: Ints, into: RawEvents) -> Ints:
         if isinstance(reader, CompiledReader):
             return reader.read(bodies, numbers, into)
+        rows = np.arange(len(bodies))
         try:
             fits, values_at = reader.read(bodies)
             columns = self._plain.columns(values_at)
         except Exception:
-            # Broken bytes make the libraries raise almost anything. The plain reader finds the record at fault.
-            return np.arange(len(bodies))
+            # Broken bytes make the libraries raise almost anything. Halving finds the records at fault.
+            if len(rows) == 1:
+                return rows
+            halves = np.array_split(rows, 2)
+            return np.concatenate(
+                [half[self._read_bodies(reader, bodies.rows(half), numbers[half], into)] for half in halves]
+            )
         into.add(numbers[fits], columns)
         return np.flatnonzero(~fits)

@@ -1,9 +1,9 @@
 """Takes only the mapped fields from Protobuf messages. Making a whole document takes thirty times as long."""
 
 from collections.abc import Callable, Iterable
-from datetime import UTC, datetime, timedelta
 from functools import partial
-from operator import attrgetter
+from math import isfinite
+from operator import attrgetter, methodcaller
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,10 @@ from google.protobuf import json_format
 from google.protobuf.descriptor import FieldDescriptor
 
 from betastream.events.columns import Unset
-from betastream.events.decode.documents import Route, walk
+from betastream.events.decode.documents import ENVELOPE, Route, walk
 from betastream.events.decode.packed import Packed
 from betastream.stats.arrays import Bools
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # JSON writes the values of these types in another way than Python holds them.
 _RESPELLED = (FieldDescriptor.TYPE_ENUM, FieldDescriptor.TYPE_BYTES, FieldDescriptor.TYPE_FLOAT)
 
@@ -37,10 +36,6 @@ def _spelled(message_class: Any, field: Any, value: Any) -> Any:
     return json_format.MessageToDict(message, **options)[field.name]
 
 
-def _time(stamp: Any) -> str:
-    return (_EPOCH + timedelta(0, stamp.seconds, stamp.nanos // 1000)).isoformat()
-
-
 def _field_values(messages: list[Any], field: Any) -> list[Any]:
     """None for a field that is absent, and for a message that is."""
     get, name = attrgetter(field.name), field.name
@@ -56,10 +51,12 @@ def _as_documents(messages: list[Any], field: Any) -> list[Any]:
         return [None if each is None else {} for each in values]
     if field.message_type:
         is_time = field.message_type.name == "Timestamp"
-        spell = dict if field.is_repeated else _time if is_time else json_format.MessageToDict
+        spell = dict if field.is_repeated else methodcaller("ToJsonString") if is_time else json_format.MessageToDict
         return [None if each is None else spell(each) for each in values]
     spell = partial(_spelled, type(next(filter(None, messages), None)), field)
     respelled = {each: spell(each) for each in set(values) - {None}} if field.type in _RESPELLED else {}
+    if field.type == FieldDescriptor.TYPE_DOUBLE:
+        respelled = {each: spell(each) for each in values if each and not isfinite(each)}
     if not field.has_presence:
         # A proto3 field at its default is not sent.
         respelled[field.default_value] = Unset(respelled.get(field.default_value, field.default_value))
@@ -70,8 +67,9 @@ class ProtobufFields:
     """Raises ValueError if a path meets a repeated field, other than a map of texts that it leads into."""
 
     def __init__(self, message_class: Any, routes: Iterable[Route]) -> None:
-        if message_class.DESCRIPTOR.file.package == "google.protobuf":
-            raise ValueError("it has a JSON form of its own")
+        descriptor = message_class.DESCRIPTOR
+        if descriptor.file.package == "google.protobuf" or set(descriptor.fields_by_name) == ENVELOPE:
+            raise ValueError("it is no event")
         self._message_class = message_class
         self._fields = {tuple(route.steps): self._fields_along(route.steps) for route in routes}
 

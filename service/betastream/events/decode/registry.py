@@ -7,6 +7,7 @@ producers may write a one and the schema's GUID instead.
 import io
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any
 
@@ -158,22 +159,31 @@ class RegistryParser:
             ends += 1 + data[ends] // 2
         return [records.data[start:end] for start, end in zip(records.starts.tolist(), ends.tolist(), strict=True)]
 
-    def schema_of(self, value: bytes) -> Any:
-        """For a record that was parsed: fastavro's schema, or the class of its Protobuf message.
+    def has_schema_of(self, value: bytes) -> bool:
+        """Whether the record names a schema of this format. Blocks and raises as a call does."""
+        with suppress(Unreadable):
+            self(value)
+        header = value[: _HEADER_BYTES.get(value[:1], 0)]
+        return bool(header) and self._unknown_until.get(header, 0) < time.monotonic() and self._require_schema(header)
 
-        Raises ValueError if `headers_of` would cut its header short.
+    def schema_of(self, value: bytes) -> Any:
+        """For a record whose schema it has: fastavro's schema, or the class of its Protobuf message.
+
+        Raises ValueError if there is no such message, or `headers_of` would cut its header short.
         """
         deserializer: Any = self._deserialize
         schema_id = SchemaId(self._schema_type)
-        header_bytes = schema_id.from_bytes(io.BytesIO(value)).tell()
+        try:
+            header_bytes = schema_id.from_bytes(io.BytesIO(value)).tell()
+            message_class = deserializer.message_class(value) if self._schema_type == "PROTOBUF" else None
+        except Exception as error:
+            raise ValueError(error) from None
         if [value[:header_bytes]] != self.headers_of(Packed.of([value])):
             raise ValueError("an index takes several bytes")
-        if self._schema_type == "PROTOBUF":
-            return deserializer.message_class(value)
-        return deserializer._get_parsed_schema(deserializer._get_writer_schema(schema_id, None))
+        return message_class or deserializer._get_parsed_schema(deserializer._get_writer_schema(schema_id, None))
 
-    def _require_schema(self, header: bytes) -> None:
-        """Raises SchemaUnavailable unless the registry gives a schema that parses, or says that there is none."""
+    def _require_schema(self, header: bytes) -> bool:
+        """Whether the registry has it, in this format. Raises SchemaUnavailable if that is unclear, or it is broken."""
         resolver: Any = getattr(self._deserialize, "resolver", self._deserialize)
         schema_id = SchemaId("AVRO")
         schema_id.from_bytes(io.BytesIO(header))
@@ -183,13 +193,14 @@ class RegistryParser:
             schema = resolver._get_writer_schema(schema_id, None, "serialized" if is_protobuf else None)
         except Exception as error:
             if getattr(error, "error_code", None) == _SCHEMA_NOT_FOUND:
-                return
+                return False
             raise SchemaUnavailable(f"the schema registry's answer for {name} is not a schema") from None
         # A record of another format has strayed into the topic, which must not stop for it.
         if schema.schema_str and (schema.schema_type or "AVRO") != self._schema_type:
-            return
+            return False
         try:
             resolver._get_parsed_schema(schema)
         except Exception:
             advice = "; the registry must answer format=serialized, and older ones give .proto text" * is_protobuf
             raise SchemaUnavailable(f"the schema registry's {name} cannot be parsed{advice}") from None
+        return True

@@ -14,7 +14,7 @@ from betastream.stats.arrays import Bools, Bytes, Ints
 
 # The nodes of the tree that always exist. Nothing is noted of UNMAPPED.
 UNMAPPED, ROOT, ITEM = 0, 1, 2
-NO_ROOM = -1
+NO_ROOM = -2
 _DECLINED = -1
 _IN_ARRAY = -1
 _LONGEST_NUMBER = 400
@@ -49,6 +49,8 @@ class Tree(NamedTuple):
     schema: int
     payload: int
     """These two are the nodes of Kafka Connect's envelope, or UNMAPPED if that is not to be taken off."""
+    most_events: int
+    """In one record."""
     has_only_plain_keys: bool
     """Whether the keys are printable ASCII that a JSON writer has no cause to escape."""
 
@@ -215,69 +217,83 @@ def _next_element(data: Bytes, at: int) -> int:
 
 
 @compiled
+def _scan_items(data: Bytes, end: int, tree: Tree, spans: Ints, event_row: int, parents: Ints) -> int:
+    """Gives the event in that row a row for each of its items, if it has any. Returns the first row that is free."""
+    at = int64(spans[event_row, tree.items, 0])
+    at = _next_element(data, at) if at and byte_at(data, at) == _OPEN_ARRAY else _DECLINED
+    if at == _DECLINED:
+        return event_row + 1
+    row = event_row
+    while at != _DECLINED:
+        if row + 1 == len(spans):
+            return NO_ROOM
+        _copy(spans, row, row + 1)
+        after, _ = _scan_value(data, at, end, tree, int64(ITEM), spans[row], parents)
+        if after == _DECLINED:
+            return _DECLINED
+        at = _next_element(data, after)
+        row += 1
+    return row
+
+
+@compiled
+def _scan_record(data: Bytes, start: int, end: int, tree: Tree, spans: Ints, first_row: int, parents: Ints) -> int:
+    """Fills the rows of its events. Returns the first row that is free, or else _DECLINED or NO_ROOM."""
+    at = _after_space(data, start)
+    _clear(spans, first_row)
+    after, keys = _scan_value(data, at, end, tree, int64(ROOT), spans[first_row], parents)
+    if not 0 < after <= end <= _after_space(data, after):
+        return _DECLINED
+
+    # Most records are one event, which is then complete. An envelope or an array is scanned again inside.
+    is_envelope = keys == 2 and spans[first_row, tree.schema, 1] > 0 and spans[first_row, tree.payload, 1] > 0
+    if is_envelope:
+        at = int64(spans[first_row, tree.payload, 0])
+    is_array = byte_at(data, at) == _OPEN_ARRAY
+    if is_array:
+        at = _next_element(data, at)
+    row = first_row
+    while at != _DECLINED:
+        if row == len(spans):
+            return NO_ROOM
+        if is_envelope or is_array:
+            _clear(spans, row)
+            after, _ = _scan_value(data, at, end, tree, int64(ROOT), spans[row], parents)
+        if after == _DECLINED or byte_at(data, at) != _OPEN_OBJECT:
+            return _DECLINED
+        row = _scan_items(data, end, tree, spans, row, parents)
+        if row < 0:
+            return row
+        at = _next_element(data, after) if is_array else _DECLINED
+    return row if 0 < row - first_row <= tree.most_events else _DECLINED
+
+
+@compiled
 def scan(
     data: Bytes, starts: Ints, ends: Ints, tree: Tree, spans: Ints, records: Ints, declined: Bools, parents: Ints
 ) -> int:
     """Fills a row of `spans` and of `records` for each event, and marks the records that it leaves as `declined`.
 
-    `spans` must be zeros. Returns the number of rows, or NO_ROOM if there are too few.
+    Returns the number of rows, or NO_ROOM if there are too few.
     """
     rows = 0
     for record in range(len(starts)):
-        if rows == len(records):
+        if rows == len(spans):
             return NO_ROOM
-        first_row, end = rows, int64(ends[record])
-        at = _after_space(data, int64(starts[record]))
-        after, keys = _scan_value(data, at, end, tree, int64(ROOT), spans[rows], parents)
-        fits = 0 < after <= end <= _after_space(data, after)
-
-        # Most records are one event, which is then complete. An envelope or an array is scanned again inside.
-        is_envelope = fits and keys == 2 and spans[rows, tree.schema, 1] > 0 and spans[rows, tree.payload, 1] > 0
-        if is_envelope:
-            at = int64(spans[rows, tree.payload, 0])
-        is_array = fits and byte_at(data, at) == _OPEN_ARRAY
-        if is_array:
-            at = _next_element(data, at)
-        while fits and at != _DECLINED:
-            if rows == len(records):
-                return NO_ROOM
-            if is_envelope or is_array:
-                _clear(spans, rows, rows + 1)
-                after, _ = _scan_value(data, at, end, tree, int64(ROOT), spans[rows], parents)
-            fits = after != _DECLINED and byte_at(data, at) == _OPEN_OBJECT
-            event_row = rows
-
-            # An event gives a row for each of its items.
-            item = int64(spans[rows, tree.items, 0])
-            item = _next_element(data, item) if fits and item and byte_at(data, item) == _OPEN_ARRAY else _DECLINED
-            while fits and item != _DECLINED:
-                if rows + 1 == len(records):
-                    return NO_ROOM
-                _copy(spans, rows, rows + 1)
-                item, _ = _scan_value(data, item, end, tree, int64(ITEM), spans[rows], parents)
-                rows += 1
-                fits = item != _DECLINED
-                item = _next_element(data, item) if fits else _DECLINED
-            if rows == event_row:
-                rows += 1
-            else:
-                _clear(spans, rows, rows + 1)
-            at = _next_element(data, after) if fits and is_array else _DECLINED
-
-        if not fits or rows == first_row:
-            declined[record] = True
-            _clear(spans, first_row, min(rows + 1, len(records)))
-            rows = first_row
-        for row in range(first_row, rows):
-            records[row] = record
+        free_row = _scan_record(data, int64(starts[record]), int64(ends[record]), tree, spans, int64(rows), parents)
+        if free_row == NO_ROOM:
+            return NO_ROOM
+        declined[record] = free_row == _DECLINED
+        while rows < free_row:
+            records[rows] = record
+            rows += 1
     return rows
 
 
 @compiled
-def _clear(spans: Ints, first_row: int, end_row: int) -> None:
-    for row in range(first_row, end_row):
-        for node in range(spans.shape[1]):
-            spans[row, node, 0] = spans[row, node, 1] = 0
+def _clear(spans: Ints, row: int) -> None:
+    for node in range(spans.shape[1]):
+        spans[row, node, 0] = spans[row, node, 1] = 0
 
 
 @compiled

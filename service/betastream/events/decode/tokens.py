@@ -68,8 +68,10 @@ def _gather(data: Bytes, starts: Ints, lengths: Ints, text: Bytes) -> None:
 def _take_seconds(text: Bytes, starts: Ints, lengths: Ints, milliseconds: Ints) -> None:
     for row in range(len(starts)):
         at = starts[row] + (text[starts[row]] == _QUOTE)
-        is_iso = lengths[row] >= len(_LOWEST)
-        for place in range(len(_LOWEST) * is_iso):
+        if lengths[row] < len(_LOWEST):
+            continue
+        is_iso = True
+        for place in range(len(_LOWEST)):
             is_iso &= _LOWEST[place] <= byte_at(text, at + place) <= _HIGHEST[place]
         if not is_iso:
             continue
