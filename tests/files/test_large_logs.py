@@ -6,6 +6,7 @@ import pytest
 
 from betastream.events.decode import decoder
 from betastream.files import json_rows, sheet
+from betastream.files.cells import Times
 from betastream.files.plain_rows import PlainRows
 from betastream.files.reading import read_file
 from betastream.files.request import FileRequest
@@ -54,3 +55,22 @@ def test_json_lines_keep_their_numbers_across_blocks(tmp_path, monkeypatch):
     (path := tmp_path / "log.jsonl").write_bytes(f"{good}{{broken\n{good}".strip().encode())
     found = read_file(FileRequest(path, skip_bad=True), Settings())
     assert (by_ad(found.counts), list(found.faults), found.rows) == ({"a": (200, 200), "b": (200, 0)}, [301], 401)
+
+
+def test_spelled_out_times_keep_their_minutes_and_seconds():
+    spell = Times(lambda: ["12/31/2026"])
+    cells = ["12/06/2026 01:02:03 PM", "12/06/2026 01:59:04.25 PM", "6 Dec 2026 12:00:01 AM GMT+09:30"]
+    expected = ["2026-12-06T13:02:03", "2026-12-06T13:59:04.250000", "2026-12-06T00:00:01+09:30"]
+    assert list(map(spell, cells)) == expected
+
+
+def test_exports_that_were_put_together_are_one(tmp_path):
+    (path := tmp_path / "log.csv").write_bytes("\ufeffts,ad_id,click\r\n2026-12-01 10:00:01,a,1\r\n".encode() * 2)
+    assert by_ad(read_file(FileRequest(path), Settings()).counts) == {"a": (2, 2)}
+
+
+def test_an_open_quotation_mark_and_a_huge_document_are_named(tmp_path):
+    (table := tmp_path / "log.csv").write_text("ad_id,click\n" + "a,0\n" * 3000 + '"a,0\n' + "a,0\n" * 40_000)
+    assert "line 3002: a quotation mark is opened" in outcome(table)
+    (wrapped := tmp_path / "log.json").write_text('{"data": [\n' + '{"ad_id": 1, "click": 0},\n' * 50_000 + "{}]}")
+    assert "or a bare array of events" in outcome(wrapped)

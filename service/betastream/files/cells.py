@@ -28,6 +28,7 @@ _ODD_SPACE = re.compile(r"[\u00a0\u2007\u202f]")
 _THREE_ZEROS = re.compile(r"(\d+)([.,])000")
 # ISO 8601, an epoch time and an empty cell need no respelling.
 _CLEAN_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:[\d:.]+(Z|[-+][\d:]+)?)?|1\d{9}(\d{3})*(\.\d+)?|")
+_MINUTES_AND_SECONDS = re.compile(r"(?<=\d):([0-5]\d):([0-5]\d)(?:[.,](\d+))?(?![\d:])")
 # A date such as 31/12/2026 or 12-31-26. The groups are the first number, the mark, the second number and the year.
 _NUMERIC_DATE = re.compile(r"(?<![\d/.:-])(\d{1,2})([/.-]) ?(\d{1,2})\2 ?(\d{4}|\d\d)\b")
 
@@ -152,6 +153,7 @@ class Times:
 
     def __init__(self, column: Callable[[], Iterable[str]]) -> None:
         self._column = column
+        self._hours: dict[str, datetime] = {}
 
     @staticmethod
     def are_clean(cells: Iterable[str]) -> bool:
@@ -183,6 +185,19 @@ class Times:
         return repr(number)
 
     def _date(self, cell: str) -> str:
+        """dateutil takes a hundred times as long as the rest of a row, so it reads each hour only once."""
+        clock = _MINUTES_AND_SECONDS.search(cell)
+        if not clock:
+            return self._moment(cell).isoformat()
+        hour = f"{cell[: clock.start()]}:00:00{cell[clock.end() :]}"
+        if hour not in self._hours:
+            self._hours[hour] = self._moment(hour)
+        microseconds = int(f"{clock[3] or '':0<6.6}")
+        return (
+            self._hours[hour].replace(minute=int(clock[1]), second=int(clock[2]), microsecond=microseconds).isoformat()
+        )
+
+    def _moment(self, cell: str) -> datetime:
         if numeric := _NUMERIC_DATE.search(cell):
             cell = cell.replace(numeric[0], self._iso_date(numeric))
         cell = _for_dateutil(cell)
@@ -193,7 +208,7 @@ class Times:
         years = re.findall(r"\b(?:19|20)\d\d\b", cell)
         if moment != with_other_default or len(years) > 1:
             raise ValueError(cell)
-        return moment.isoformat()
+        return moment
 
     def _iso_date(self, numeric: re.Match[str]) -> str:
         """Rewrites a match of _NUMERIC_DATE as YYYY-MM-DD."""

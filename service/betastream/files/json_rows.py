@@ -25,6 +25,7 @@ from betastream.runtime.errors import UserError
 from betastream.settings import Mapping, Measure, Settings, limits
 from betastream.settings.mapping import alternatives
 
+TOO_LONG = f"it is longer than {limits.RECORD_BYTES} bytes; write one event a line, or a bare array of events"
 _SAMPLE_ROWS = 1000
 _SLICE_ROWS = 4096
 _CHUNK_ROWS = 64 * _SLICE_ROWS
@@ -90,7 +91,7 @@ def _lines(request: FileRequest, encoding: str) -> Iterator[Documents]:
             starts = np.insert(ends[:-1] + 1, 0, 0)
             if (is_too_long := ends - starts > limits.RECORD_BYTES).any():
                 line = first_line + is_too_long.argmax()
-                raise UserError(f"{request.path}, line {line}: it is longer than {limits.RECORD_BYTES} bytes")
+                raise UserError(f"{request.path}, line {line}: {TOO_LONG}")
             has_text = array[starts] == ord("{")
             for row in np.flatnonzero(~has_text).tolist():
                 has_text[row] = bool(data[starts[row] : ends[row]].decode(errors="replace").strip())
@@ -135,7 +136,9 @@ def parquet_documents(request: FileRequest, paths: Collection[str] | None) -> It
             # DuckDB takes the path for a pattern.
             path = glob.escape(str(request.path.resolve()))
             described = connection.execute(f"DESCRIBE SELECT * FROM {table}", [path]).fetchall()
-            wanted = [each for each in described if any(path.startswith(each[0]) for path in paths or ())]
+            wanted = [
+                each for each in described if any(path.lower().startswith(each[0].lower()) for path in paths or ())
+            ]
             columns = ", ".join(_selected(name, sql_type) for name, sql_type, *_ in wanted or described)
             limit = f"LIMIT {_SAMPLE_ROWS}" if paths is None else ""
             query = (
@@ -234,4 +237,6 @@ def document_chunks(source: Source, request: FileRequest, settings: Settings) ->
         seen |= raw.roles
         fields = {role: field for role, field in decoder.rules.fields().items() if role in seen}
         yield Chunk(raw, lines, rows=texts, faults={}, columns=fields)
-    _require_fields(request, decoder.rules, seen)
+    # If no document could be read, their faults say more.
+    if seen:
+        _require_fields(request, decoder.rules, seen)

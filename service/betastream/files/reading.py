@@ -22,7 +22,7 @@ from betastream.events.reasons import Reason
 from betastream.events.segments import capped, dimension_of, with_room
 from betastream.files.file_retractions import FileRetractions, on_their_dates
 from betastream.files.joining import FileJoin
-from betastream.files.json_rows import document_chunks, is_snowplow_tsv, json_documents, parquet_documents
+from betastream.files.json_rows import TOO_LONG, document_chunks, is_snowplow_tsv, json_documents, parquet_documents
 from betastream.files.names import is_ad_name
 from betastream.files.repeats import Repeats
 from betastream.files.request import Chunk, FileRequest, ReadAgain
@@ -42,6 +42,7 @@ _EXPLANATIONS = {
     Reason.bad_measure: "a measure's value or exposure is not a finite number",
     Reason.bad_impression_id: "its impression id is neither text nor a whole number",
     Reason.too_many_items: f"it holds over {limits.EVENTS_PER_RECORD:,} events; write one JSON object a line",
+    Reason.oversized: TOO_LONG,
     Reason.not_json: "it is not JSON",
 }
 
@@ -154,7 +155,7 @@ def _refuse_bad_rows(request: FileRequest, reading: Reading) -> None:
     """Leaving bad rows out is only offered, and only done, where most rows are good."""
     bad = reading.skipped["bad"]
     listed = "".join(f"\n  line {line}: {fault}" for line, fault in reading.faults.items())
-    if bad and not reading.columns:
+    if bad and not reading.columns and TOO_LONG not in listed:
         raise UserError(
             f"{request.path} has no field that is known; name them with --ad, --impressions and --clicks, "
             f"by paths such as ad.id or data[].ad_id{listed}"

@@ -26,6 +26,7 @@ from betastream.settings import Settings
 if TYPE_CHECKING:
     from betastream.files.plain_rows import PlainRows
 
+_OPEN_QUOTE = "a quotation mark is opened and not closed"
 _CHUNK_CELLS = 100_000
 _BLOCK_CHARACTERS = 6 << 20
 # Less than this is read sooner than the compiled code is loaded.
@@ -146,6 +147,8 @@ class Sheet:
                 pass
             line = reader.line_num + 1
             while block := file.read(_BLOCK_CHARACTERS) + file.readline():
+                # Files that were put together keep their byte order marks.
+                block = block.removeprefix("\ufeff").replace("\n\ufeff", "\n")
                 if splits_blocks and not notes and (plain := self._split(block)):
                     yield line, plain
                     line += plain.line_count
@@ -154,10 +157,13 @@ class Sheet:
                 # The block's last row may go on beyond it.
                 reader, first_line = parse(chain(lines, file)), line
                 while reader.line_num < len(lines):
-                    row = next(reader)
+                    try:
+                        row = next(reader)
+                    except csv.Error as error:
+                        raise UserError(f"{self._request.path}, line {line}: {_OPEN_QUOTE}, or {error}") from None
                     next_line = first_line + reader.line_num
                     if next_line > line + 1 and self._swallows_a_row(row):
-                        raise UserError(f"{self._request.path}, line {line}: a quotation mark is opened and not closed")
+                        raise UserError(f"{self._request.path}, line {line}: {_OPEN_QUOTE}")
                     if not any(row) or line in self._request.totals_lines:
                         pass
                     elif (len(row) == 1 or not row[1]) and self._is_note(row):
