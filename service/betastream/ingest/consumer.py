@@ -31,6 +31,8 @@ from betastream.store.store import Store
 from betastream.store.writes import Conflict, Locked, apply_queued_steps
 
 _BATCH_SECONDS = 1.2
+# The start of a backlog is counted soon, before any code has to be compiled for the rest.
+_FIRST_BATCH_BYTES = 8 << 20
 _LINGER_SECONDS = 0.04
 _HEARTBEAT_SECONDS = 1
 _RECHECK_SECONDS = 3
@@ -102,15 +104,14 @@ class Consumer:
         fetcher = Fetcher(member, [own.reader for own in partitions])
         changes = BackgroundCheck(partial(self._has_changed, topics, found), self._clock)
         committed_at = checked_at = -math.inf
-        # The start of a backlog is counted at once, before any code has to be compiled for the rest.
-        batch_seconds = 0.0
+        most_bytes: float = _FIRST_BATCH_BYTES
 
         while not self._stop.is_set() and member.assigned == assigned and not changes.has_seen_change():
             began = self._clock()
             offsets_before = _sum_of_positions(partitions)
             pause_those_ahead(partitions, committer.backlogs, self._settings.join.window_ms)
-            batches = self._fetch_and_decode(fetcher, batch_seconds)
-            batch_seconds = _BATCH_SECONDS
+            batches = self._fetch_and_decode(fetcher, most_bytes)
+            most_bytes = math.inf
             problems = fetcher.problems()
             if problems and len(problems) == len(assigned):
                 raise problems[0]
@@ -152,10 +153,11 @@ class Consumer:
         now = audit(self._store, self._admin, topics, unread)
         return (now.gaps, now.out_of_reach) != (found.gaps, found.out_of_reach)
 
-    def _fetch_and_decode(self, fetcher: Fetcher, seconds: float) -> list[TopicBatch]:
+    def _fetch_and_decode(self, fetcher: Fetcher, most_bytes: float) -> list[TopicBatch]:
         """Takes all that can be read now, up to a limit. Under a backlog batches grow, which spares Redis work."""
         batches: dict[str, TopicBatch] = {}
-        deadline = self._clock() + seconds
+        deadline = self._clock() + _BATCH_SECONDS
+        taken_bytes = 0
         taken = fetcher.take(starts_batch=True)
         while taken:
             partition, records = taken
@@ -164,7 +166,9 @@ class Consumer:
                 if topic not in batches:
                     batches[topic] = TopicBatch(topic, self._decoders[topic], self._entries[topic].start_ms)
                 batches[topic].add(partition, records)
-            if sum(batch.fullness for batch in batches.values()) >= 1 or self._clock() > deadline:
+            taken_bytes += records.size
+            is_full = taken_bytes > most_bytes or sum(batch.fullness for batch in batches.values()) >= 1
+            if is_full or self._clock() > deadline:
                 break
             taken = fetcher.take(starts_batch=False)
         return list(batches.values())

@@ -17,8 +17,8 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
+from betastream.ingest.kafka.login_tokens import tokens_for
 from betastream.ingest.kafka.records import KafkaUnavailable, Partition
-from betastream.ingest.kafka.tokens import tokens_for
 from betastream.runtime.errors import UserError
 from betastream.settings import Settings
 

@@ -14,8 +14,8 @@ from aiokafka.conn import OAuthAuthenticator, create_conn
 from aiokafka.protocol.coordination import FindCoordinatorRequest
 from aiokafka.protocol.metadata import MetadataRequest
 
+from betastream.ingest.kafka.login_tokens import tokens_for
 from betastream.ingest.kafka.records import KafkaUnavailable
-from betastream.ingest.kafka.tokens import tokens_for
 from betastream.runtime.errors import UserError
 from betastream.runtime.tls import tls_context
 from betastream.settings import Kafka, Settings
