@@ -33,7 +33,7 @@ def _shares(bench, loads, rounds):
         print(f"{name:<22}{np.median(own_rates):>10,.0f} events/s, {spread}", flush=True)
 
 
-def spellings(impressions=1_500_000, rounds=3):
+def spellings(impressions=1_000_000, rounds=3):
     """Each change in turn, from records that are all spelled alike."""
     alike = Spelling(headers=False, escapes=False, optional_fields=False)
     changed = {"alike": alike} | {field.name: replace(alike, **{field.name: True}) for field in fields(Spelling)}
@@ -42,7 +42,7 @@ def spellings(impressions=1_500_000, rounds=3):
         _shares(bench, loads, rounds)
 
 
-def formats(impressions=1_200_000, rounds=3):
+def formats(impressions=1_000_000, rounds=3):
     with stage() as bench, Registry() as registry:
         loads = {"json": (AdServer().fill(bench.kafka, impressions)[0], PLAIN)}
         for name, encoder in {"avro": avro_encoder, "protobuf": protobuf_encoder}.items():

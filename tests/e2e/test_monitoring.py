@@ -69,9 +69,9 @@ def test_the_demo_feeds_every_panel_and_matches_the_reference(start, launch):
     until(lambda: sorted((each["kind"], each["name"]) for each in demo.get("/v1/incidents")["incidents"]) == wanted, 60)
     assert (demo.ad("tired-teaser")["flags"][0], demo.ad("broken-link")["flags"][0]) == ("fatigue", "ctr_drop")
     # A survey stores its incidents before it has finished, and the report comes from the last that has.
-    suggestions = until(lambda: {row["name"]: row["suggestion"] for row in demo.get("/v1/report")["rows"]})
     # The skyscraper runs on the broken placement.
-    assert [suggestions[ad] for ad in ("tired-teaser", "broken-link", "skyscraper")] == ["refresh", "pause", "wait"]
+    wanted = {("tired-teaser", "refresh"), ("broken-link", "pause"), ("skyscraper", "wait")}
+    until(lambda: wanted <= {(row["name"], row["suggestion"]) for row in demo.get("/v1/report")["rows"]})
     until(lambda: prometheus.firing("BetastreamCtrDrop") and prometheus.firing("BetastreamLowEvidence"))
 
     variables = {"job": "betastream", "campaign": ".*", "ad": "busy-banner", "half_life": "1h", "measure": "cost"}

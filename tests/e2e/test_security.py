@@ -21,10 +21,10 @@ from confluent_kafka.admin import (
 
 from betastream.events.decode.registry import RegistryParser
 from betastream.events.reasons import SchemaUnavailable
-from betastream.ingest.kafka import tokens
+from betastream.ingest.kafka import login_tokens
 from betastream.ingest.kafka.client import try_connecting
+from betastream.ingest.kafka.login_tokens import Tokens
 from betastream.ingest.kafka.records import KafkaUnavailable
-from betastream.ingest.kafka.tokens import Tokens
 from betastream.runtime.errors import UserError
 from betastream.settings import Settings
 from betastream.store.connection import connect
@@ -169,7 +169,7 @@ def test_oidc_tokens_are_renewed_and_a_refusal_is_named(secured, keys, provider,
 def test_a_token_that_the_broker_refuses_is_not_kept(secured, keys, provider, monkeypatch):
     kafka = {"sasl_mechanism": "OAUTHBEARER", "token_url": provider.url, "username": "reader", "password": SECRET}
     settings = Settings(brokers=secured.addresses["OIDC"], kafka=kafka | {"scope": "kafka", "ca_file": keys / "ca.crt"})
-    monkeypatch.setattr(tokens, "_LEAST_USE_SECONDS", 0)
+    monkeypatch.setattr(login_tokens, "_LEAST_USE_SECONDS", 0)
     with monkeypatch.context() as broken, pytest.raises(UserError, match=r"token is refused.*invalid_token"):
         broken.setattr(provider, "grant", lambda *_: {"access_token": "a.b.c", "expires_in": 3600})
         try_connecting(settings, store=None)

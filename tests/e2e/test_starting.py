@@ -65,7 +65,8 @@ def test_the_demo_shows_its_ads_and_leaves_nothing_behind(start, ending):
     demo = start("demo").ready()
     lucky = until(lambda: demo.ad("lucky-2-of-5"))
     assert (lucky["clicks"], lucky["impressions"]) == (2, 5)
-    assert lucky["posterior"]["mean"] < 0.1
+    # The prior is learned once the other ads are counted.
+    until(lambda: demo.ad("lucky-2-of-5")["posterior"]["mean"] < 0.1)
     assert {"low_evidence", "prior_sensitive"} <= set(lucky["flags"])
     until(lambda: demo.ad("busy-banner")["flags"] == [] and "busy-banner" in demo.log and demo.url in demo.log)
     children = family(demo)

@@ -69,14 +69,14 @@ def seconds_until_each_moves(store, since):
     return found
 
 
-@pytest.mark.parametrize("frozen", [[2], pytest.param([2, 3, 4], marks=pytest.mark.chaos)], ids=["one", "each"])
-def test_counting_goes_on_once_kafka_gives_up_on_a_frozen_broker(launch, redis, start, frozen):
+@pytest.mark.chaos
+def test_counting_goes_on_once_kafka_gives_up_on_a_frozen_broker(launch, redis, start):
     """Until then Kafka itself holds back the records of every partition that the broker has a replica of."""
     kafka = launch(KafkaCluster)
     topic = kafka.create_topic(3)
     with Flow(kafka, topic, per_second=1000) as flow:
         worker = start("ingest", brokers=kafka.address, topics=[topic], join=JOIN, session_seconds=10).ready()
-        for number in frozen:
+        for number in kafka.brokers:
             kafka.await_replicas(topic)
             flow.more(1000)
             kafka.brokers[number].signal(signal.SIGSTOP)

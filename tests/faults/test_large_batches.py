@@ -19,7 +19,10 @@ def peak_memory_bytes(worker):
 
 # A few percent more of these events would not fit into one batch.
 @pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="only Linux tells a process's peak memory")
-@pytest.mark.parametrize(("codec", "events"), [("gzip", 145_000), ("snappy", 9900), ("lz4", 65_000), ("zstd", 360_000)])
+@pytest.mark.parametrize(
+    ("codec", "events"),
+    [("snappy", 9900), ("lz4", 65_000), ("zstd", 360_000), pytest.param("gzip", 145_000, marks=pytest.mark.chaos)],
+)
 def test_a_batch_that_is_far_larger_unpacked_is_counted_in_bounded_memory(kafka, redis, start, codec, events):
     topic = kafka.create_topic(1, max_message_bytes=MOST_BATCH_BYTES)
     sizes = {"batch_size": 10**9, "message_max_bytes": 10**9, "batch_num_messages": 10**6}

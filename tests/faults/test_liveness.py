@@ -29,7 +29,7 @@ REFRESHING = {"owner": "betastream.serve.survey.process:SurveyProcess", "name": 
 
 @pytest.mark.parametrize(
     ("subcommand", "fault"),
-    [("ingest", FETCHING), ("run", REFRESHING), pytest.param("run", FETCHING, marks=pytest.mark.chaos)],
+    [("ingest", FETCHING), *(pytest.param("run", each, marks=pytest.mark.chaos) for each in (REFRESHING, FETCHING))],
 )
 def test_a_stuck_process_is_not_alive_unless_redis_is_full(kafka, topic, redis, launch, tmp_path, subcommand, fault):
     (tmp_path / "faulty.py").write_text(WITH_A_FAULT.format(**fault))

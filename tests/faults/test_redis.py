@@ -123,7 +123,7 @@ def form_cluster(nodes):
     return nodes
 
 
-@pytest.mark.parametrize("endpoint_follows", [True, False])
+@pytest.mark.parametrize("endpoint_follows", [True, pytest.param(False, marks=pytest.mark.chaos)])
 def test_a_cluster_whose_nodes_come_back_at_new_addresses(flow, launch, start, endpoint_follows):
     """If the endpoint is left pointing at nothing, the last node keeps its address."""
     nodes = form_cluster([launch(lambda folder: RedisServer(folder, cluster=True)) for _ in range(3)])

@@ -33,8 +33,7 @@ EVENTS = [
     {"ad_id": "c", "type": "invalid", "ts": NOW},
     b"junk",
 ]
-QUEUED = {"ad_id": "queued", "click": 1, "ts": NOW}
-"""Its step was committed and not yet applied."""
+# One more event, a clicked impression of the ad `queued`, was committed and not yet applied.
 
 
 @pytest.mark.parametrize("source", ["keys", "export"])
