@@ -23,7 +23,7 @@ from betastream.events.decode.registry import RegistryParser
 from betastream.events.reasons import SchemaUnavailable
 from betastream.ingest.kafka import login_tokens
 from betastream.ingest.kafka.client import try_connecting
-from betastream.ingest.kafka.login_tokens import Tokens
+from betastream.ingest.kafka.login_tokens import LoginTokens
 from betastream.ingest.kafka.records import KafkaUnavailable
 from betastream.runtime.errors import UserError
 from betastream.settings import Settings
@@ -201,10 +201,10 @@ def test_amazon_msk_gets_a_token_that_is_signed_for_its_region(monkeypatch):
         monkeypatch.setenv(name, os.devnull)
     kafka = Settings(kafka={"sasl_mechanism": "AWS_MSK_IAM", "aws_region": "eu-west-1"}).kafka
     with pytest.raises(KafkaUnavailable, match="no AWS credentials"):
-        Tokens(kafka).current()
+        LoginTokens(kafka).current()
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "made-up")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
-    signed = parse_qs(urlsplit(base64.urlsafe_b64decode(Tokens(kafka).current().text + "==").decode()).query)
+    signed = parse_qs(urlsplit(base64.urlsafe_b64decode(LoginTokens(kafka).current().text + "==").decode()).query)
     assert (
         signed["Action"] == ["kafka-cluster:Connect"] and "/eu-west-1/kafka-cluster/" in signed["X-Amz-Credential"][0]
     )

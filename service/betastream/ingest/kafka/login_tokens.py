@@ -39,7 +39,7 @@ class _Refusal(msgspec.Struct):
     error: str
 
 
-class Tokens:
+class LoginTokens:
     """Keeps a token, and renews it halfway through its life. Any thread may call it."""
 
     def __init__(self, kafka: Kafka) -> None:
@@ -65,9 +65,9 @@ class Tokens:
 
 
 @cache
-def tokens_for(kafka: Kafka) -> Tokens:
+def tokens_for(kafka: Kafka) -> LoginTokens:
     """All the clients of a process share one token, since providers limit how many they issue."""
-    return Tokens(kafka)
+    return LoginTokens(kafka)
 
 
 def _from_provider(kafka: Kafka) -> Token:
