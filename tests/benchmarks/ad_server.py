@@ -1,4 +1,4 @@
-"""Events as an ad server writes them: nested JSON of 600 to 1,500 bytes, in two topics that are keyed by user."""
+"""Events as an ad server writes them: nested JSON of 800 to 1,300 bytes, in two topics that are keyed by user."""
 
 import json
 import random

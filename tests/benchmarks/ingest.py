@@ -53,7 +53,7 @@ def print_medians(title, drains, rounds):
         print(f"{name:<36}{rate:>12,.0f}{per_cpu:>14,.0f}{peak:>9,.0f}", flush=True)
 
 
-def against_flink(impressions=4_500_000, rounds=3):
+def against_flink(impressions=4_500_000, rounds=2):
     """Six hours of events. The first third warms the JVM and fills the join, whose ids expire from then on."""
     with stage() as bench:
         plain, joined = AdServer().fill(bench.kafka, impressions, hours=6)
@@ -68,7 +68,7 @@ def against_flink(impressions=4_500_000, rounds=3):
         print_medians(f"{plain.events:,} realistic events", drains, rounds)
 
 
-def against_kafka_streams(events=10_000_000, rounds=3):
+def against_kafka_streams(events=10_000_000, rounds=2):
     """The first fifth warms the JVM."""
     for ads in (10_000, 1_000_000):
         with stage() as bench:

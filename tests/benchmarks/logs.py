@@ -1,6 +1,5 @@
 """`analyze` and `load` on logs, beside DuckDB's GROUP BY on the same file."""
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -21,19 +20,24 @@ LOG = """
         round(5 * random(), 4) AS price {more}
     FROM range({rows}) AS rows(row)
 """
+MEASURE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss)
+"""
 GROUP_BY = "SELECT ad_id, count(*), sum(click) FROM '{}' GROUP BY ad_id"
 
 
 def usage(*command):
-    """The CPU seconds and the peak MB of a command."""
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, used = os.wait4(process.pid, 0)
-    assert status == 0
-    return used.ru_utime + used.ru_stime, used.ru_maxrss / 1000
+    """The CPU seconds and the peak MB of a command. A child inherits its parent's peak, so a small one starts it."""
+    measured = subprocess.run([sys.executable, "-c", MEASURE, *command], check=True, capture_output=True)
+    seconds, kilobytes = map(float, measured.stdout.split())
+    return seconds, kilobytes / 1000
 
 
 def compare(redis, path, rows, more=""):
-    subprocess.run([*duckdb_command(f"COPY ({LOG.format(rows=rows, more=more)}) TO '{path}'")], check=True)
+    subprocess.run(duckdb_command(f"COPY ({LOG.format(rows=rows, more=more)}) TO '{path}'"), check=True)
     theirs, _ = usage(*duckdb_command(GROUP_BY.format(path)))
     analyzing, analyzing_mb = usage(*COMMAND, "analyze", path)
     redis.client.flushall()
