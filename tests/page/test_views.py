@@ -104,7 +104,10 @@ def test_an_ad_has_its_answer_its_onset_a_forecast_and_its_segments(page, shop):
     assert (ad["current"]["mean"], ad["posterior"]["mean"]) == (shown(now), shown(lifetime))
     before_the_method = page.inner_text("main").partition("Where its lifetime CTR lies")[0].lower()
     assert not any(word in before_the_method for word in ("prior", "posterior", "half-li"))
-    expect(page.locator("#density .raw")).to_have_text("raw 40% →")
+    # The learned prior moves with the time of day, and with it whether the axis reaches the raw CTR.
+    lower, upper = ad["posterior"]["lower"], ad["posterior"]["upper"]
+    is_beyond_the_axis = upper + 3 * (upper - lower) <= 0.4
+    expect(page.locator("#density .raw")).to_have_text("raw 40% →" if is_beyond_the_axis else "raw 40%")
     expect(page.locator("#priors tbody tr")).to_have_count(5)
     expect(page.locator("#measures tbody tr")).to_have_count(3)
 
