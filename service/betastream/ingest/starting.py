@@ -11,6 +11,7 @@ from betastream.ingest.kafka.records import Partition
 from betastream.ingest.kafka.sampling import read_sample
 from betastream.runtime.errors import UserError
 from betastream.settings import Settings, limits
+from betastream.stats.arrays import objects
 from betastream.store import journal, offsets
 from betastream.store.keys import shard_numbers
 from betastream.store.offsets import TopicEntry
@@ -114,7 +115,8 @@ def _content(
 
 def _has_any(store: Store, ad_ids: list[str]) -> bool:
     shard_of_ad = shard_numbers(ad_ids, len(store.shards))
-    return any(
-        store.client.hexists(store.shards[shard].key("ads"), ad_id)
-        for ad_id, shard in zip(ad_ids, shard_of_ad, strict=True)
-    )
+    for shard in store.shards:
+        own_ids = objects(ad_ids)[shard_of_ad == shard.number].tolist()
+        if own_ids and any(store.client.hmget(shard.key("ads"), own_ids)):
+            return True
+    return False
