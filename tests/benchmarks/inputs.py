@@ -11,8 +11,8 @@ from betastream.store.status import read_status
 from tests.benchmarks.ad_server import MAPPING, AdServer, Spelling
 from tests.benchmarks.ingest import drain_betastream
 from tests.benchmarks.schemas import avro_encoder, protobuf_encoder
-from tests.benchmarks.stage import cpu_seconds, peak_mb, plain_event, stage, with_children, zipf
-from tests.servers.process import until
+from tests.benchmarks.stage import cpu_seconds, plain_event, stage, with_children, zipf
+from tests.servers.process import peak_mb, until
 from tests.servers.product import Betastream
 from tests.servers.redis_server import RedisServer
 from tests.servers.registry import Registry

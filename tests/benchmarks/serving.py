@@ -20,9 +20,10 @@ from betastream.counts.record import COLUMN, HALF_LIVES_MS, RECENT_CLICKS, RECEN
 from betastream.stats.arrays import objects
 from betastream.store.encoding import StepEncoder
 from betastream.store.writes import ShardWrite, write_shards
-from tests.benchmarks.stage import peak_mb, plain_event, stage, with_children, zipf
+from tests.benchmarks.stage import plain_event, stage, with_children, zipf
 from tests.faults.flow import JOIN, Flow
 from tests.servers.kafka import producer_for
+from tests.servers.process import peak_mb
 from tests.servers.product import Betastream
 from tests.support import UTC_CALENDAR, Writer
 

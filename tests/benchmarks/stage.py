@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 
 from tests.servers.kafka import Kafka
-from tests.servers.process import until
+from tests.servers.process import peak_mb, until
 from tests.servers.redis_server import RedisServer
 
 PARTITIONS = 4
@@ -53,11 +53,6 @@ class Run:
 
 def cpu_seconds(processes):
     return sum(sum(process.cpu_times()[:2]) for process in processes)
-
-
-def peak_mb(process):
-    """The most that it ever held. Linux only."""
-    return int(Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
 
 def with_children(server):

@@ -5,16 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from tests.servers.process import peak_mb
 from tests.support import NOW, await_tally
 
 MOST_BATCH_BYTES = 1_048_588
-MOST_MEMORY_BYTES = 400 << 20
+MOST_MEMORY_MB = 400
 EVENT = json.dumps({"type": "impression", "ad_id": "a", "padding": "x" * 2000}).encode()
-
-
-def peak_memory_bytes(worker):
-    status = Path(f"/proc/{worker.process.pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) << 10
 
 
 # A few percent more of these events would not fit into one batch.
@@ -35,4 +31,4 @@ def test_a_batch_that_is_far_larger_unpacked_is_counted_in_bounded_memory(kafka,
 
     worker = start("ingest", topics=[topic])
     await_tally(redis.url, {"a": (events, 0)})
-    assert peak_memory_bytes(worker) < MOST_MEMORY_BYTES
+    assert peak_mb(worker.process) < MOST_MEMORY_MB

@@ -45,6 +45,11 @@ def until(check, seconds=40, interval=0.1):
         time.sleep(interval)
 
 
+def peak_mb(process):
+    """The most that it ever held. Linux only."""
+    return int(Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+
 class Process:
     """A server in its own process group, with its output in a file."""
 

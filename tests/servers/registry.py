@@ -1,28 +1,19 @@
 """A stand-in for Confluent's Schema Registry, with the two calls that producers and consumers need."""
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.servers.stand_in import JsonHandler, StandIn
 
 
-class Registry(ThreadingHTTPServer):
+class Registry(StandIn):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        super().__init__(Handler)
         self.schemas, self.outage = [], None
 
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, daemon=True).start()
-        return self
 
-    def __exit__(self, *failure):
-        self.shutdown()
-        self.server_close()
-
-
-class Handler(BaseHTTPRequestHandler):
+class Handler(JsonHandler):
     def do_POST(self):
-        self.server.schemas.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        self.server.schemas.append(json.loads(self.body()))
         self.answer(200, {"id": len(self.server.schemas), "version": 1} | self.server.schemas[-1])
 
     def do_GET(self):
@@ -33,13 +24,3 @@ class Handler(BaseHTTPRequestHandler):
             self.answer(200, self.server.schemas[int(number) - 1])
         else:
             self.answer(404, {"error_code": 40403 if number.isdigit() else 404, "message": "not found"})
-
-    def answer(self, status, content):
-        body = content if isinstance(content, bytes) else json.dumps(content).encode()
-        self.send_response(status)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *arguments):
-        pass
