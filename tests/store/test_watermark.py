@@ -69,6 +69,22 @@ def test_clicks_from_a_slow_clock_find_their_impressions(redis, ad):
     assert read_status(writer.store).open_impression_ids < 2200
 
 
+@pytest.mark.parametrize("hours_behind", [8, 50_000])
+def test_a_slow_click_outlasts_a_jump_of_the_watermark(redis, hours_behind):
+    writer = Writer(redis.url)
+    writer.write([shown(None, "a")] * 200 + [clicked("x", None, hours=-hours_behind)]).write([])
+    assert stored(writer.write([shown("x", "a")]).store) == {"a": (201, 1)}
+
+
+def test_a_replay_in_which_every_click_is_in_the_wrong_time_zone(redis):
+    writer = Writer(redis.url, partitions=2)
+    for hour in range(20):
+        writer.write([clicked(f"id-{hour}-{number}", None, hours=hour - 8) for number in range(200)], partition=1)
+    for hour in range(20):
+        writer.write([shown(f"id-{hour}-{number}", hours=hour) for number in range(200)], partition=0)
+    assert stored(writer.store) == {"a": (4000, 4000)}
+
+
 def test_events_too_late_to_check_count_once_and_are_tallied(redis):
     writer = outlast(Writer(redis.url).write([shown("x"), shown("y")]))
     writer.write([shown("x"), clicked("y"), clicked("z", None)]).write([shown("x"), clicked("y")])

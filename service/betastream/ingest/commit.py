@@ -13,7 +13,7 @@ from betastream.ingest.health import Health
 from betastream.ingest.kafka.admin import Topic
 from betastream.ingest.kafka.faust_app import GroupMember
 from betastream.ingest.routing import ShardShare, route
-from betastream.ingest.watermarks import backlog_watermarks
+from betastream.ingest.watermarks import backlog_watermarks, latest_true_time
 from betastream.settings import Settings
 from betastream.store.encoding import STEP_WORK, StepEncoder
 from betastream.store.event_ids import claim_event_ids
@@ -115,6 +115,7 @@ def shard_write(
     encoder = StepEncoder(store.with_own_history(settings), len(store.shards))
     steps: list[bytes] = []
     retractions = []
+    latest_click_ms = latest_true_time([own.watermark for own in partitions])
     for events in share.events():
         is_retraction = events.retracted > 0
         if is_retraction.any():
@@ -123,7 +124,7 @@ def shard_write(
         steps += encoder.ads(fold(events[~events.joinable], store.calendar))
         if events.joinable.any():
             parts = fold_for_join(events[events.joinable], store.calendar, STEP_WORK, settings.join.require_impression)
-            steps += map(encoder.join, parts)
+            steps += (encoder.join(part, latest_click_ms) for part in parts)
     # They come last, so that they need not wait for the clicks of their own batch.
     if retractions:
         steps += encoder.retractions(Retractions.joined(retractions))

@@ -2,6 +2,7 @@
 
 from collections import deque
 from statistics import median_low
+from time import time_ns
 
 from betastream.stats.arrays import Bools, Floats
 from betastream.store.byte_formats import PartitionState
@@ -12,6 +13,8 @@ YEAR_2000_MS = 946_684_800_000
 _STORED_VOTES = 10
 _BEHIND_MS = 5000
 _CATCHING_UP_MS = 10_000
+# A whole topic may have its times in the wrong time zone.
+_WIDEST_OFFSET_MS = 24 * 3_600_000
 
 
 class PartitionWatermark:
@@ -42,6 +45,12 @@ class PartitionWatermark:
         joined = self._unreported
         self._unreported = 0
         return joined if self.time_ms >= YEAR_2000_MS else 0
+
+
+def latest_true_time(watermarks: list[PartitionWatermark]) -> float:
+    """The latest that the events just read from these partitions can have happened. On a live stream that is now."""
+    read_until_ms = max((each.time_ms for each in watermarks), default=0)
+    return min(read_until_ms + _WIDEST_OFFSET_MS, time_ns() // 1_000_000)
 
 
 def backlog_watermarks(partitions: dict[str, PartitionState], now_ms: float) -> dict[str, float]:

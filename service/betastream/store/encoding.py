@@ -104,10 +104,11 @@ class StepEncoder:
                 header = self.header("cells", work, history=self.history, cells=_cells_header(part, part.campaigns))
                 yield header + _cell_changes(part)
 
-    def join(self, part: JoinFold) -> bytes:
+    def join(self, part: JoinFold, latest_click_ms: float) -> bytes:
         """The changes as in `ads`, a reference for each of those ads, and then each event's digest and sighting.
 
-        The changes of the impressions' cells come last.
+        The changes of the impressions' cells come last. `latest_click_ms` is the latest that a click among the events
+        can really have happened, whatever its time says.
         """
         id_digests = part.events.digest
         order, lone_impressions = self._lone_impressions_first(part.events, id_digests)
@@ -120,6 +121,7 @@ class StepEncoder:
         cells = fold.counts.cells.counts if fold.counts.cells else AdCounts.none()
         content: dict[str, Any] = {"events": len(events), "lone_impressions": lone_impressions}
         content["remembers_clicks"] = self._remembers_clicks
+        content["latest_click"] = latest_click_ms
         if any(combinations):
             content["cells"] = _cells_header(cells, combinations)
 

@@ -176,6 +176,14 @@ local function update_entry(job, entry, arrivals)
   return others .. pack_entry(crowded and worth_keeping(runs, newest - reach, limits) or sightings), newest
 end
 
+-- Clicks without an impression wait for it, and their own times may be wrong by any amount.
+local function opening_time(job, arrivals, newest)
+  for _, each in ipairs(arrivals) do
+    if not each.click then return newest end
+  end
+  return math.max(newest, job.step.latest_click)
+end
+
 local function judge_arrivals(job)
   if #job.digests == 0 then return end
   local fields, opened = {}, {}
@@ -185,7 +193,7 @@ local function judge_arrivals(job)
     local entry, newest = update_entry(job, old or '', job.arrivals[digest])
     fields[2 * i - 1] = digest
     fields[2 * i] = entry
-    if not old then add_to_group(opened, first_due(job, newest), digest) end
+    if not old then add_to_group(opened, first_due(job, opening_time(job, job.arrivals[digest], newest)), digest) end
   end
   redis.call('HSET', OPEN_IDS, unpack(fields))
   list_groups(opened)
