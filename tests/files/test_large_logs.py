@@ -2,6 +2,7 @@
 
 import random
 
+import duckdb
 import pytest
 
 from betastream.events.decode import decoder
@@ -74,3 +75,32 @@ def test_an_open_quotation_mark_and_a_huge_document_are_named(tmp_path):
     assert "line 3002: a quotation mark is opened" in outcome(table)
     (wrapped := tmp_path / "log.json").write_text('{"data": [\n' + '{"ad_id": 1, "click": 0},\n' * 50_000 + "{}]}")
     assert "or a bare array of events" in outcome(wrapped)
+
+
+def test_parquet_means_what_the_same_rows_do_in_json(read, tmp_path):
+    rows = duckdb.sql("""
+        SELECT {'it''s "id"': 'ad' || row % 7, 'other': [row], 'slot': {'name': ['top', NULL][1 + row % 2]}} AS "Ad",
+            CASE WHEN row % 3 <> 1 THEN {'won': row % 2 = 0} END AS outcome,
+            epoch_ms(1796000000000 + 999 * row) AS "event.time", repeat('x', 150) || row AS impression_id
+        FROM range(140000) AS rows(row)
+    """)
+    paths = {"click": "outcome.won", "time": "event.time", "impression_id": "impression_id"}
+    options = {"ad": ("""Ad.it's "id\"""",), "columns": paths, "skip_bad": True}
+    readings = []
+    for name in ("log.parquet", "log.jsonl"):
+        duckdb.sql(f"COPY rows TO '{tmp_path / name}'")
+        readings.append(read((tmp_path / name).read_bytes(), name, **options))
+    expected = rows.aggregate("Ad['it''s \"id\"'], count(outcome), sum(outcome.won::INT)").fetchall()
+    for reading in readings:
+        assert by_ad(reading.counts) == {ad: (shown, clicks) for ad, shown, clicks in expected}
+        assert reading.counts.last_ms.max() == 1796000000000 + 999 * 139_998
+    assert list(readings[0].faults) == list(readings[1].faults)
+
+
+def test_a_parquet_file_that_is_damaged_in_the_middle(read, tmp_path):
+    rows = duckdb.sql("SELECT md5(row::VARCHAR) ad, 0 click FROM range(400000) rows(row)")
+    rows.write_parquet(str(tmp_path / "made"))
+    content = bytearray((tmp_path / "made").read_bytes())
+    content[len(content) // 2 : -5000] = bytes(len(content) - len(content) // 2 - 5000)
+    with pytest.raises(UserError, match="as Parquet"):
+        read(bytes(content), "a.parquet")

@@ -1,11 +1,10 @@
-"""JSON and Parquet: rows that are documents, read by the stream's own decoder."""
+"""JSON files, and any other rows that are documents, read by the stream's own decoder."""
 
-import glob
 import json
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ import numpy as np
 from betastream.events.decode.decoder import Decoder
 from betastream.events.decode.documents import DocumentReader, documents_in, events_of, parse_json
 from betastream.events.decode.formats import text_parser_for
-from betastream.events.decode.packed import PADDING, Packed
+from betastream.events.decode.packed import Packed, padded_lines
 from betastream.events.decode.vendors import is_enriched_tsv
 from betastream.events.interpret import RawEvents
 from betastream.events.reasons import Unreadable
@@ -26,9 +25,8 @@ from betastream.settings import Mapping, Measure, Settings, limits
 from betastream.settings.mapping import alternatives
 
 TOO_LONG = f"it is longer than {limits.RECORD_BYTES} bytes; write one event a line, or a bare array of events"
-_SAMPLE_ROWS = 1000
-_SLICE_ROWS = 4096
-_CHUNK_ROWS = 64 * _SLICE_ROWS
+SAMPLE_ROWS = 1000
+_CHUNK_ROWS = 1 << 18
 _CHUNK_BYTES = 6 << 20
 _BETWEEN_DOCUMENTS = re.compile(r"[\s,\[\]]*")
 
@@ -36,7 +34,7 @@ _BETWEEN_DOCUMENTS = re.compile(r"[\s,\[\]]*")
 class Documents(NamedTuple):
     """Some of a file's documents, and the line that each begins on."""
 
-    lines: list[int]
+    lines: Sequence[int]
     texts: Packed
 
 
@@ -85,7 +83,7 @@ def _lines(request: FileRequest, encoding: str) -> Iterator[Documents]:
     with request.open("rt", encoding=encoding, errors="surrogateescape") as file:
         # The limit keeps a file without line breaks from being read into memory whole.
         while block := file.read(_CHUNK_BYTES) + file.readline(limits.RECORD_BYTES + 1):
-            data = block.encode("utf-8", "surrogateescape") + (b"" if block.endswith("\n") else b"\n") + PADDING
+            data = padded_lines(block)
             array = np.frombuffer(data, np.uint8)
             ends = np.flatnonzero(array == ord("\n")).astype(np.uint32)
             starts = np.insert(ends[:-1] + 1, 0, 0)
@@ -112,44 +110,6 @@ def _spread_documents(request: FileRequest, text: str) -> Iterator[tuple[int, by
             yield line, text[place].encode("utf-8", "surrogateescape")
     except (ValueError, RecursionError) as error:
         raise UserError(f"{request.path} is not JSON: {error}") from None
-
-
-def _selected(name: str, sql_type: str) -> str:
-    """The SQL that selects one column. A decimal is read as text, since JSON would round a 20-digit id."""
-    quoted = '"' + name.replace('"', '""') + '"'
-    cast = "::VARCHAR" if sql_type.startswith("DECIMAL") else ""
-    return f"{quoted}{cast} AS {quoted}"
-
-
-def parquet_documents(request: FileRequest, paths: Collection[str] | None) -> Iterator[Documents]:
-    """A Source. A row's number is its line. Raises UserError if DuckDB cannot read the file."""
-    import duckdb
-
-    config: dict[str, str | bool | int | float | list[str]] = {
-        "autoinstall_known_extensions": False,
-        "threads": 1,
-        "memory_limit": "400MB",
-    }
-    try:
-        with duckdb.connect(config=config) as connection:
-            table = "read_parquet(?, hive_partitioning = false)"
-            # DuckDB takes the path for a pattern.
-            path = glob.escape(str(request.path.resolve()))
-            described = connection.execute(f"DESCRIBE SELECT * FROM {table}", [path]).fetchall()
-            wanted = [
-                each for each in described if any(path.lower().startswith(each[0].lower()) for path in paths or ())
-            ]
-            columns = ", ".join(_selected(name, sql_type) for name, sql_type, *_ in wanted or described)
-            limit = f"LIMIT {_SAMPLE_ROWS}" if paths is None else ""
-            query = (
-                f'SELECT encode(to_json("whole row")::VARCHAR) FROM (SELECT {columns} FROM {table} {limit}) "whole row"'
-            )
-            result = connection.execute(query, [path])
-            slices = iter(lambda: result.fetchmany(_SLICE_ROWS), [])
-            documents = (document for (document,) in chain.from_iterable(slices))
-            yield from _in_blocks(enumerate(documents, start=1))
-    except duckdb.Error as error:
-        raise UserError(f"cannot read {request.path} as Parquet: {str(error).splitlines()[0]}") from None
 
 
 def _paths_in_use(
@@ -226,7 +186,7 @@ def document_chunks(source: Source, request: FileRequest, settings: Settings) ->
     Raises UserError at the start if a report would be misread as a log, and at the end if no row had a needed field.
     """
     numbered = (pair for lines, texts in source(None) for pair in zip(lines, texts, strict=True))
-    start = [(line, text or b"") for line, text in islice(numbered, _SAMPLE_ROWS)]
+    start = [(line, text or b"") for line, text in islice(numbered, SAMPLE_ROWS)]
     decoder = Decoder(_rules(start, request, settings), text_parser_for(settings.mapping))
     paths = [path for field in decoder.rules.fields().values() for path in alternatives(field)]
     seen: set[str] = set()

@@ -22,7 +22,7 @@ from betastream.events.reasons import Reason
 from betastream.events.segments import capped, dimension_of, with_room
 from betastream.files.file_retractions import FileRetractions, on_their_dates
 from betastream.files.joining import FileJoin
-from betastream.files.json_rows import TOO_LONG, document_chunks, is_snowplow_tsv, json_documents, parquet_documents
+from betastream.files.json_rows import TOO_LONG, document_chunks, is_snowplow_tsv, json_documents
 from betastream.files.names import is_ad_name
 from betastream.files.repeats import Repeats
 from betastream.files.request import Chunk, FileRequest, ReadAgain
@@ -94,7 +94,7 @@ class Reading:
         self._parts.append(fold(events, self.calendar, dated).counts)
         # Merging takes time for every ad and bucket so far, so it waits until the new parts are large beside those.
         merged_size, *new_sizes = map(_size, self._parts)
-        if sum(new_sizes) > merged_size // 2 + 250_000:
+        if sum(new_sizes) > merged_size // 2 + 1_000_000:
             self._parts = [self.counts]
 
     def finish(self) -> None:
@@ -143,6 +143,8 @@ def _chunks(request: FileRequest, settings: Settings, reading: Reading) -> Itera
     if request.extension in (".numbers", ".zip"):
         raise UserError(f"{request.path} is an archive or a Numbers file; save its table as CSV")
     if request.extension == ".parquet":
+        from betastream.files.parquet_rows import parquet_documents
+
         return document_chunks(partial(parquet_documents, request), request, settings)
     if request.extension in (".jsonl", ".ndjson", ".json") or is_snowplow_tsv(request, settings.mapping):
         return document_chunks(partial(json_documents, request), request, settings)

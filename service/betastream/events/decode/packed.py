@@ -12,6 +12,12 @@ from betastream.stats.arrays import Bools, Ints
 PADDING = bytes(32)
 
 
+def padded_lines(text: str) -> bytes:
+    """The text's bytes, with a line break at the end and then PADDING."""
+    last_break = b"" if text.endswith("\n") else b"\n"
+    return b"".join([text.encode("utf-8", "surrogateescape"), last_break, PADDING])
+
+
 @dataclass(frozen=True)
 class Packed(Sequence[bytes | None]):
     """The values of many Kafka records. That of record `i` is `data[starts[i]:ends[i]]`."""

@@ -1,0 +1,82 @@
+"""A Parquet file's rows as JSON documents, so that they mean what the same events would in any other source."""
+
+import glob
+import json
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
+
+import duckdb
+import nanoarrow
+import numpy as np
+
+from betastream.events.decode.packed import PADDING, Packed
+from betastream.files.json_rows import SAMPLE_ROWS, Documents
+from betastream.files.request import FileRequest
+from betastream.runtime.errors import UserError
+
+_CONFIG: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "threads": 1,
+    "memory_limit": "400MB",
+    "arrow_large_buffer_size": True,
+}
+_CHUNK_BYTES = 16 << 20
+
+
+def _quoted(text: str, mark: str) -> str:
+    return mark + text.replace(mark, 2 * mark) + mark
+
+
+def _object_sql(prefix: str, fields: Iterable[tuple[str, Any]], paths: Collection[str]) -> str:
+    """The SQL for a JSON object of those `fields` that begin one of the `paths`, or of all if none does."""
+    fields = list(fields)
+    wanted = [(name, kind) for name, kind in fields if any(path.startswith(name.lower()) for path in paths)]
+    pieces: list[str] = []
+    for name, kind in wanted or fields:
+        key = ("," if pieces else "{") + json.dumps(name, ensure_ascii=False) + ":"
+        own_paths = [path[len(name) + 1 :] for path in paths if path.startswith(name.lower() + ".")]
+        pieces += [_quoted(key, "'"), _value_sql(prefix + _quoted(name, '"'), kind, own_paths)]
+    return f"concat({', '.join(pieces)}, '}}')"
+
+
+def _value_sql(column: str, kind: Any, paths: Collection[str]) -> str:
+    if kind.id == "struct" and paths:
+        return _object_sql(f"({column}).", kind.children, paths)
+    # As a JSON number, a 20-digit id would be rounded.
+    cast = "::VARCHAR" if kind.id == "decimal" else ""
+    return f"coalesce(to_json({column}{cast})::VARCHAR, 'null')"
+
+
+def _in_pieces(batch: Any) -> Iterator[Packed]:
+    """The values in the one column of an Arrow batch."""
+    _, offsets, data = batch.view().child(0).buffers
+    bounds = np.asarray(offsets)
+    first = 0
+    while first < len(batch):
+        fitting = int(np.searchsorted(bounds, bounds[first] + _CHUNK_BYTES, side="right")) - 1
+        end = max(fitting, first + 1)
+        text = b"".join([memoryview(data)[bounds[first] : bounds[end]], PADDING])
+        own_bounds = (bounds[first : end + 1] - bounds[first]).astype(np.uint32)
+        yield Packed(text, own_bounds[:-1], own_bounds[1:], np.zeros(end - first, bool))
+        first = end
+
+
+def parquet_documents(request: FileRequest, paths: Collection[str] | None) -> Iterator[Documents]:
+    """A Source. A row's number is its line. Raises UserError if DuckDB cannot read the file."""
+    try:
+        with duckdb.connect(config=_CONFIG) as connection:
+            connection.execute("SET enable_progress_bar = false")
+            # DuckDB takes the path for a pattern.
+            table = connection.read_parquet(glob.escape(str(request.path.resolve())), hive_partitioning=False)
+            if paths is None:
+                table = table.limit(SAMPLE_ROWS)
+            fields = zip(table.columns, table.types, strict=True)
+            documents = table.project(_object_sql("", fields, [path.lower() for path in paths or ()]))
+            line = 1
+            for batch in nanoarrow.c_array_stream(documents):
+                for texts in _in_pieces(batch):
+                    yield Documents(range(line, line + len(texts)), texts)
+                    line += len(texts)
+    # An error in the middle of the file comes through Arrow.
+    except (duckdb.Error, RuntimeError) as error:
+        raise UserError(f"cannot read {request.path} as Parquet: {str(error).splitlines()[0]}") from None
