@@ -38,15 +38,11 @@ class Buckets:
         span = int(number.max()) - oldest + 1
         key = ad.astype(np.int64, copy=False) * span + (number - oldest)
         # Counting into a table of all keys is far quicker than sorting, as long as that table is small.
-        possible_keys = int(key.max()) + 1
-        if possible_keys <= 4 * len(key):
-            keys, position = np.arange(possible_keys), key
-        else:
-            keys, position = np.unique(key, return_inverse=True)
+        keys, position = (None, key) if key.max() < 4 * len(key) else np.unique(key, return_inverse=True)
         shown = floats(np.bincount(position, impressions))
         clicked = floats(np.bincount(position, clicks))
-        used = np.flatnonzero(shown + clicked)
-        own_ad, age = np.divmod(keys[used], span)
+        used = np.flatnonzero((shown != 0) | (clicked != 0))
+        own_ad, age = np.divmod(used if keys is None else keys[used], span)
         return cls(own_ad.astype(np.int32), (age + oldest).astype(np.int32), shown[used], clicked[used])
 
     @classmethod
@@ -86,7 +82,10 @@ class Buckets:
 
     def lumped(self, count: int, newest: Ints) -> Self:
         """With all that is older than each ad's `latest` hours or days added up in the one before those."""
-        return self.summed(self.ad, np.maximum(self.number, newest[self.ad] - count), self.impressions, self.clicks)
+        oldest = (newest - count)[self.ad]
+        if (self.number >= oldest).all():
+            return self
+        return self.summed(self.ad, np.maximum(self.number, oldest), self.impressions, self.clicks)
 
     def oldest_and_newest(self, ads: int) -> tuple[Ints, Ints]:
         """The numbers of each ad's first bucket, and of its last with counts. Both are NO_BUCKET without that."""

@@ -43,7 +43,7 @@ def add_up(ad: Ints, campaign: Ints, columns: Sequence[Floats], ads: int) -> Sum
 
     # Each row decays to its ad's last event. One without a time is infinitely old.
     minus_age_ms = np.where(given["last_ms"] > 0, given["last_ms"] - total["last_ms"][ad], -np.inf)
-    clicked = np.flatnonzero(given["clicks"])
+    clicked = np.flatnonzero(given["clicks"] != 0)
     for half_life_ms, impressions, clicks in zip(HALF_LIVES_MS, RECENT_IMPRESSIONS, RECENT_CLICKS, strict=True):
         decay = np.exp2(minus_age_ms / half_life_ms)
         sums[impressions] = np.bincount(ad, decay * columns[impressions], ads)

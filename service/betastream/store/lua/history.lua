@@ -56,7 +56,10 @@ end
 
 -- Adds `buckets`, which lists a number, impressions and clicks in turn. `newest` is the number of the first bucket.
 local function add_buckets(series, width, newest, buckets, kept)
-  for i = 1, #buckets, 3 do
+  -- The oldest come first. Of those that are too old to be kept, one has the same effect as all.
+  local first = 1
+  while first + 3 < #buckets and newest - buckets[first + 3] >= kept do first = first + 3 end
+  for i = first, #buckets, 3 do
     series, width = add_to_series(series, width, newest - buckets[i], buckets[i + 1], buckets[i + 2], kept)
   end
   return series, width
