@@ -81,6 +81,19 @@ def _changes(column: Any) -> Bools:
     return np.append(True, column[1:] != column[:-1])
 
 
+def _join_order(rows: Any) -> Ints:
+    """By id, impressions before clicks, by ad, by time, and the heaviest first."""
+    order = np.argsort(rows["high"])
+    # Most ids have one row, and sorting those by every key would take most of the join's time.
+    starts_id = _changes(rows["high"][order])
+    shares_id = ~(starts_id & np.append(starts_id[1:], True))
+    shared = np.sort(order[shares_id])
+    own = rows[shared]
+    last_key_first = [-own["weight"], own["time"], own["ad"], own["click"], own["low"], own["high"]]
+    order[shares_id] = shared[np.lexsort(last_key_first)]
+    return order
+
+
 class FileJoin(ExitStack):
     """Joins a file's events: `add` takes all that have an impression id, and `results` then gives what they count for.
 
@@ -144,9 +157,7 @@ class FileJoin(ExitStack):
             yield self._join(rows, ads, campaigns.tolist(), campaign_rank)
 
     def _join(self, rows: Any, ads: Objects, campaigns: list[str], campaign_rank: Ints) -> Events:
-        # lexsort's last key comes first: by id, impressions before clicks, by ad, by time, and the heaviest first.
-        order = np.lexsort([-rows["weight"], rows["time"], rows["ad"], rows["click"], rows["low"], rows["high"]])
-        rows = rows[order]
+        rows = rows[_join_order(rows)]
 
         # The first row of each run stands for it, and the others are copies. Under a placeholder no row is a copy.
         starts_id = _changes(rows["high"]) | _changes(rows["low"])
