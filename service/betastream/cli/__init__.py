@@ -1,5 +1,6 @@
 """The `betastream` command. Each subcommand imports what it needs when it runs, so that --help is instant."""
 
+import gc
 import os
 import sys
 from io import TextIOWrapper
@@ -29,6 +30,8 @@ def main() -> None:
     """The entry point. A failure that a user can act on is printed as one line, with the exit code 1."""
     # The arrays here are too thin for threaded linear algebra, whose idle threads would only burn time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # By default the collector runs so often that it takes a tenth of the time to import NumPy and SciPy.
+    gc.set_threshold(50_000)
     # A terminal shows what it can, and a file or a pipe gets UTF-8 whatever the system's own encoding is.
     cast(TextIOWrapper, sys.stdout).reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
     try:

@@ -48,6 +48,9 @@ class Coded(NamedTuple):
         """Equal values are not looked for."""
         return cls(values, np.arange(len(values)))
 
+    def value(self, row: int) -> Any:
+        return self.distinct[self.codes[row]]
+
     def values(self) -> list[Any]:
         values: list[Any] = objects(self.distinct)[self.codes].tolist()
         return values
@@ -72,6 +75,11 @@ def coded(role: str, column: RawColumn) -> Coded:
 def is_id(role: str) -> bool:
     """Whether the role holds an id, which must be text or a whole number."""
     return role.startswith("ad:") or role in ("campaign", "impression_id", "event_id")
+
+
+def is_mostly_distinct(role: str) -> bool:
+    """Whether the role's values differ in nearly every row, so that looking for equal ones would save nothing."""
+    return role in ("time", "impression_id", "event_id")
 
 
 def usable(role: str, values: list[Any]) -> list[Any]:

@@ -53,7 +53,6 @@ class RawEvents:
         """
         self.roles.update(values)
         for role, column in values.items():
-            # Times and these ids differ in nearly every row, so encoding them as a Column would save nothing.
             if role == "time":
                 self._times.append((self.size, self._times_ms(column)))
             elif role == "impression_id":

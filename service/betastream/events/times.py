@@ -55,11 +55,17 @@ class TimeReader:
                     numbers = list(map(float, values))
                     return self._from_numbers(floats(numbers))
         if self._format in ("auto", "iso"):
-            # Subtracting the epoch refuses a time without a zone, which the slower way below reads.
-            with suppress(TypeError, ValueError):
-                seconds = [(moment - _EPOCH).total_seconds() for moment in map(datetime.fromisoformat, values)]
-                return _from_dates(floats(seconds) * 1000)
+            with suppress(TypeError, ValueError, OverflowError):
+                return self._read_iso(values)
         return self._read_mixed(values)
+
+    def _read_iso(self, values: list[Any]) -> Floats:
+        # Bare digits may be a date to `fromisoformat`, and are yet a number.
+        if self._takes_numbers and any(map(_NUMBER.fullmatch, values)):
+            raise ValueError("a number among the dates")
+        moments = map(datetime.fromisoformat, values)
+        zoned = (each if each.tzinfo else datetime.combine(each, each.time(), self._zone) for each in moments)
+        return _from_dates(floats([(moment - _EPOCH).total_seconds() for moment in zoned]) * 1000)
 
     def _read_mixed(self, values: list[Any]) -> Floats:
         """The slow way, which parses each distinct value by itself."""

@@ -62,6 +62,13 @@ class Ids:
         written_as_floats = all(re.fullmatch(r"\d+\.0", cell) for cell in given)
         self._suffix = ".0" if written_as_floats else ""
 
+    def are_clean(self, cells: Iterable[str]) -> bool:
+        """Whether no cell needs respelling. One look at all of them is far cheaper than `respell`."""
+        text = "\n".join(cells)
+        if self._suffix or any(sign in text for sign in ('="', "e+", "E+")):
+            return False
+        return text.isascii() or (unicodedata.is_normalized("NFC", text) and not _ODD_SPACE.search(text))
+
     def __call__(self, cell: str) -> str:
         if _ROUNDED.fullmatch(cell):
             raise BadCell("is an id that a spreadsheet rounded; export that column as text")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from betastream.events.columns import Coded
 from betastream.files.cells import BLANKS
 from betastream.runtime.errors import UserError
 from betastream.stats.arrays import Floats, Ints
@@ -50,7 +51,7 @@ class Edges:
         self,
         chosen: Ints,
         left_out: Collection[int],
-        ads: Sequence[str],
+        ads: Coded,
         rows: Sequence[list[str]],
         lines: Sequence[int],
         counts: Floats,
@@ -61,7 +62,7 @@ class Edges:
         self._rows += len(summed)
         self._rows_with_counts += int(summed.any(axis=1).sum())
         outer = np.union1d(chosen[:_EDGE_ROWS], chosen[-_EDGE_ROWS:]).tolist()
-        self._kept += [_Row(lines[row], ads[row], rows[row], counts[row], row not in left_out) for row in outer]
+        self._kept += [_Row(lines[row], ads.value(row), rows[row], counts[row], row not in left_out) for row in outer]
         del self._kept[_EDGE_ROWS:-_EDGE_ROWS]
 
     def totals(self, path: Path) -> set[int]:

@@ -6,6 +6,7 @@ either stated, by a flag or the mapping, or guessed from its name.
 
 import re
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 
 from betastream.events.rules import matches
 from betastream.files.cells import BLANKS
@@ -39,6 +40,7 @@ _EVENT_COUNTS = ("eventcount", "count", "events", "totalevents")
 _DEFAULTS = Mapping().fields()
 
 
+@lru_cache(maxsize=10_000)
 def _plain(name: str) -> str:
     """Google Ad Manager's API puts Dimension. or Column. before each name."""
     return re.sub(r"^(dimension|column)\.|[\W_]+", "", name.casefold())

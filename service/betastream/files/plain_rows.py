@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from betastream.events.decode.packed import PADDING
+from betastream.events.decode.packed import padded_lines
 from betastream.events.decode.tokens import Tokens
 from betastream.runtime.compiled import byte_at, compiled
 from betastream.stats.arrays import Bytes, Ints
@@ -77,28 +77,34 @@ def _split(data: Bytes, delimiter: int, places: Ints, row_starts: Ints, starts: 
 class PlainRows(Sequence[list[str]]):
     """Only the columns that are in use are split out. A whole row is parsed when it is asked for."""
 
-    columns: dict[int, Tokens]
     positions: Ints
     """Each row's line, from 0."""
     line_count: int
     _data: bytes
     _starts: Ints
+    _cells: dict[int, tuple[Ints, Ints]]
+    """By column, where each row's cell starts, and its length."""
     _delimiter: str
 
     @classmethod
     def split(cls, text: str, delimiter: str, width: int, used: set[int]) -> Self | None:
         """`text` is whole lines. None unless all of them are plain rows or empty."""
-        data = text.encode("utf-8", "surrogateescape") + (b"" if text.endswith("\n") else b"\n") + PADDING
-        line_count = data.count(b"\n")
+        data = padded_lines(text)
+        array = np.frombuffer(data, np.uint8)
+        line_count = int(np.count_nonzero(array == _NEWLINE))
         places = np.full(width, _UNUSED)
         places[list(used)] = range(len(used))
         row_starts = np.empty(line_count, np.int64)
         starts, lengths = np.empty((2, len(used), line_count), np.int64)
-        if not _split(np.frombuffer(data, np.uint8), ord(delimiter), places, row_starts, starts, lengths):
+        if not _split(array, ord(delimiter), places, row_starts, starts, lengths):
             return None
         rows = np.flatnonzero(row_starts != _UNUSED)
-        columns = {index: Tokens.at(data, starts[places[index], rows], lengths[places[index], rows]) for index in used}
-        return cls(columns, rows, line_count, data, row_starts[rows], delimiter)
+        cells = {index: (starts[places[index]][rows], lengths[places[index]][rows]) for index in used}
+        return cls(rows, line_count, data, row_starts[rows], cells, delimiter)
+
+    def column(self, index: int, is_mostly_distinct: bool = False) -> Tokens:
+        tokens_at = Tokens.each_at if is_mostly_distinct else Tokens.at
+        return tokens_at(self._data, *self._cells[index])
 
     def __len__(self) -> int:
         return len(self.positions)

@@ -2,15 +2,14 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache, partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, groupby, islice, starmap
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from betastream.events.columns import Coded, is_id
+from betastream.events.columns import Coded, is_id, is_mostly_distinct
 from betastream.events.interpret import RawEvents
 from betastream.events.rules import Rules, read_count, read_flag
 from betastream.files.cells import BLANKS, Counts, Decimals, Ids, Times, decimal_example, respell
@@ -81,7 +80,8 @@ class Sheet:
         blanks = () if "impression_id" in self._indexes else ("",) if request.ad else BLANKS
         self._totals = TotalsRows(request, len(self._count_roles), blanks)
         # Comparing one cell first spares nearly every row the comparison with the whole header.
-        self._telling_index = self._indexes.get("clicks", max(self._indexes.values()))
+        telling_role = next((role for role in ("clicks", "click", "type") if role in self._indexes), None)
+        self._telling_index = self._indexes[telling_role] if telling_role else max(self._indexes.values())
         self._footers: list[int] = []
         self._labelled: list[int] = []
         self._rows_read = 0
@@ -92,8 +92,7 @@ class Sheet:
         delimiter = self._header.delimiter
         roles = self._header.roles
         if is_id(role):
-            # Ads and campaigns come again in every chunk.
-            return Ids(cells) if role.endswith("_id") else lru_cache(maxsize=100_000)(Ids(cells))
+            return Ids(cells)
         if role.startswith("segment:"):
             return lambda cell: "" if cell in BLANKS else cell
         if role in self._count_roles:
@@ -140,9 +139,8 @@ class Sheet:
         With `splits_blocks`, many rows at once may come as PlainRows.
         """
         notes: list[_NumberedRow] = []
-        parse = partial(csv.reader, delimiter=self._header.delimiter, skipinitialspace=True)
         with self._header.table.open() as file:
-            reader = parse(file)
+            reader = self._parsed(file)
             for _ in islice(reader, self._header.position + 1):
                 pass
             line = reader.line_num + 1
@@ -153,28 +151,35 @@ class Sheet:
                     yield line, plain
                     line += plain.line_count
                     continue
-                lines = io.StringIO(block, newline="").readlines()
-                # The block's last row may go on beyond it.
-                reader, first_line = parse(chain(lines, file)), line
-                while reader.line_num < len(lines):
-                    try:
-                        row = next(reader)
-                    except csv.Error as error:
-                        raise UserError(f"{self._request.path}, line {line}: {_OPEN_QUOTE}, or {error}") from None
-                    next_line = first_line + reader.line_num
-                    if next_line > line + 1 and self._swallows_a_row(row):
-                        raise UserError(f"{self._request.path}, line {line}: {_OPEN_QUOTE}")
-                    if not any(row) or line in self._request.totals_lines:
-                        pass
-                    elif (len(row) == 1 or not row[1]) and self._is_note(row):
-                        notes.append((line, row))
-                    else:
-                        if notes:
-                            yield from notes
-                            notes = []
-                        yield line, row
-                    line = next_line
+                rows, line = self._rows_of_block(block, file, line)
+                for numbered in rows:
+                    # Notes are a footer only if no row comes after them.
+                    notes.append(numbered)
+                    if not self._is_note(numbered[1]):
+                        yield from notes
+                        notes = []
         self._footers = [line for line, _ in notes]
+
+    def _parsed(self, lines: Iterable[str]) -> Any:
+        return csv.reader(lines, delimiter=self._header.delimiter, skipinitialspace=True)
+
+    def _rows_of_block(self, block: str, rest: IO[str], first_line: int) -> tuple[list[_NumberedRow], int]:
+        """Its rows that are neither empty nor known totals, and the next line. The last row may go on in `rest`."""
+        lines = io.StringIO(block, newline="").readlines()
+        reader = self._parsed(chain(lines, rest))
+        rows, line = [], first_line
+        while reader.line_num < len(lines):
+            try:
+                row = next(reader)
+            except csv.Error as error:
+                raise UserError(f"{self._request.path}, line {line}: {_OPEN_QUOTE}, or {error}") from None
+            next_line = first_line + reader.line_num
+            if next_line > line + 1 and self._swallows_a_row(row):
+                raise UserError(f"{self._request.path}, line {line}: {_OPEN_QUOTE}")
+            if any(row) and line not in self._request.totals_lines:
+                rows.append((line, row))
+            line = next_line
+        return rows, line
 
     def _split(self, block: str) -> "PlainRows | None":
         if len(block) < _FEWEST_COMPILED_CHARACTERS:
@@ -182,13 +187,13 @@ class Sheet:
         from betastream.files.plain_rows import PlainRows
 
         rows = PlainRows.split(block, self._header.delimiter, self._width, set(self._indexes.values()))
-        may_repeat_header = (
-            rows and self._header.names[self._telling_index] in rows.columns[self._telling_index].texts()
-        )
+        may_repeat_header = rows and self._header.names[self._telling_index] in rows.column(self._telling_index).texts()
         return None if may_repeat_header else rows
 
     def _is_note(self, row: list[str]) -> bool:
         """Whether the row is only some words. In a log, though, a row with an ad and blank cells is an impression."""
+        if len(row) > 1 and row[1]:
+            return False
         is_unlike_data = len(row) < self._width or "impressions" in self._indexes
         return is_unlike_data and " " in row[0].strip() and not any(row[1:])
 
@@ -235,7 +240,7 @@ class Sheet:
     def _plain_chunk(self, first_line: int, rows: "PlainRows") -> Chunk:
         columns = {}
         for role, index in self._indexes.items():
-            tokens, later_ms = rows.columns[index], None
+            tokens, later_ms = rows.column(index, is_mostly_distinct(role)), None
             if role == "time" and self._rules.mapping.takes_iso_times:
                 tokens, later_ms = tokens.without_seconds()
             columns[role] = Coded(tokens.texts(), tokens.codes, later_ms)
@@ -278,7 +283,8 @@ class Sheet:
         for role, column in cells.items():
             texts = list(map(str.strip, column.distinct))
             spell = self._spellers[role]
-            if spell and not (role == "time" and Times.are_clean(texts)):
+            is_clean = isinstance(spell, Ids | Times) and spell.are_clean(texts)
+            if spell and not is_clean:
                 texts, wrong = respell(texts, spell)
                 for row in np.flatnonzero(np.isin(column.codes, list(wrong))).tolist() if wrong else ():
                     bad[row] = f"{rows[row][self._indexes[role]].strip()!r} {wrong[column.codes[row]]}"
@@ -300,5 +306,5 @@ class Sheet:
             # A cell that is neither a count nor a flag adds 0 to the sums.
             numbers = {cell: max(0, read_count(cell), read_flag(cell)) for cell in set(cells).difference(BLANKS)}
             counts[:, position] = np.array([numbers.get(cell, 0) for cell in cells])[codes]
-        key = [column.values() for role, column in sorted(columns.items()) if role.startswith("ad:")]
+        key = [column for role, column in sorted(columns.items()) if role.startswith("ad:")]
         return self._totals.find(key, rows, lines, counts)

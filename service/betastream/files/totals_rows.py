@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from betastream.events.columns import Coded
 from betastream.files.cells import BLANKS
 from betastream.files.edges import Edges
 from betastream.files.request import FileRequest, ReadAgain
@@ -36,31 +37,32 @@ class TotalsRows:
         self._nameless: set[int] = set()
         self._subtotals = Subtotals()
 
-    def find(self, key: list[list[str]], rows: Sequence[list[str]], lines: Sequence[int], counts: Floats) -> set[int]:
+    def find(self, key: list[Coded], rows: Sequence[list[str]], lines: Sequence[int], counts: Floats) -> set[int]:
         """The positions of the totals among these rows. `key` has the ad's columns, and `counts` the table's counts."""
         ads = labels = key[0]
         short = set()
         if len(key) > 1:
-            named = [[part for part in parts if part not in BLANKS] for parts in zip(*key, strict=True)]
-            ads = list(map("|".join, named))
-            labels = [parts[-1] if parts else "" for parts in named]
+            keys = zip(*map(Coded.values, key), strict=True)
+            named = [[part for part in parts if part not in BLANKS] for parts in keys]
+            ads = Coded.of(list(map("|".join, named)))
+            labels = Coded.of([parts[-1] if parts else "" for parts in named])
             short = {row for row, parts in enumerate(named) if len(parts) < len(key)}
         found, doubtful = self._by_label(labels, rows)
         # A single column of counts would too often add up by chance.
         if counts.shape[1] == 2:
-            found |= self._subtotals.labelled(ads, rows, counts)
-            found |= self._subtotals.of_groups(key, counts, suspects=doubtful | short, known=found)
+            found |= self._subtotals.labelled(ads.values(), rows, counts)
+            found |= self._subtotals.of_groups(list(map(Coded.values, key)), counts, doubtful | short, known=found)
         doubtful -= found
         self._doubtful |= {lines[row]: counts[row] for row in doubtful}
-        self._nameless |= {lines[row] for row in doubtful if labels[row] in BLANKS}
-        self._edges.add(np.delete(np.arange(len(ads)), list(found)), doubtful, labels, rows, lines, counts)
+        self._nameless |= {lines[row] for row in doubtful if labels.value(row) in BLANKS}
+        self._edges.add(np.delete(np.arange(len(rows)), list(found)), doubtful, labels, rows, lines, counts)
         return found | doubtful
 
-    def _by_label(self, labels: Sequence[str], rows: Sequence[list[str]]) -> tuple[set[int], set[int]]:
+    def _by_label(self, labels: Coded, rows: Sequence[list[str]]) -> tuple[set[int], set[int]]:
         """The rows that surely are totals, and those that may be."""
         sure, doubtful = set(), set()
-        suspects = set(filter(_may_be_total, set(labels)))
-        for row, label in enumerate(labels if suspects else ()):
+        suspects = set(filter(_may_be_total, labels.distinct))
+        for row, label in enumerate(labels.values() if suspects else ()):
             if label not in suspects:
                 continue
             patterns = (BARE, QUALIFIED, SUBTOTAL) if label in BLANKS else (QUALIFIED,)

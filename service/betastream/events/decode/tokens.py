@@ -1,6 +1,7 @@
 """JSON values, or a table's cells, kept as their bytes, so that only the distinct ones become objects."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -15,6 +16,8 @@ _NEWLINE, _QUOTE, _POINT, _ZERO, _NINE = b'\n".09'
 # The least and the greatest byte at each place of an ISO time, up to its seconds.
 _LOWEST = np.frombuffer(b"2000-00-00 00:00:00", np.uint8)
 _HIGHEST = np.frombuffer(b"2999-19-39T29:59:59", np.uint8)
+_EMPTY_LINE = re.compile(rb"\n(?=\n)")
+_BRACKET_LINE = re.compile(rb"\n[{[](?=\n)")
 _MULTIPLIER = 0x2545F4914F6CDD1D
 
 
@@ -100,18 +103,24 @@ class Tokens:
     @classmethod
     def at(cls, data: bytes, starts: Ints, lengths: Ints) -> Self:
         """`data` ends with PADDING."""
-        array = np.frombuffer(data, np.uint8)
         slots = np.zeros(2 << len(starts).bit_length(), np.int32)
         firsts, codes = np.empty((2, len(starts)), np.int32)
-        firsts = firsts[: _factorize(array, starts, lengths, slots, firsts, codes)]
-        starts, lengths = starts[firsts], lengths[firsts]
-        text = np.empty(lengths.sum() + len(firsts), np.uint8)
-        _gather(array, starts, lengths, text)
-        return cls(text.tobytes(), starts, lengths, codes)
+        firsts = firsts[: _factorize(np.frombuffer(data, np.uint8), starts, lengths, slots, firsts, codes)]
+        return replace(cls.each_at(data, starts[firsts], lengths[firsts]), codes=codes)
+
+    @classmethod
+    def each_at(cls, data: bytes, starts: Ints, lengths: Ints) -> Self:
+        """The same without looking for equal values, for a column that has few."""
+        starts = starts.copy()
+        text = np.empty(lengths.sum() + len(starts), np.uint8)
+        _gather(np.frombuffer(data, np.uint8), starts, lengths, text)
+        return cls(text.tobytes(), starts, lengths, np.arange(len(starts)))
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         """The rows of one part after those of the other."""
+        if len(parts) == 1:
+            return parts[0]
         sizes = np.cumsum([(0, 0), *((len(part.text), len(part.starts)) for part in parts)], axis=0)
         starts = np.concatenate([part.starts + size for part, size in zip(parts, sizes[:-1, 0], strict=True)])
         codes = np.concatenate([part.codes + size for part, size in zip(parts, sizes[:-1, 1], strict=True)])
@@ -124,8 +133,6 @@ class Tokens:
         text = np.frombuffer(self.text + PADDING, np.uint8).copy()
         milliseconds = np.zeros(len(self.starts), np.int64)
         _take_seconds(text, self.starts, self.lengths, milliseconds)
-        if not milliseconds.any():
-            return self, milliseconds[self.codes]
         minutes = self.at(text.tobytes(), self.starts, self.lengths)
         return replace(minutes, codes=minutes.codes[self.codes]), milliseconds[self.codes]
 
@@ -137,8 +144,7 @@ class Tokens:
         """The distinct values, parsed as JSON. One of no length is null, and a bracket alone stands for any list."""
         lines = b"\n" + self.text
         if self.lengths.min() <= 1:
-            for line, value in ((b"", b"null"), (b"{", b"[]"), (b"[", b"[]")):
-                lines = lines.replace(b"\n%s\n" % line, b"\n%s\n" % value)
+            lines = _BRACKET_LINE.sub(b"\n[]", _EMPTY_LINE.sub(b"\nnull", lines))
         listed = lines[1:-1].replace(b"\n", b",").decode("utf-8", "surrogateescape")
         values: list[Any] = json.loads(f"[{listed}]")
         return values
