@@ -15,6 +15,8 @@ BENCHMARKS = {
     "soak": "serving.soak",
     "spellings": "inputs.spellings",
     "formats": "inputs.formats",
+    "features": "inputs.features",
+    "wrapped": "inputs.wrapped",
     "start": "inputs.first_count",
     "join": "inputs.join_in_redis",
     "memory": "inputs.memory",

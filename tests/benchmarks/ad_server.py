@@ -125,10 +125,10 @@ class AdServer:
             text = text if city.isascii() else text.replace(f'"{city}"'.encode(), json.dumps(city).encode())
         return text + b"\n" * spelling.newline
 
-    def fill(self, kafka, impressions, ads=10_000, hours=0.25, encode=None):
+    def fill(self, kafka, impressions, ads=10_000, hours=0.25, encode=None, codec="lz4"):
         """Returns what the topics count as without the join, and with it."""
         topics = {kind: kafka.create_topic(PARTITIONS) for kind in ("impression", "click")}
-        producer = kafka.producer(compression_type="lz4", linger_ms=20)
+        producer = kafka.producer(compression_type=codec, linger_ms=20)
         sent, copies, encode = Counter(), Counter(), encode or self.as_json
         for time_ms, event, is_copy in self.events(impressions, ads, hours, copies=True):
             (copies if is_copy else sent)[event["ad"]["id"], event["type"]] += 1

@@ -22,8 +22,11 @@ def drain_betastream(bench, load, skip=0, **settings):
         "ingest", bench.folder(), brokers=bench.kafka.address, topics=load.topics, redis=bench.redis.url, **settings
     )
 
+    shards = range(settings.get("store", {}).get("shards", 1))
+
     def counted():
-        return sum(float(total or 0) for total in client.hmget("betastream:{0}:totals", "impressions", "clicks"))
+        totals = (client.hmget(f"betastream:{{{shard}}}:totals", "impressions", "clicks") for shard in shards)
+        return sum(float(total or 0) for of_shard in totals for total in of_shard)
 
     run = bench.drain(worker, counted, load.events, skip)
     assert stored(find_store(bench.redis.url)) == load.tally

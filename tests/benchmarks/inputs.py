@@ -8,6 +8,7 @@ import numpy as np
 
 from betastream.store import offsets
 from betastream.store.status import read_status
+from tests.benchmarks import wrappings
 from tests.benchmarks.ad_server import MAPPING, AdServer, Spelling
 from tests.benchmarks.ingest import drain_betastream
 from tests.benchmarks.schemas import avro_encoder, protobuf_encoder
@@ -48,6 +49,44 @@ def formats(impressions=1_000_000, rounds=3):
         for name, encoder in {"avro": avro_encoder, "protobuf": protobuf_encoder}.items():
             settings = PLAIN | {"mapping": MAPPING | {"format": name}, "registry": {"url": registry.url}}
             loads[name] = AdServer().fill(bench.kafka, impressions, encode=encoder(registry))[0], settings
+        _shares(bench, loads, rounds)
+
+
+def features(impressions=1_000_000, rounds=2):
+    """Each setting in turn. The join removes the copies where it is on, and so do event ids."""
+    price = {"kind": "value", "event": "impression", "field": "auction.price"}
+    with stage() as bench:
+        plain, joined = AdServer().fill(bench.kafka, impressions)
+        keyed = replace(plain, tally={f"{ad}|EUR": counts for ad, counts in plain.tally.items()})
+        loads = {
+            "plain": (plain, PLAIN),
+            "a measure": (plain, PLAIN | {"measures": {"price": price}}),
+            "a drop rule": (plain, PLAIN | {"mapping": MAPPING | {"drop": {"device.user_agent": ["*bot*"]}}}),
+            "a key of two fields": (keyed, PLAIN | {"mapping": MAPPING | {"ad": ["ad.id", "auction.currency"]}}),
+            "eight shards": (plain, PLAIN | {"store": {"shards": 8}}),
+            "joined": (joined, {"mapping": MAPPING}),
+            "joined, retractions": (joined, {"mapping": MAPPING | {"retraction_types": ["invalid"]}}),
+            "joined, event ids": (joined, {"mapping": MAPPING | {"event_id": "event_id"}}),
+        }
+        _shares(bench, loads, rounds)
+
+
+def wrapped(impressions=500_000, rounds=2):
+    """Other codecs, and the same events as other tools pass them on."""
+    in_body = {role: f"body.{path}" for role, path in (MAPPING | {"type": "type"}).items()}
+    inputs = {
+        "lz4": ({}, MAPPING),
+        **{codec: ({"codec": codec}, MAPPING) for codec in ("none", "gzip", "snappy", "zstd")},
+        "Connect's envelope": ({"encode": wrappings.in_envelope}, MAPPING),
+        "JSON in a string": ({"encode": wrappings.in_string}, in_body),
+        "Snowplow's TSV": ({"encode": wrappings.as_snowplow}, {"preset": "snowplow"}),
+        "GA4": ({"encode": wrappings.as_ga4}, {"preset": "ga4"}),
+    }
+    with stage() as bench:
+        loads = {
+            name: (AdServer().fill(bench.kafka, impressions, **options)[0], PLAIN | {"mapping": mapping})
+            for name, (options, mapping) in inputs.items()
+        }
         _shares(bench, loads, rounds)
 
 

@@ -6,7 +6,7 @@ from betastream.events.decode.documents import events_of, opened, parse_json
 from betastream.events.reasons import Reason, Unreadable
 
 # The columns of Snowplow's enriched TSV, in order.
-_SNOWPLOW_COLUMNS = """
+SNOWPLOW_COLUMNS = """
     app_id platform etl_tstamp collector_tstamp dvce_created_tstamp event event_id txn_id name_tracker v_tracker
     v_collector v_etl user_id user_ipaddress user_fingerprint domain_userid domain_sessionidx network_userid
     geo_country geo_region geo_city geo_zipcode geo_latitude geo_longitude geo_region_name ip_isp ip_organization
@@ -30,7 +30,7 @@ _PROMOTION_FIELDS = ("promotion_id", "promotion_name", "creative_name", "creativ
 
 def is_enriched_tsv(value: bytes) -> bool:
     """Whether the record has the columns of Snowplow's enriched events."""
-    return value.count(b"\t") >= len(_SNOWPLOW_COLUMNS) - 1 and not value.lstrip().startswith((b"{", b"["))
+    return value.count(b"\t") >= len(SNOWPLOW_COLUMNS) - 1 and not value.lstrip().startswith((b"{", b"["))
 
 
 def parse_snowplow(value: bytes) -> Any:
@@ -38,12 +38,12 @@ def parse_snowplow(value: bytes) -> Any:
     if not is_enriched_tsv(value):
         return parse_json(value)
     cells = value.decode("utf-8-sig", "surrogateescape").rstrip("\r\n").split("\t")
-    if len(cells) > len(_SNOWPLOW_COLUMNS):
+    if len(cells) > len(SNOWPLOW_COLUMNS):
         # The record holds several lines.
         if len(lines := value.splitlines()) > 1:
             return list(map(parse_snowplow, filter(None, lines)))
         raise Unreadable(Reason.undecodable)
-    document = {name: cell for name, cell in zip(_SNOWPLOW_COLUMNS, cells, strict=True) if cell}
+    document = {name: cell for name, cell in zip(SNOWPLOW_COLUMNS, cells, strict=True) if cell}
     # Where this column holds no time, the collector's stands in, so that the event is not lost.
     if not document.get("derived_tstamp", "0")[0].isdigit():
         del document["derived_tstamp"]
