@@ -58,8 +58,10 @@ class Events:
         return len(self.record)
 
     def __getitem__(self, rows: Rows) -> Self:
-        if isinstance(rows, np.ndarray) and rows.dtype == bool and rows.all():
-            return self
+        if isinstance(rows, np.ndarray) and rows.dtype == bool:
+            if rows.all():
+                return self
+            rows = np.flatnonzero(rows)
         size = len(self.reason[rows])
         columns = {name: _rows_of(getattr(self, name), rows, size) for name in _column_names()}
         observed = {name: table[rows] for name, table in self.observed.items()}
@@ -68,6 +70,8 @@ class Events:
     def separated(self) -> Self:
         """With each impression that says it was clicked as two rows: an impression, and then a click."""
         is_both = (self.impressions > 0) & (self.clicks > 0)
+        if not is_both.any():
+            return self
         source_row = np.repeat(np.arange(len(self)), np.where(is_both, 2, 1))
         events = self[source_row]
         is_second = np.append(False, source_row[1:] == source_row[:-1])[: len(events)]
@@ -114,7 +118,10 @@ def _is_blank(column: Any) -> bool:
 
 
 def _rows_of(column: Any, rows: Rows, size: int) -> Any:
-    return blank(column[:1], size) if _is_blank(column) else column[rows]
+    if _is_blank(column):
+        return blank(column[:1], size)
+    # For a column of several numbers, `take` is many times as fast as an index.
+    return column[rows] if isinstance(rows, slice) else column.take(rows, axis=0)
 
 
 def _concatenated(columns: list[Any]) -> Any:
@@ -147,7 +154,7 @@ class EventCollector:
         # Each table still has its own list of those.
         other_names = sum(len(part.campaigns) + len(part.segments) for part in self._parts)
         bytes_each = max(self._longest_id, least_each)
-        return max(len(self._ads), other_names) * bytes_each
+        return (len(self._ads) + other_names) * bytes_each
 
     def take(self) -> Events:
         """All the rows, in the order added. There must be a table, and the collector is of no use afterwards."""

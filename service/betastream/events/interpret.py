@@ -110,7 +110,7 @@ class RawEvents:
         one_impression = single | (impressions <= 1)
         may_join = one_impression & (impressions + clicks > 0)
         joinable, impression_id = self._join_ids(may_join, flaw)
-        retracted = clicks * is_retraction
+        retracted = clicks * is_retraction if is_retraction.any() else blank(np.zeros(1), self.size)
         impressions[is_retraction] = clicks[is_retraction] = 0
         # A row that states 0 clicks takes nothing back, and must not count as an event of its ad either.
         _note(reason, is_retraction & (retracted == 0), Reason.other_type)
@@ -288,6 +288,8 @@ class RawEvents:
 
 
 def _digests(impression_ids: Objects, joinable: Bools) -> Ints:
+    if joinable.all():
+        return digests(impression_ids.tolist())
     found: Ints = blank(np.zeros((1, DIGEST_BYTES), np.uint8), len(joinable))
     if joinable.any():
         found = found.copy()

@@ -110,8 +110,7 @@ class StepEncoder:
         The changes of the impressions' cells come last. `latest_click_ms` is the latest that a click among the events
         can really have happened, whatever its time says.
         """
-        id_digests = part.events.digest
-        order, lone_impressions = self._lone_impressions_first(part.events, id_digests)
+        order, lone_impressions = self._lone_impressions_first(part.events)
         events = part.events[order]
         references = {ad_id: ad_reference(ad_id) for ad_id in events.ads}
         # The batch's other campaigns can be more than a script can take.
@@ -129,7 +128,7 @@ class StepEncoder:
         folded_references = b"".join(references[ad_id] for ad_id in fold.counts.ids)
         combination_references = np.array([int(reference_of(name), 16) for name in combinations])
         sightings = self._sightings(events, list(references.values()), combination_references[combination])
-        rows = np.hstack([id_digests[order], sightings])
+        rows = np.hstack([events.digest, sightings])
         return b"".join([changes, folded_references, rows.tobytes(), _cell_changes(cells)])
 
     def retractions(self, retractions: Retractions) -> Iterator[bytes]:
@@ -193,12 +192,12 @@ class StepEncoder:
         )
         return header + _changes(counts, counts.campaign, fold.events)
 
-    def _lone_impressions_first(self, events: Events, id_digests: Ints) -> tuple[Ints, list[tuple[float, int]]]:
+    def _lone_impressions_first(self, events: Events) -> tuple[Ints, list[tuple[float, int]]]:
         """An order that starts with the impressions whose id no other event has, grouped by time slot.
 
         Also returns each group's earliest time and size.
         """
-        _, id_number, events_of_id = np.unique(id_numbers(id_digests), return_inverse=True, return_counts=True)
+        _, id_number, events_of_id = np.unique(id_numbers(events.digest), return_inverse=True, return_counts=True)
         is_lone = (events_of_id[id_number] == 1) & (events.clicks == 0)
         lone = np.flatnonzero(is_lone)
         lone = lone[np.argsort(events.time_ms[lone])]
@@ -211,7 +210,7 @@ class StepEncoder:
     def _sightings(self, events: Events, references: list[bytes], combination: Ints) -> Ints:
         is_click, is_nameless = events.clicks > 0, events.ad == NO_AD
         table = np.frombuffer(b"".join([*references, NO_AD_REFERENCE]), np.uint8).reshape(-1, AD_BYTES)
-        own_references = table[np.where(is_nameless, len(references), events.ad)]
+        own_references = table.take(np.where(is_nameless, len(references), events.ad), axis=0)
 
         flags = np.zeros(len(events), dtype=np.int64)
         flags[is_click] |= SightingFlag.CLICK
