@@ -166,7 +166,7 @@ class Join(Section):
     @property
     def slot_ms(self) -> int:
         """Ids whose events fall into one slot are forgotten together."""
-        return math.ceil((self.window_ms + self.lateness_ms) / 24)
+        return math.ceil((self.window_ms + self.lateness_ms) / 120)
 
     def ids_per_shard(self, shards: int) -> int:
         return math.ceil(self.max_ids / shards)
