@@ -11,7 +11,7 @@ import fastavro
 import numpy as np
 from fastavro.schema import SchemaParseException, UnknownType
 
-from betastream.events.decode.documents import ENVELOPE, Route, walk
+from betastream.events.decode.documents import ENVELOPE, Route, Walker
 from betastream.events.decode.packed import Packed
 from betastream.events.decode.tokens import Tokens
 from betastream.runtime.compiled import byte_at, compiled, int64
@@ -186,7 +186,7 @@ class AvroFields:
             for path, (distinct, codes) in columns.items():
                 if tuple(route.steps[: len(path)]) == path:
                     if further_steps := route.steps[len(path) :]:
-                        distinct = [walk(each, further_steps) for each in distinct]
+                        distinct = Walker(distinct).values_at(further_steps)
                     values: list[Any] = objects(distinct)[codes].tolist()
                     return values
             return [None] * int(fits.sum())

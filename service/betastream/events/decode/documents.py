@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple, cast
 
+import msgspec
 import numpy as np
 
 from betastream.events.columns import Unset, usable
@@ -68,6 +69,18 @@ def events_of(document: Any, unwraps: bool = True) -> list[Any]:
     return list(map(opened, document)) if isinstance(document, list) else [document]
 
 
+def _parse_leniently(value: bytes) -> Any:
+    # Nearly every record is strict JSON, which msgspec reads in a third of the time.
+    with suppress(ValueError):
+        return msgspec.json.decode(value)
+    documents = [each for each, _ in documents_in(value.decode("utf-8-sig", "surrogateescape"))]
+    if len(documents) == 1:
+        return documents[0]
+    if not documents or not all(isinstance(each, dict) for each in documents):
+        raise Unreadable(Reason.not_json)
+    return documents
+
+
 def parse_json(value: bytes) -> Any:
     """Parses a record leniently, so that NaN or a broken character in some other field does not cost the event.
 
@@ -75,15 +88,11 @@ def parse_json(value: bytes) -> Any:
     deeply.
     """
     try:
-        document, *more = (each for each, _ in documents_in(value.decode("utf-8-sig", "surrogateescape")))
+        document = _parse_leniently(value)
     except RecursionError:
         raise Unreadable(Reason.too_deep) from None
     except ValueError:
         raise Unreadable(Reason.not_json) from None
-    if more:
-        document = [document, *more]
-        if not all(isinstance(each, dict) for each in document):
-            raise Unreadable(Reason.not_json)
     if _may_be_too_deep(value):
         level = [document]
         for _ in range(limits.NESTING):
@@ -99,17 +108,38 @@ def _children(node: Any) -> Iterable[Any]:
     return node if isinstance(node, list) else ()
 
 
-def walk(node: Any, steps: list[str]) -> Any:
-    """The value at the end of these keys, or None. A key may hold dots, and a string on the way may hold JSON."""
-    if not steps:
-        return node
-    if not isinstance(node, dict) and not isinstance(node := opened(node), dict):
-        return None
-    for length in range(1, len(steps)):
-        child = node.get(".".join(steps[:length]))
-        if child is not None and (found := walk(child, steps[length:])) is not None:
-            return found
-    return node.get(".".join(steps))
+def _unless_none(one: Any, other: Any) -> Any:
+    return other if one is None else one
+
+
+class Walker:
+    """Finds the values at paths in many documents at once. A key may hold dots, and a string may hold JSON."""
+
+    def __init__(self, nodes: list[Any]) -> None:
+        self._nodes = nodes
+        opened_nodes = (node if isinstance(node, dict) else opened(node) for node in nodes)
+        self._objects = [node if isinstance(node, dict) else {} for node in opened_nodes]
+        self._keys = set().union(*self._objects)
+        self._children: dict[str, Walker] = {}
+
+    def values_at(self, steps: list[str]) -> list[Any]:
+        """Each document's value at the end of these keys, or None. Where several keys fit, the shortest goes first."""
+        if not steps:
+            return self._nodes
+        found: list[Any] = []
+        for length in range(1, len(steps) + 1):
+            key = ".".join(steps[:length])
+            if key in self._keys:
+                values = self._values_below(key, steps[length:])
+                found = list(map(_unless_none, found, values)) if found else values
+        return found or [None] * len(self._nodes)
+
+    def _values_below(self, key: str, steps: list[str]) -> list[Any]:
+        if not steps:
+            return [each.get(key) for each in self._objects]
+        if key not in self._children:
+            self._children[key] = Walker(self._values_below(key, []))
+        return self._children[key].values_at(steps)
 
 
 class Route(NamedTuple):
@@ -153,8 +183,10 @@ class DocumentReader:
                 pairs += found
                 records += [record] * len(found)
 
+        events, items = Walker([event for event, _ in pairs]), Walker([item for _, item in pairs])
+
         def values_at(route: Route) -> list[Any]:
-            return [walk(item if route.starts_at_item else event, route.steps) for event, item in pairs]
+            return (items if route.starts_at_item else events).values_at(route.steps)
 
         into.add(np.array(records, dtype=np.intp), self.columns(values_at))
         into.add_unreadable(unreadable)
@@ -165,7 +197,8 @@ class DocumentReader:
         for role, routes in self.routes.items():
             column, *options = map(values_at, routes)
             for option in options:
-                column = list(map(first_given, column, option))
+                if option.count(None) < len(option):
+                    column = list(map(first_given, column, option))
             if column.count(None) < len(column):
                 found[role] = usable(role, column)
         return found
@@ -178,7 +211,7 @@ class DocumentReader:
             raise Unreadable(Reason.oversized)
         pairs = []
         for event in events_of(self._parse(value), self.unwraps):
-            items = opened(walk(event, self.steps_to_items)) if self.steps_to_items else None
+            items = opened(*Walker([event]).values_at(self.steps_to_items)) if self.steps_to_items else None
             if items and isinstance(items, list):
                 pairs += [(event, item) for item in items]
             else:

@@ -11,7 +11,7 @@ from google.protobuf import json_format
 from google.protobuf.descriptor import FieldDescriptor
 
 from betastream.events.columns import Unset
-from betastream.events.decode.documents import ENVELOPE, Route, walk
+from betastream.events.decode.documents import ENVELOPE, Route, Walker
 from betastream.events.decode.packed import Packed
 from betastream.stats.arrays import Bools
 
@@ -102,6 +102,6 @@ class ProtobufFields:
                     parents[fields[:depth]] = _field_values(parents[fields[: depth - 1]], fields[depth - 1])
             values = _as_documents(parents[fields[:-1]], fields[-1])
             further_steps = route.steps[len(fields) :]
-            return [walk(each, further_steps) for each in values] if further_steps else values
+            return Walker(values).values_at(further_steps) if further_steps else values
 
         return np.ones(len(records), bool), values_at

@@ -1,5 +1,6 @@
 """The records of analytics vendors that paths alone cannot read. Each parser gives documents for its preset's paths."""
 
+from itertools import compress
 from typing import Any
 
 from betastream.events.decode.documents import events_of, opened, parse_json
@@ -43,7 +44,7 @@ def parse_snowplow(value: bytes) -> Any:
         if len(lines := value.splitlines()) > 1:
             return list(map(parse_snowplow, filter(None, lines)))
         raise Unreadable(Reason.undecodable)
-    document = {name: cell for name, cell in zip(SNOWPLOW_COLUMNS, cells, strict=True) if cell}
+    document = dict(compress(zip(SNOWPLOW_COLUMNS, cells, strict=True), cells))
     # Where this column holds no time, the collector's stands in, so that the event is not lost.
     if not document.get("derived_tstamp", "0")[0].isdigit():
         del document["derived_tstamp"]
@@ -60,8 +61,9 @@ def parse_ga4(value: bytes) -> Any:
         promotion = {name: parameters.get(name) for name in _PROMOTION_FIELDS}
         items = [_given(promotion) | _given(item) for item in _objects(event.get("items")) or [{}]]
         if event.get("event_name") in ("view_promotion", "select_promotion"):
-            promoted = [item for item in items if "promotion_id" in item or "promotion_name" in item]
-            items = list({_shown(item): item for item in reversed(promoted)}.values())[::-1]
+            items = [item for item in items if "promotion_id" in item or "promotion_name" in item]
+            if len(items) > 1:
+                items = list({_shown(item): item for item in reversed(items)}.values())[::-1]
         event["items"] = items
     return events
 
