@@ -17,8 +17,8 @@ class Identified(NamedTuple):
     """The accepted events that have an event id."""
 
     rows: Ints
-    keys: list[bytes]
-    """A digest for each, which only its copies share."""
+    keys: Ints
+    """A row with a digest for each, which only its copies share."""
 
 
 def identified(events: Events, mapping: Mapping) -> Identified:
@@ -38,4 +38,4 @@ def identified(events: Events, mapping: Mapping) -> Identified:
         numbers: defaultdict[tuple[int, str], Iterator[int]] = defaultdict(count)
         places = zip(events.record[rows].tolist(), texts, strict=True)
         texts = [f"{text}{next(numbers[record, text]) or ''}" for record, text in places]
-    return Identified(rows, list(map(bytes, digests(texts))))
+    return Identified(rows, digests(texts))

@@ -21,7 +21,8 @@ class Repeats:
     def mark_copies(self, events: Events, raw: RawEvents) -> None:
         """Gives the reason `duplicate` to each event whose event id has come before."""
         if "event_id" in raw.roles:
-            for row, key in zip(*identified(events, raw.rules.mapping), strict=True):
+            rows, keys = identified(events, raw.rules.mapping)
+            for row, key in zip(rows, map(bytes, keys), strict=True):
                 if key in self._event_keys:
                     events.reason[row] = Reason.duplicate
                 self._event_keys.add(key)

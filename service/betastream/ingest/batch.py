@@ -20,13 +20,19 @@ from betastream.ingest.kafka.splitting import with_schema_ids
 from betastream.ingest.watermarks import YEAR_2000_MS
 from betastream.settings import limits
 from betastream.stats.arrays import Ints, objects
+from betastream.store.sightings import packed_rows
 
-_MOST_EVENTS = 320_000
+_MOST_EVENTS = 480_000
 _MOST_EVENTS_WITH_IDS = 100_000
-_MOST_DETAILED_EVENTS = 150_000
+_MOST_DETAILED_EVENTS = 160_000
 _MOST_KEPT_BYTES = 12 << 20
-_MOST_DISTINCT_BYTES = 10 << 20
+# Until records are interpreted, the number of their ads is only a guess.
+_MOST_KEPT_EVENTS = 60_000
+_MOST_DISTINCT_BYTES = 11 << 20
 _LEAST_BYTES_OF_AN_ID = 90
+# A place is as long as a digest: the start of its partition's digest, and then its two numbers.
+_PARTITION_BYTES = 4
+_PLACE_NUMBER_BYTES = (6, 2)
 
 
 class RecordSlice(NamedTuple):
@@ -66,7 +72,7 @@ class TopicBatch:
         self._kept.append(records)
         self._offsets.append((partition, records.offsets))
         self._firsts.append(self._firsts[-1] + len(records.offsets))
-        if sum(each.size for each in self._kept) > _MOST_KEPT_BYTES:
+        if sum(each.size for each in self._kept) > _MOST_KEPT_BYTES or self._raw.size > _MOST_KEPT_EVENTS:
             self._interpret()
 
     def _interpret(self) -> None:
@@ -101,7 +107,7 @@ class TopicBatch:
         # Each distinct id is copied several times on its way to Redis.
         distinct_bytes = self._interpreted.names_bytes(_LEAST_BYTES_OF_AN_ID)
         distinct_bytes += self._raw.distinct_values * _LEAST_BYTES_OF_AN_ID
-        return max((self._interpreted.size + self._raw.size) / most_events, distinct_bytes / _MOST_DISTINCT_BYTES)
+        return (self._interpreted.size + self._raw.size) / most_events + distinct_bytes / _MOST_DISTINCT_BYTES
 
     def events(self) -> Events:
         """What the decoded fields mean, in the order of the records. It can be called once."""
@@ -115,14 +121,14 @@ class TopicBatch:
             events.reason[too_early & (events.reason == 0)] = Reason.before_start
         return events
 
-    def places(self, events: Events, rows: Ints) -> list[bytes]:
-        """A digest of where each of those events is: its partition, its offset and its place in the record."""
+    def places(self, events: Events, rows: Ints) -> Ints:
+        """A row of bytes for where each of those events is: its partition, its offset and its place in the record."""
         offsets = np.concatenate([offsets for _, offsets in self._offsets])
-        partitions = np.repeat([partition.number for partition, _ in self._offsets], np.diff(self._firsts))
+        partitions = digests(partition.source for partition, _ in self._offsets)[:, :_PARTITION_BYTES]
         record = events.record[rows]
+        addition = np.searchsorted(self._firsts, record, side="right") - 1
         within_record = rows - np.searchsorted(events.record, record)
-        places = np.column_stack([partitions[record], offsets[record], within_record]).tolist()
-        return list(map(bytes, digests(f"{self.topic}{place}" for place in places)))
+        return packed_rows(partitions[addition], (offsets[record], within_record), _PLACE_NUMBER_BYTES)
 
     def slices(self, events: Events) -> Iterator[RecordSlice]:
         """Each addition, with its rows among `events`."""

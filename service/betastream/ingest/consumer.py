@@ -30,7 +30,7 @@ from betastream.store.offsets import TopicEntry, register_topics
 from betastream.store.store import Store
 from betastream.store.writes import Conflict, Locked, apply_queued_steps
 
-_BATCH_SECONDS = 1.2
+_BATCH_SECONDS = 1.5
 # The start of a backlog is counted soon, before any code has to be compiled for the rest.
 _FIRST_BATCH_BYTES = 8 << 20
 _LINGER_SECONDS = 0.04

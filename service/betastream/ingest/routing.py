@@ -19,7 +19,7 @@ from betastream.stats.arrays import Bools, Ints
 from betastream.store.encoding import BatchProgress
 from betastream.store.keys import shard_numbers
 
-Claim = Callable[[list[bytes], list[bytes]], list[int]]
+Claim = Callable[[Ints, Ints], list[int]]
 """Takes events' keys and places, and gives the positions of the copies. See store/event_ids.py."""
 
 

@@ -5,13 +5,14 @@ reads that place again after a crash finds that the id is its own, and counts th
 """
 
 from betastream.settings import Join
+from betastream.stats.arrays import Ints
 from betastream.store import scripts
 from betastream.store.encoding import STEP_WORK
 from betastream.store.store import Store
 
 
-def claim_event_ids(store: Store, join: Join, keys: list[bytes], places: list[bytes]) -> list[int]:
-    """Claims each key for the event at that place; both are digests. Returns the positions of the copies."""
+def claim_event_ids(store: Store, join: Join, keys: Ints, places: Ints) -> list[int]:
+    """Claims each key for the event at that place; both are rows of 12 bytes. Returns the positions of the copies."""
     copies = []
     for start in range(0, len(keys), STEP_WORK):
         part = slice(start, start + STEP_WORK)
@@ -21,8 +22,8 @@ def claim_event_ids(store: Store, join: Join, keys: list[bytes], places: list[by
             store.home,
             join.window_seconds,
             join.max_ids // 2,
-            b"".join(keys[part]),
-            b"".join(places[part]),
+            keys[part].tobytes(),
+            places[part].tobytes(),
         )
         copies += [start + position for position in found]
     return copies

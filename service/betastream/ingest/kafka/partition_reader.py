@@ -18,6 +18,8 @@ from betastream.ingest.kafka.splitting import Piece, split_records
 from betastream.ingest.kafka.unpacking import PIECE_BYTES, pieces_of
 
 _BACKLOG_RECORDS = 30_000
+# A batch may go past its limit by this many, and each of them may name a new ad.
+_MOST_RECORDS_AT_ONCE = 25_000
 _UNSERVED_SECONDS = 10
 _OVERDUE_SECONDS = 1
 _OUT_OF_REACH_SECONDS = 5
@@ -132,8 +134,8 @@ class PartitionReader:
         return records
 
     def _next_pieces(self) -> Iterator[Piece]:
-        size = 0
-        while self._batches and size < PIECE_BYTES:
+        size = records = 0
+        while self._batches and size < PIECE_BYTES and records < _MOST_RECORDS_AT_ONCE:
             if not self._batches[0].data:
                 self._finish_batch()
                 continue
@@ -141,6 +143,7 @@ class PartitionReader:
             piece = next(self._pieces)
             yield piece
             size += len(piece.data)
+            records += piece.records
             if piece.is_last:
                 self._finish_batch()
 
