@@ -104,3 +104,16 @@ def test_a_parquet_file_that_is_damaged_in_the_middle(read, tmp_path):
     content[len(content) // 2 : -5000] = bytes(len(content) - len(content) // 2 - 5000)
     with pytest.raises(UserError, match="as Parquet"):
         read(bytes(content), "a.parquet")
+
+
+@pytest.mark.parametrize("padding", [0, 300])
+def test_parquet_with_decimal_ids_null_structs_and_long_rows(read, tmp_path, padding):
+    rows = duckdb.sql(f"""
+        SELECT {{'id': (row % 2)::DECIMAL(38, 9)}} AS ad, CASE WHEN row % 2 = 0 THEN {{'id': 'c'}} END AS campaign,
+            1 AS click, repeat('x', {padding}) || 'a' || row AS impression_id
+        FROM range(5000) AS rows(row)
+    """)
+    rows.write_parquet(str(tmp_path / "made"))
+    mapping = {"ad": "ad.id", "campaign": "campaign.id | campaign"}
+    reading = read((tmp_path / "made").read_bytes(), "a.parquet", settings={"mapping": mapping})
+    assert by_ad(reading.counts) == {"0": (2500, 2500), "1": (2500, 2500)}

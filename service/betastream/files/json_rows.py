@@ -39,7 +39,10 @@ class Documents(NamedTuple):
 
 
 Source = Callable[[Collection[str] | None], Iterator[Documents]]
-"""Reads a file from its start. It need give only the keys that begin the given paths, or without any only a sample."""
+"""Reads a file from its start. It need give only the keys that begin the given paths.
+
+With no paths it gives every key, and with None it need give only the first rows.
+"""
 
 
 def _in_blocks(rows: Iterator[tuple[int, bytes]]) -> Iterator[Documents]:

@@ -21,6 +21,9 @@ _CONFIG: dict[str, Any] = {
     "arrow_large_buffer_size": True,
 }
 _CHUNK_BYTES = 16 << 20
+# Arrow's batches have 131,072 rows however long those are, so longer rows are fetched a few at a time.
+_LONGEST_ARROW_ROW = 250
+_ROWS_PER_FETCH = 2048
 
 
 def _quoted(text: str, mark: str) -> str:
@@ -41,10 +44,11 @@ def _object_sql(prefix: str, fields: Iterable[tuple[str, Any]], paths: Collectio
 
 def _value_sql(column: str, kind: Any, paths: Collection[str]) -> str:
     if kind.id == "struct" and paths:
-        return _object_sql(f"({column}).", kind.children, paths)
-    # As a JSON number, a 20-digit id would be rounded.
-    cast = "::VARCHAR" if kind.id == "decimal" else ""
-    return f"coalesce(to_json({column}{cast})::VARCHAR, 'null')"
+        return f"CASE WHEN {column} IS NULL THEN 'null' ELSE {_object_sql(f'({column}).', kind.children, paths)} END"
+    if kind.id == "decimal":
+        # As a JSON number, a 20-digit id would be rounded. The id 7.00 is the stream's 7.
+        column = rf"regexp_replace({column}::VARCHAR, '\.0+$', '')"
+    return f"coalesce(to_json({column})::VARCHAR, 'null')"
 
 
 def _in_pieces(batch: Any) -> Iterator[Packed]:
@@ -61,6 +65,17 @@ def _in_pieces(batch: Any) -> Iterator[Packed]:
         first = end
 
 
+def _blocks(documents: duckdb.DuckDBPyRelation) -> Iterator[Packed]:
+    """The texts in the one column of the relation."""
+    sample = documents.limit(SAMPLE_ROWS).fetchall()
+    if sum(len(text) for (text,) in sample) <= len(sample) * _LONGEST_ARROW_ROW:
+        for batch in nanoarrow.c_array_stream(documents):
+            yield from _in_pieces(batch)
+    else:
+        while rows := documents.fetchmany(_ROWS_PER_FETCH):
+            yield Packed.of([text.encode() for (text,) in rows])
+
+
 def parquet_documents(request: FileRequest, paths: Collection[str] | None) -> Iterator[Documents]:
     """A Source. A row's number is its line. Raises UserError if DuckDB cannot read the file."""
     try:
@@ -73,10 +88,9 @@ def parquet_documents(request: FileRequest, paths: Collection[str] | None) -> It
             fields = zip(table.columns, table.types, strict=True)
             documents = table.project(_object_sql("", fields, [path.lower() for path in paths or ()]))
             line = 1
-            for batch in nanoarrow.c_array_stream(documents):
-                for texts in _in_pieces(batch):
-                    yield Documents(range(line, line + len(texts)), texts)
-                    line += len(texts)
+            for texts in _blocks(documents):
+                yield Documents(range(line, line + len(texts)), texts)
+                line += len(texts)
     # An error in the middle of the file comes through Arrow.
     except (duckdb.Error, RuntimeError) as error:
         raise UserError(f"cannot read {request.path} as Parquet: {str(error).splitlines()[0]}") from None
