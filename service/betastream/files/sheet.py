@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from itertools import chain, groupby, islice, starmap
 from operator import itemgetter
 from typing import IO, TYPE_CHECKING, Any
@@ -151,23 +151,22 @@ class Sheet:
                     yield line, plain
                     line += plain.line_count
                     continue
-                rows, line = self._rows_of_block(block, file, line)
-                for numbered in rows:
-                    # Notes are a footer only if no row comes after them.
-                    notes.append(numbered)
-                    if not self._is_note(numbered[1]):
-                        yield from notes
-                        notes = []
+                line = yield from self._rows_of_block(block, file, line, notes)
         self._footers = [line for line, _ in notes]
 
     def _parsed(self, lines: Iterable[str]) -> Any:
         return csv.reader(lines, delimiter=self._header.delimiter, skipinitialspace=True)
 
-    def _rows_of_block(self, block: str, rest: IO[str], first_line: int) -> tuple[list[_NumberedRow], int]:
-        """Its rows that are neither empty nor known totals, and the next line. The last row may go on in `rest`."""
+    def _rows_of_block(
+        self, block: str, rest: IO[str], first_line: int, notes: list[_NumberedRow]
+    ) -> Generator[_NumberedRow, None, int]:
+        """Its last row may go on in `rest`. Returns the line after that.
+
+        Notes are held back in `notes`, since they are a footer unless a row comes after them.
+        """
         lines = io.StringIO(block, newline="").readlines()
         reader = self._parsed(chain(lines, rest))
-        rows, line = [], first_line
+        line = first_line
         while reader.line_num < len(lines):
             try:
                 row = next(reader)
@@ -177,9 +176,12 @@ class Sheet:
             if next_line > line + 1 and self._swallows_a_row(row):
                 raise UserError(f"{self._request.path}, line {line}: {_OPEN_QUOTE}")
             if any(row) and line not in self._request.totals_lines:
-                rows.append((line, row))
+                notes.append((line, row))
+                if not self._is_note(row):
+                    yield from notes
+                    notes.clear()
             line = next_line
-        return rows, line
+        return line
 
     def _split(self, block: str) -> "PlainRows | None":
         if len(block) < _FEWEST_COMPILED_CHARACTERS:
