@@ -7,6 +7,7 @@ import pytest
 
 from tests.servers.process import free_port, until
 from tests.servers.product import command
+from tests.support import Writer
 
 PERSONAL = ("ann@example.org", "192.0.2.7")
 RECORD = {"user": {"email": PERSONAL[0], "ip": PERSONAL[1]}, "seen": {PERSONAL[0]: 1}, "tags": [PERSONAL[1]]}
@@ -36,3 +37,9 @@ def test_an_error_names_no_password(url):
     failed = command("history", "--redis", url.format(where))
     assert failed.returncode == 1 and "hunter2" not in failed.stderr
     assert where in failed.stderr or "bad setting redis" in failed.stderr
+
+
+def test_an_ad_that_found_no_room_has_no_record_to_fetch(kafka, redis):
+    Writer(redis.url, store={"max_ads": 1}).write([{"ad_id": ad, "click": 0} for ad in "ab"])
+    listed = command("rejects", "--fetch", "--brokers", kafka.address, "--redis", redis.url)
+    assert json.loads(listed.stdout) == {"reason": "too_many_ads", "sample": "b"}

@@ -54,9 +54,10 @@ def rejects(settings: Settings, limit: int, fetch: bool) -> None:
 
     entries = read_rejects(_store(settings), limit)
     if fetch:
-        places = [(entry["topic"], entry["partition"], entry["offset"]) for entry in entries]
-        for entry, value in zip(entries, values_at(settings, places), strict=True):
-            entry.setdefault("sample", None if value is None else value.decode(errors="replace"))
+        unsampled = [entry for entry in entries if "sample" not in entry]
+        places = [(entry["topic"], entry["partition"], entry["offset"]) for entry in unsampled]
+        for entry, value in zip(unsampled, values_at(settings, places), strict=True):
+            entry["sample"] = None if value is None else value.decode(errors="replace")
     for entry in entries:
         click.echo(json.dumps(entry))
 
