@@ -1,4 +1,5 @@
 import signal
+import sys
 
 import psutil
 import pytest
@@ -78,3 +79,11 @@ def test_the_demo_shows_its_ads_and_leaves_nothing_behind(start, ending):
     else:
         demo.process.kill()
     until(lambda: not alive(children), 15)
+
+
+@pytest.mark.parametrize(("prefix", "stops"), [([], "True"), (["nohup"], "False")])
+def test_a_hangup_stops_a_process_unless_it_runs_under_nohup(prefix, stops):
+    inherited = "" if prefix else "signal.signal(signal.SIGHUP, signal.SIG_DFL)"
+    script = f"""import signal; from betastream.runtime.processes import stop_on_signal; {inherited}
+stop = stop_on_signal(); signal.raise_signal(signal.SIGHUP); print(stop.is_set())"""
+    assert command("-c", script, program=[*prefix, sys.executable]).stdout.strip() == stops

@@ -14,9 +14,12 @@ def member_name() -> str:
 
 
 def stop_on_signal() -> threading.Event:
-    """An event that SIGTERM or Ctrl-C sets."""
+    """An event that SIGTERM, Ctrl-C or a hangup sets. Under nohup, a hangup stays ignored."""
     stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    signals = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signals.append(signal.SIGHUP)
+    for number in signals:
         signal.signal(number, lambda *_: stop.set())
     return stop
 
