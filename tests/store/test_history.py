@@ -12,9 +12,10 @@ from betastream.runtime.errors import UserError
 from betastream.settings import Settings
 from betastream.store import writes
 from betastream.store.archive import export_store
+from betastream.store.byte_formats import STORE_HOUR
 from betastream.store.erasing import erase
 from betastream.store.importing import import_store
-from betastream.store.reads import read_all_ads
+from betastream.store.reads import read_all_ads, read_store_hours
 from betastream.store.status import read_status
 from tests import join_model
 from tests.history_model import stored_history, tallied
@@ -194,3 +195,11 @@ def test_the_time_zone_is_fixed_until_an_import_begins_the_history_anew(redis, t
         ("a", date(2026, 12, 31), "impression"): 9,
         ("a", date(2026, 12, 31), "click"): 1,
     }
+
+
+def test_one_shard_may_take_back_the_clicks_that_an_import_gave_to_another(redis):
+    store = Writer(redis.url, store={"shards": 2}).store
+    for shard, counts in zip(store.shards, [(100, 10), (0, -4)], strict=True):
+        redis.client.hset(shard.key("store_hours"), 500_000, STORE_HOUR.pack(*counts))
+    hours = read_store_hours(store)
+    assert (hours.impressions.tolist(), hours.clicks.tolist()) == ([100], [6])

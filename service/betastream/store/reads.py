@@ -77,9 +77,11 @@ def read_store_hours(store: Store) -> Buckets:
         for shard in store.shards
         for hour, packed in store.read_bytes(shard, "store_hours").items()
     ]
-    # An hour is below 0 while a correction has come and its event has not.
-    hour, impressions, clicks = np.maximum(np.array(rows).reshape(-1, 3).T, 0)
-    return Buckets.summed(np.zeros(len(rows), np.intp), hour.astype(np.intp), impressions, clicks)
+    hour, impressions, clicks = np.array(rows).reshape(-1, 3).T
+    # A shard's own hour may be below 0, since an import puts all of the hours into one shard.
+    total = Buckets.summed(np.zeros(len(rows), np.intp), hour.astype(np.intp), impressions, clicks)
+    # The sum is below 0 only while a correction has come and its event has not.
+    return Buckets.summed(total.ad, total.number, np.maximum(total.impressions, 0), np.maximum(total.clicks, 0))
 
 
 def _pages(store: Store, shard: Shard) -> Iterator[list[list[Any]]]:
