@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from redis import ResponseError
 
 from betastream.runtime.errors import UserError
-from betastream.store import offsets, writes
+from betastream.store import journal, offsets, writes
 from betastream.store.encoding import STEP_WORK
 from betastream.store.erasing import erase
 from betastream.store.keys import shard_numbers
@@ -159,5 +159,7 @@ def test_a_step_of_an_unknown_kind_is_refused_before_anything_is_written(redis):
 def test_ads_can_be_removed_from_a_full_redis(redis):
     writer = Writer(redis.url).write([{"ad_id": number, "click": 0} for number in range(30_000)])
     redis.client.config_set("maxmemory", redis.client.info("memory")["used_memory"] - 1_000_000)
-    erase(writer.store, writer.settings, "prune", [str(number) for number in range(1, 30_000)])
+    erase(writer.store, writer.settings, "remove", ["1"])
+    assert [entry.subject for entry in journal.entries(writer.store).values()] == ["1"]
+    erase(writer.store, writer.settings, "prune", [str(number) for number in range(2, 30_000)])
     assert stored(writer.store) == {"0": (1, 0)}

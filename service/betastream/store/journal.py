@@ -5,6 +5,7 @@ import secrets
 import msgspec
 
 from betastream.counts.calendar import QUARTER_HOUR_MS
+from betastream.store import scripts
 from betastream.store.store import Store
 
 
@@ -28,7 +29,7 @@ class JournalEntry(msgspec.Struct):
 def record(store: Store, entry: JournalEntry, key: str | None = None) -> None:
     """Stamps the entry with Redis's time. An entry that already stands under `key` is kept."""
     packed = msgspec.json.encode(msgspec.structs.replace(entry, at_ms=store.now_ms()))
-    store.client.hsetnx(store.home.key("history"), key or secrets.token_hex(8), packed)
+    scripts.JOURNAL.run(store.client, store.home, key or secrets.token_hex(8), packed)
 
 
 def entries(store: Store) -> dict[str, JournalEntry]:

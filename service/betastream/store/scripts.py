@@ -68,6 +68,7 @@ APPLY = Script(
 APPLY_WHEN_FULL = Script(APPLY.parts, "allow-oom")
 IMPORT_IDS = Script(("tally", "sightings", "expiry", "restore", "import"))
 REPORT = Script(("report",), "allow-oom")
+JOURNAL = Script(("journal",), "allow-oom")
 CREATE = Script(("create",))
 READ = Script(("read",), "no-writes")
 READ_CELLS = Script(("read_cells",), "no-writes")
