@@ -23,7 +23,7 @@ redis: redis://127.0.0.1:6379/0
 
 # The API, the web page and the metrics are served at this address.
 host: 127.0.0.1
-port: 8000
+# port: 8000                   # A worker answers its probes here only if this is stated.
 token:                         # Listening beyond loopback needs this bearer token, of 16 characters or more.
 allow_unauthenticated: false   # Set this to listen beyond loopback without a token.
 
@@ -95,7 +95,7 @@ join:
 
 # The history holds each ad's counts for its last days, and for its last 48 hours.
 history:
-  days: 35                     # If this is not given, a store keeps the number that it was last given.
+  # days: 35                   # If this is not given, a store keeps the number that it was last given.
   time_zone:                   # Days begin at midnight in this zone, UTC if not given. It is fixed at creation.
 
 metrics:

@@ -65,6 +65,8 @@ def init(settings: Settings, folder: Path) -> None:
         )
     for warning in findings(samples, settings):
         click.echo(f"Warning: {warning}.")
+    if settings.token:
+        click.echo(f"Prometheus needs the token: add authorization.credentials_file to {folder / _PROMETHEUS}.")
     require_events(samples)
     click.echo(f"Start counting with: betastream run --config {shlex.quote(str(folder / _SETTINGS))}")
 
