@@ -49,12 +49,12 @@ def _segments(scores: Scores) -> list[SegmentView]:
     return segment_views(by_segment(cells.counts, scores.settings.history.days), scores) if cells else []
 
 
-def write_json(scores: Scores, file: TextIO) -> None:
-    """Write one JSON document with the API's ad object for every ad, one a line, ranked by lower bound."""
+def write_json(scores: Scores, limit: int, file: TextIO) -> None:
+    """Write one JSON document with the API's ad object for the first ads by lower bound, one a line."""
     drift, segments = json.dumps(drift_view(scores.book.drift)), json.dumps(_segments(scores))
     file.write(f'{{"drift": {drift}, "segments": {segments}, "ads": [')
     separator = "\n"
-    for ad in _ranked(scores, len(scores)):
+    for ad in _ranked(scores, limit):
         file.write(separator + json.dumps(ad))
         separator = ",\n"
     file.write("\n]}\n")
@@ -90,22 +90,23 @@ def _csv_row(ad: AdView, with_mix: bool) -> dict[str, Any]:
         row[f"{name}_lower"] = measure["posterior"]["lower"]
         row[f"{name}_upper"] = measure["posterior"]["upper"]
         row[f"{name}_flags"] = " ".join(measure["flags"])
-    row["current_mean"] = ad["current"]["mean"]
-    row["current_lower"] = ad["current"]["lower"]
-    row["current_upper"] = ad["current"]["upper"]
+    estimates = {"current": ad["current"]}
     if with_mix:
-        at_usual_mix = ad["at_usual_mix"] or ad["current"]
-        row["usual_mix_mean"] = at_usual_mix["mean"]
-        row["usual_mix_lower"] = at_usual_mix["lower"]
-        row["usual_mix_upper"] = at_usual_mix["upper"]
+        estimates["usual_mix"] = ad["at_usual_mix"] or ad["current"]
+    for name, estimate in estimates.items():
+        # A measure of the same name keeps its columns.
+        prefix = f"{name}_ctr" if name in ad["measures"] else name
+        row[f"{prefix}_mean"] = estimate["mean"]
+        row[f"{prefix}_lower"] = estimate["lower"]
+        row[f"{prefix}_upper"] = estimate["upper"]
     return row
 
 
-def write_csv(scores: Scores, file: TextIO) -> None:
-    """Write a header and a row for every ad, ranked by lower bound. Without ads, nothing is written."""
+def write_csv(scores: Scores, limit: int, file: TextIO) -> None:
+    """Write a header and a row for the first ads by lower bound. Without ads, nothing is written."""
     # Text is quoted, so that a spreadsheet which splits at semicolons cannot start a cell in the middle of an id.
     writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    for position, ad in enumerate(_ranked(scores, len(scores))):
+    for position, ad in enumerate(_ranked(scores, limit)):
         row = _csv_row(ad, with_mix=bool(scores.counts.cells))
         if position == 0:
             file.write(",".join(row.keys()) + "\n")
