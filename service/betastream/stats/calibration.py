@@ -11,6 +11,8 @@ from betastream.stats.saddle import beta_binomial_log_pmf
 
 # Below this probability, a count is too thin a slice of its distribution to be cut.
 _THINNEST = 1e-9
+# Adding up this many probabilities is still much quicker than an integral.
+_MOST_TERMS = 100
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,13 @@ def outcomes(rate: Beta, clicks: Floats, impressions: Floats) -> Outcomes:
     """For counts that were each predicted by the beta-binomial with that `rate`."""
     clicks = np.minimum(clicks, impressions)
     misses = impressions - clicks
-    clicked = clicks > 0
     p_fewer = np.zeros(len(clicks))
+    has_many = clicks > _MOST_TERMS
+    for count in range(_MOST_TERMS):
+        rows = np.flatnonzero((clicks > count) & ~has_many)
+        fewer = np.full(len(rows), float(count))
+        own = rate[rows]
+        p_fewer[rows] += np.exp(beta_binomial_log_pmf(fewer, impressions[rows] - fewer, own.alpha, own.beta))
     # There are fewer than k clicks if the rate is below the k-th smallest of n uniform draws.
-    p_fewer[clicked] = probability_greater(Beta(clicks[clicked], misses[clicked] + 1), rate[clicked])
+    p_fewer[has_many] = probability_greater(Beta(clicks[has_many], misses[has_many] + 1), rate[has_many])
     return Outcomes(impressions * rate.mean, p_fewer, beta_binomial_log_pmf(clicks, misses, rate.alpha, rate.beta))
