@@ -1,3 +1,4 @@
+import json
 import io
 import json
 import random
@@ -203,3 +204,12 @@ def test_a_morning_is_no_change_from_the_whole_day_before(tmp_path):
     (path := tmp_path / "hours.csv").write_text("\n".join(["time,ad,impressions,clicks", *lines]))
     total = json.loads(command("analyze", path, "--from", "2026-11-10", "--format", "json").stdout)["total"]
     assert (total["change"], total["significant"]) == (pytest.approx(-0.2), False)
+
+
+def test_ads_that_surely_differ_by_a_little_need_no_more_impressions(tmp_path):
+    (tmp_path / "a.csv").write_text("ad,impressions,clicks\na,1000000,21600\nb,1000000,20000\n")
+    made = command("analyze", tmp_path / "a.csv", "--by", "ad", "--drift", "none", "--format", "json")
+    rows = json.loads(made.stdout)["rows"]
+    assert [(row["suggestion"], "too little to" in row["reason"], row["impressions_needed"]) for row in rows] == [
+        ("wait", True, None)
+    ] * 2

@@ -67,7 +67,8 @@ def advice_for(
     for_evidence = np.maximum(impressions_for_evidence(scores) - sums.impressions, 0)
     is_low = for_evidence > 0
     needed = np.where(is_low, for_evidence, (lift.growth_needed(error) - 1) * sums.impressions * has_peers)
-    needed *= sums.impressions > 0
+    is_open = is_low | ((lower <= 1) & (upper >= 1))
+    needed *= is_open & (sums.impressions > 0)
     shares_drop, fell_behind = _drops(scores, sums, flags["ctr_drop"])
     shares_drop |= flags["ctr_drop"] & _in_wider_incident(scores.counts, incidents)
     beats_target = _beats_target(scores, sums) & ~has_peers & ~is_low
@@ -95,6 +96,7 @@ def advice_for(
         Rule("more", "Its CTR is above its target.", beats_target),
         Rule("wait", "It ran beside no working ad that it could be compared with.", ~has_peers),
         Rule("wait", "Its CTR is {lift} lower than that of {peers}, which is too little to pause it.", upper < 1),
+        Rule("wait", "Its CTR is {lift} higher than that of {peers}, which is too little to give it more.", lower > 1),
         Rule("wait", "It does about as well as {peers}.", is_level),
         Rule("wait", "It takes about {needed} more impressions to tell it from {peers}.", has_peers),
     ]
