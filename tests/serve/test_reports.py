@@ -1,4 +1,3 @@
-import json
 import io
 import json
 import random

@@ -212,9 +212,9 @@ def analyze(settings: Settings, request: FileRequest, **flags: Any) -> None:
     elif output == "table":
         write_table(scores, query.limit or TABLE_ROWS, sys.stdout)
     elif output == "json":
-        write_json(scores, query.limit or len(scores), sys.stdout)
+        write_json(scores, sys.stdout)
     else:
-        write_csv(scores, query.limit or len(scores), sys.stdout)
+        write_csv(scores, sys.stdout)
 
 
 @click.command()

@@ -28,7 +28,11 @@ _OPTIONS: list[Callable[[Command], Command]] = [
     click.option(
         "--format", "output", type=click.Choice(["table", "json", "csv", "html"]), default="table", help="[table]"
     ),
-    click.option("--limit", type=click.IntRange(1), help="Rows. [50 in a table, 1,000 in HTML, and else all]"),
+    click.option(
+        "--limit",
+        type=click.IntRange(1),
+        help="Rows of a table or a report. [50 in a table, 1,000 in HTML, and else all]",
+    ),
 ]
 
 

@@ -49,12 +49,12 @@ def _segments(scores: Scores) -> list[SegmentView]:
     return segment_views(by_segment(cells.counts, scores.settings.history.days), scores) if cells else []
 
 
-def write_json(scores: Scores, limit: int, file: TextIO) -> None:
-    """Write one JSON document with the API's ad object for the first ads by lower bound, one a line."""
+def write_json(scores: Scores, file: TextIO) -> None:
+    """Write one JSON document with the API's ad object for every ad, one a line, ranked by lower bound."""
     drift, segments = json.dumps(drift_view(scores.book.drift)), json.dumps(_segments(scores))
     file.write(f'{{"drift": {drift}, "segments": {segments}, "ads": [')
     separator = "\n"
-    for ad in _ranked(scores, limit):
+    for ad in _ranked(scores, len(scores)):
         file.write(separator + json.dumps(ad))
         separator = ",\n"
     file.write("\n]}\n")
@@ -102,11 +102,11 @@ def _csv_row(ad: AdView, with_mix: bool) -> dict[str, Any]:
     return row
 
 
-def write_csv(scores: Scores, limit: int, file: TextIO) -> None:
-    """Write a header and a row for the first ads by lower bound. Without ads, nothing is written."""
+def write_csv(scores: Scores, file: TextIO) -> None:
+    """Write a header and a row for every ad, ranked by lower bound. Without ads, nothing is written."""
     # Text is quoted, so that a spreadsheet which splits at semicolons cannot start a cell in the middle of an id.
     writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    for position, ad in enumerate(_ranked(scores, limit)):
+    for position, ad in enumerate(_ranked(scores, len(scores))):
         row = _csv_row(ad, with_mix=bool(scores.counts.cells))
         if position == 0:
             file.write(",".join(row.keys()) + "\n")
