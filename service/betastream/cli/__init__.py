@@ -12,6 +12,10 @@ from betastream import __version__
 from betastream.cli import files, first_setup, reporting, running, upkeep
 from betastream.runtime.errors import UserError
 
+# By default the collector runs so often that it takes a tenth of the time to import NumPy and SciPy.
+# This stands outside `main` so that the processes of `run` get it too.
+gc.set_threshold(50_000)
+
 _COMMANDS = [
     *(first_setup.init, running.run, running.ingest, running.serve, running.demo, running.simulate),
     *(files.analyze, files.backtest, files.load, reporting.report),
@@ -30,8 +34,6 @@ def main() -> None:
     """The entry point. A failure that a user can act on is printed as one line, with the exit code 1."""
     # The arrays here are too thin for threaded linear algebra, whose idle threads would only burn time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # By default the collector runs so often that it takes a tenth of the time to import NumPy and SciPy.
-    gc.set_threshold(50_000)
     # A terminal shows what it can, and a file or a pipe gets UTF-8 whatever the system's own encoding is.
     cast(TextIOWrapper, sys.stdout).reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
     try:

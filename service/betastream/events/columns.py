@@ -77,11 +77,6 @@ def is_id(role: str) -> bool:
     return role.startswith("ad:") or role in ("campaign", "impression_id", "event_id")
 
 
-def is_mostly_distinct(role: str) -> bool:
-    """Whether the role's values differ in nearly every row, so that looking for equal ones would save nothing."""
-    return role in ("time", "impression_id", "event_id")
-
-
 def usable(role: str, values: list[Any]) -> list[Any]:
     """The values as types that the role can hold. One that cannot be converted, such as a list, becomes Odd.VALUE."""
     allowed: set[type] = {str, int, type(None), Odd}

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from betastream.events.reasons import Reason
 from betastream.settings import Measure
 from betastream.stats.arrays import Bools, Floats, Ints, Objects, Rows, objects
 
@@ -94,6 +95,11 @@ class Events:
     @property
     def reason_or_flaw(self) -> Ints:
         return np.where(self.reason, self.reason, self.flaw)
+
+    @property
+    def is_rejected(self) -> Bools:
+        """Which events have a reason or a flaw that `is_rejection`."""
+        return self.reason_or_flaw > Reason.dropped
 
     def compacted(self) -> Self:
         """Without the ads that no row names."""

@@ -102,9 +102,8 @@ class PlainRows(Sequence[list[str]]):
         cells = {index: (starts[places[index]][rows], lengths[places[index]][rows]) for index in used}
         return cls(rows, line_count, data, row_starts[rows], cells, delimiter)
 
-    def column(self, index: int, is_mostly_distinct: bool = False) -> Tokens:
-        tokens_at = Tokens.each_at if is_mostly_distinct else Tokens.at
-        return tokens_at(self._data, *self._cells[index])
+    def column(self, index: int, role: str) -> Tokens:
+        return Tokens.of_role(role, self._data, *self._cells[index])
 
     def __len__(self) -> int:
         return len(self.positions)

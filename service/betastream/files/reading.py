@@ -114,7 +114,7 @@ class Reading:
     def note(self, chunk: Chunk, events: Events) -> None:
         """Tallies the rows that do not count."""
         reasons = events.reason_or_flaw
-        bad = np.flatnonzero(reasons > Reason.dropped)
+        bad = np.flatnonzero(events.is_rejected)
         faults = self.faults | chunk.faults
         for row in bad[:_FAULTS_SHOWN]:
             reason, record = Reason(reasons[row]), events.record[row]

@@ -9,7 +9,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from betastream.events.columns import Coded, is_id, is_mostly_distinct
+from betastream.events.columns import Coded, is_id
 from betastream.events.interpret import RawEvents
 from betastream.events.rules import Rules, read_count, read_flag
 from betastream.files.cells import BLANKS, Counts, Decimals, Ids, Times, decimal_example, respell
@@ -80,8 +80,8 @@ class Sheet:
         blanks = () if "impression_id" in self._indexes else ("",) if request.ad else BLANKS
         self._totals = TotalsRows(request, len(self._count_roles), blanks)
         # Comparing one cell first spares nearly every row the comparison with the whole header.
-        telling_role = next((role for role in ("clicks", "click", "type") if role in self._indexes), None)
-        self._telling_index = self._indexes[telling_role] if telling_role else max(self._indexes.values())
+        self._telling_role = next(role for role in ("clicks", "click", "type", *self._indexes) if role in self._indexes)
+        self._telling_index = self._indexes[self._telling_role]
         self._footers: list[int] = []
         self._labelled: list[int] = []
         self._rows_read = 0
@@ -189,7 +189,10 @@ class Sheet:
         from betastream.files.plain_rows import PlainRows
 
         rows = PlainRows.split(block, self._header.delimiter, self._width, set(self._indexes.values()))
-        may_repeat_header = rows and self._header.names[self._telling_index] in rows.column(self._telling_index).texts()
+        if rows is None:
+            return None
+        telling_cells = rows.column(self._telling_index, self._telling_role).texts()
+        may_repeat_header = self._header.names[self._telling_index] in telling_cells
         return None if may_repeat_header else rows
 
     def _is_note(self, row: list[str]) -> bool:
@@ -242,7 +245,7 @@ class Sheet:
     def _plain_chunk(self, first_line: int, rows: "PlainRows") -> Chunk:
         columns = {}
         for role, index in self._indexes.items():
-            tokens, later_ms = rows.column(index, is_mostly_distinct(role)), None
+            tokens, later_ms = rows.column(index, role), None
             if role == "time" and self._rules.mapping.takes_iso_times:
                 tokens, later_ms = tokens.without_seconds()
             columns[role] = Coded(tokens.texts(), tokens.codes, later_ms)

@@ -80,7 +80,7 @@ class TopicBatch:
         events = self._raw.interpret(kafka_times_ms)
         firsts = self._firsts[-len(self._kept) - 1 :]
         events = replace(events, record=events.record + firsts[0])
-        rejected = events.record[events.reason_or_flaw > Reason.dropped]
+        rejected = events.record[events.is_rejected]
         for record in set(rejected[-limits.REJECTS_KEPT :].tolist()):
             addition = bisect_right(firsts, record) - 1
             self._shapes[record] = outline(self._kept[addition].values[record - firsts[addition]] or b"")

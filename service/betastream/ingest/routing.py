@@ -135,7 +135,7 @@ def _tally_reasons(batch: TopicBatch, events: Events, chosen: Bools, share: Shar
             if reason.is_rejection and not reason.spares_event:
                 share.tally(f"rejected_from:{batch.topic}", count)
 
-    rejected = np.flatnonzero(chosen & (reasons > Reason.dropped))
+    rejected = np.flatnonzero(chosen & events.is_rejected)
     for row in rejected[-limits.REJECTS_KEPT :]:
         if entry := batch.reject_entry(int(events.record[row]), Reason(reasons[row])):
             share.progress.rejects.append(entry)

@@ -71,7 +71,6 @@ class Worker:
         # The writer and the network thread need the interpreter only for moments, but often.
         sys.setswitchinterval(0.001)
         gc.freeze()
-        gc.set_threshold(50_000)
         reporter = threading.Thread(target=self._keep_reporting, args=(stop,), daemon=True)
         reporter.start()
         self.watchdog.start()

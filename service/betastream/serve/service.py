@@ -46,6 +46,10 @@ _REPORT_SECONDS = 2
 _NOTHING_LEARNED = PriorBook(STARTING_PRIOR, {}, {})
 
 
+def unseen_campaign(name: str) -> HTTPException:
+    return HTTPException(404, f"no ad has been seen in campaign {name!r}")
+
+
 def unseen(ad_id: str) -> HTTPException:
     """The answer for an ad that the store does not have."""
     return HTTPException(404, f"no event has been seen for ad {ad_id!r}")

@@ -2,7 +2,7 @@
 
 from betastream.settings.mapping import Mapping
 from betastream.settings.measure import Measure
-from betastream.settings.schema import Join, Kafka, Log, Settings
+from betastream.settings.schema import Join, Kafka, Settings
 from betastream.settings.sources import load_settings
 
-__all__ = ["Join", "Kafka", "Log", "Mapping", "Measure", "Settings", "load_settings"]
+__all__ = ["Join", "Kafka", "Mapping", "Measure", "Settings", "load_settings"]

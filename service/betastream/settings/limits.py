@@ -23,3 +23,4 @@ FUTURE_MS = 5 * 60_000
 # The store keeps this many of the latest rejected records, and this much of the shape of each.
 REJECTS_KEPT = 1_000
 REJECT_SHAPE_CHARACTERS = 1_000
+SHARDS = 256

@@ -4,10 +4,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from betastream.settings.limits import MEASURE_SIZE
 from betastream.settings.mapping import FieldPath
 from betastream.settings.section import Section
 
-Number = Annotated[float, Field(ge=-1e15, le=1e15)]
+Number = Annotated[float, Field(ge=-MEASURE_SIZE, le=MEASURE_SIZE)]
 
 
 class Measure(Section):
@@ -22,7 +23,7 @@ class Measure(Section):
     field: FieldPath | None = None
     per: Literal["click", "impression"] | None = None
     exposure: FieldPath | None = None
-    sigma: float | None = Field(None, ge=1e-15, le=1e15)
+    sigma: float | None = Field(None, ge=1 / MEASURE_SIZE, le=MEASURE_SIZE)
     prior: dict[str, Number] | None = None
     threshold: Number | None = None
 
@@ -36,7 +37,7 @@ class Measure(Section):
             raise ValueError("only a value takes sigma")
         if self.prior is not None:
             keys = self._prior_keys()
-            too_small = any(value < 1e-15 for key, value in self.prior.items() if key != "mean")
+            too_small = any(value < 1 / MEASURE_SIZE for key, value in self.prior.items() if key != "mean")
             if set(self.prior) != set(keys) or too_small:
                 raise ValueError(f"its prior takes {', '.join(keys)}; all but a mean must be above 0")
         return self

@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, BeforeValidator, Field, FilePath, PlainValidator, SecretStr, model_validator
 
 from betastream.runtime.endpoint import Endpoint
+from betastream.settings import limits
 from betastream.settings.mapping import Mapping, check_dimensions
 from betastream.settings.measure import Measure, measure_fields
 from betastream.settings.section import CommaList, Rate, Section
@@ -126,7 +127,7 @@ class StoreSettings(Section):
     """The store's prefix and limits, and how to reach Redis beyond its URL."""
 
     prefix: str = Field("betastream", pattern=r"^[A-Za-z0-9_.:-]{1,64}$")
-    shards: int | None = Field(None, ge=1, le=256)
+    shards: int | None = Field(None, ge=1, le=limits.SHARDS)
     max_ads: int = Field(2_000_000, ge=1)
     max_campaigns: int = Field(100_000, ge=1)
     max_segment_values: int = Field(50, ge=1, le=1000)

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import special
 
 from betastream.stats.arrays import Bools, Floats, Ints, Rows, floats
 from betastream.stats.beta import Beta
 from betastream.stats.drift import STEADY, Drift
+from betastream.stats.windows import unusual
 
 # Counts from before this many days enter as one sum.
 WINDOW_DAYS = 28
@@ -251,8 +251,7 @@ def _strongest_break(level: Beta, counts: DailyCounts, drift: Drift) -> tuple[In
     expected += np.clip(observed - expected, 0, late_clicks)
 
     ratio = observed / expected
-    shrunken_ratio = (1 + observed * variance) / (1 + expected * variance)
-    log_ratio = special.xlogy(observed, ratio / shrunken_ratio) - np.log(shrunken_ratio) / variance
+    log_ratio = unusual(observed, expected, variance)
     log_ratio *= counts.predictable
 
     row, ads = log_ratio.argmax(axis=0), np.arange(log_ratio.shape[1])

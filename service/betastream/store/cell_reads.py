@@ -10,10 +10,10 @@ import numpy as np
 
 from betastream.counts.combinations import REFERENCE_DIGITS
 from betastream.counts.record import AdCounts, Cells
-from betastream.stats.arrays import Ints, objects
+from betastream.stats.arrays import objects
 from betastream.store import scripts
 from betastream.store.byte_formats import CountsBuilder
-from betastream.store.keys import Shard, shard_numbers
+from betastream.store.keys import Shard
 from betastream.store.store import Store
 
 _PAGE_ADS = 1000
@@ -29,7 +29,7 @@ def read_cell_lists(store: Store, ad_ids: list[str], most_cells: int) -> list[by
     for start in range(0, len(ad_ids), _PAGE_ADS):
         ids = objects(ad_ids[start : start + _PAGE_ADS])
         page = np.empty(len(ids), object)
-        for shard, rows in _by_shard(store, ids.tolist()):
+        for shard, rows in store.by_shard(ids.tolist()):
             listed: Any = store.client.hmget(shard.key("ad_cells"), ids[rows].tolist())
             page[rows] = objects(listed)
         for entry in page:
@@ -52,7 +52,7 @@ def with_cells(store: Store, counts: AdCounts, lists: list[bytes]) -> AdCounts:
     builder = CountsBuilder()
     ads: list[int] = []
     names: dict[str, str] = {}
-    for shard, rows in _by_shard(store, counts.ids.tolist()):
+    for shard, rows in store.by_shard(counts.ids.tolist()):
         ad = [row for row in rows.tolist() for _ in range(len(lists[row]) // REFERENCE_DIGITS)]
         references = np.frombuffer(b"".join(lists[row] for row in rows), f"S{REFERENCE_DIGITS}").astype(str).tolist()
         ids = list(map(str.__add__, references, counts.ids[ad]))
@@ -73,12 +73,6 @@ def with_cells(store: Store, counts: AdCounts, lists: list[bytes]) -> AdCounts:
     cells = replace(cells, campaign=combination, campaigns=sorted(names.values()))
     order = np.argsort(ads, kind="stable")
     return replace(counts, cells=Cells(np.array(ads)[order], cells[order]))
-
-
-def _by_shard(store: Store, ad_ids: list[str]) -> Iterator[tuple[Shard, Ints]]:
-    numbers = shard_numbers(ad_ids, len(store.shards))
-    for number in np.unique(numbers).tolist():
-        yield store.shards[number], np.flatnonzero(numbers == number)
 
 
 def _pages(store: Store, shard: Shard, ids: list[str]) -> Iterator[tuple[slice, Any]]:

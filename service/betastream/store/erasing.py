@@ -7,7 +7,6 @@ from betastream.settings import Settings
 from betastream.store import journal, scripts
 from betastream.store.encoding import STEP_WORK, StepEncoder
 from betastream.store.journal import JournalEntry
-from betastream.store.keys import shard_numbers
 from betastream.store.reads import read_all_ads
 from betastream.store.segment_places import free_places, placed_segments
 from betastream.store.store import Store
@@ -21,9 +20,8 @@ def erase(
 ) -> None:
     """A reset keeps the ads and their campaigns; any other action removes them. It also works when Redis is full."""
     encoder = StepEncoder(store.with_own_history(settings), len(store.shards))
-    numbers = shard_numbers(ad_ids, len(store.shards))
-    for shard in store.shards:
-        own = [ad_ids[row] for row in np.flatnonzero(numbers == shard.number)]
+    for shard, rows in store.by_shard(ad_ids):
+        own = [ad_ids[row] for row in rows]
         for start in range(0, len(own), STEP_WORK):
             step = encoder.erase(own[start : start + STEP_WORK], keep=action == "reset", idle_before_ms=idle_before_ms)
             write_shards(store, [ShardWrite(shard, steps=[step], script=scripts.APPLY_WHEN_FULL)])

@@ -15,7 +15,6 @@ from betastream.counts.combinations import REFERENCE_DIGITS
 from betastream.stats.arrays import Ints
 
 FORMAT = 2
-MOST_SHARDS = 256
 # What the key `hold` says during an import.
 IMPORTING = b"import"
 

@@ -15,7 +15,7 @@ from betastream.stats.arrays import Floats
 from betastream.store import scripts
 from betastream.store.byte_formats import STORE_HOUR, CountsBuilder, campaign_of
 from betastream.store.cell_reads import with_cells
-from betastream.store.keys import Shard, shard_numbers
+from betastream.store.keys import Shard
 from betastream.store.store import Store
 from betastream.store.stored_priors import read_typical, unpack_drift, unpack_entry
 
@@ -29,17 +29,14 @@ def read_ads(
 ) -> tuple[AdCounts, PriorBook]:
     """Those of up to a few thousand ads that exist, with their cells, and the learned priors that apply."""
     wanted = list(dict.fromkeys(ad_ids))
-    ids_by_shard: dict[int, list[str]] = {}
-    for ad_id, number in zip(wanted, shard_numbers(wanted, len(store.shards)).tolist(), strict=True):
-        ids_by_shard.setdefault(number, []).append(ad_id)
-
     builder = CountsBuilder()
     ad_priors: dict[str, PriorEntry] = {}
     campaign_priors: dict[str, PriorEntry] = {}
     cell_lists: list[bytes] = []
     default_prior = drift = None
-    for number, ids in sorted(ids_by_shard.items()):
-        reply = scripts.READ.run(store.client, store.shards[number], *ids)
+    for shard, rows in store.by_shard(wanted):
+        ids = [wanted[row] for row in rows]
+        reply = scripts.READ.run(store.client, shard, *ids)
         records, entries, of_ads, of_campaigns, (default_prior, drift), lists, retracted = reply
         builder.add(ids, records, entries, retracted)
         cell_lists += [listed or b"" for listed in compress(lists, records)]
@@ -102,13 +99,11 @@ def _built(store: Store, builder: CountsBuilder, measures: Collection[str]) -> A
     if not (measures and len(counts)):
         return counts
     tables: Floats = np.zeros((len(measures), len(counts), _SAMPLE_NUMBERS))
-    numbers = shard_numbers(counts.ids.tolist(), len(store.shards))
-    for number in set(numbers.tolist()):
-        own = np.flatnonzero(numbers == number)
+    for shard, own in store.by_shard(counts.ids.tolist()):
         for start in range(0, len(own), _PAGE_ADS):
             rows = own[start : start + _PAGE_ADS]
             fields = [f"{name}:{ad_id}" for name in measures for ad_id in counts.ids[rows]]
-            samples: Any = store.client.hmget(store.shards[number].key("measures"), fields)
+            samples: Any = store.client.hmget(shard.key("measures"), fields)
             packed = b"".join(sample or _NO_SAMPLE for sample in samples)
             tables[:, rows] = np.frombuffer(packed, "<f8").reshape(len(measures), len(rows), _SAMPLE_NUMBERS)
     return replace(counts, samples=dict(zip(measures, tables, strict=True)))

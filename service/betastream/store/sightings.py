@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from betastream.counts.combinations import REFERENCE_BYTES
+from betastream.events.ids import DIGEST_BYTES
 from betastream.stats.arrays import Ints
 
 AD_BYTES = 8
@@ -54,6 +55,7 @@ _LUA_FIELDS = [f"<c{AD_BYTES}", *(f"I{size}" for size in _NUMBERS.values())]
 LUA_CONSTANTS: dict[str, int | str] = {
     "SIGHTING": "".join(_LUA_FIELDS),
     "SIGHTING_START": "".join(_LUA_FIELDS[:3]),
+    "DIGEST_BYTES": DIGEST_BYTES,
     "SIGHTING_BYTES": SIGHTING_BYTES,
     "MOST_WEIGHT": 256 ** _NUMBERS["weight"] - 1,
     "MOST_EVENTS": 256 ** _NUMBERS["events"] - 1,

@@ -6,14 +6,16 @@ from dataclasses import dataclass
 from typing import Any, Self
 from zoneinfo import ZoneInfo
 
+import numpy as np
 import redis
 
 from betastream.counts.calendar import Calendar, calendar_of
 from betastream.runtime.errors import UserError
-from betastream.settings import Settings
+from betastream.settings import Settings, limits
+from betastream.stats.arrays import Ints
 from betastream.store import scripts
 from betastream.store.connection import refuse_eviction
-from betastream.store.keys import FORMAT, IMPORTING, MOST_SHARDS, Shard
+from betastream.store.keys import FORMAT, IMPORTING, Shard, shard_numbers
 from betastream.store.upgrade import upgrade_shard
 
 
@@ -126,6 +128,12 @@ class Store:
             cursor = reply[0]
             yield reply[1]
 
+    def by_shard(self, ad_ids: list[str]) -> Iterator[tuple[Shard, Ints]]:
+        """Each shard that has some of these ads, and their positions in the list."""
+        numbers = shard_numbers(ad_ids, len(self.shards))
+        for number in np.unique(numbers).tolist():
+            yield self.shards[number], np.flatnonzero(numbers == number)
+
     def now_ms(self) -> float:
         """Redis's clock, the one that all hosts share."""
         seconds, microseconds = scripts.NOW.run(self.client, self.home)
@@ -138,7 +146,7 @@ def _text_hash(client: redis.Redis, key: str) -> dict[str, str]:
 
 
 def _create_home(client: redis.Redis, settings: Settings) -> None:
-    home, *others = (Shard(settings.store.prefix, number) for number in range(MOST_SHARDS))
+    home, *others = (Shard(settings.store.prefix, number) for number in range(limits.SHARDS))
     if client.get(home.key("hold")) == IMPORTING:
         raise UserError("an import into this prefix is under way; if it was interrupted, run it again")
     # One cluster node may have lost shard 0 while the others kept theirs.

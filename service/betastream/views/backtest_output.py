@@ -2,12 +2,11 @@
 
 from typing import TextIO
 
-from rich import box
 from rich.console import Console
-from rich.table import Table
 
 from betastream.scoring.backtest import Accuracy, BandResult
 from betastream.scoring.priorbook import DriftEntry
+from betastream.views.terminal import plain_table
 
 _WIDTH = 80
 _ENOUGH_PREDICTIONS = 100
@@ -15,7 +14,7 @@ _ENOUGH_PREDICTIONS = 100
 
 def write_backtest(results: list[BandResult], days: int, drift: DriftEntry, file: TextIO) -> None:
     """A table with a row for each band, and how to read it."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table = plain_table()
     table.add_column("Expected\nclicks")
     headings = ["Predictions", "Inside\n50%", "Inside\n95%", "Log\nscore"]
     headings += ["Steady:\n50%", "Steady:\n95%", "Steady:\nlog score"]

@@ -13,10 +13,9 @@ from betastream.views.ad_view import AdView, ad_views
 from betastream.views.current_view import drift_view
 from betastream.views.ordering import ranked_rows
 from betastream.views.segment_view import SegmentView, segment_views
-from betastream.views.terminal import ad_table, segment_table
+from betastream.views.terminal import FIXED_TABLE_WIDTH, ad_table, segment_table
 
 _ADS_PER_CHUNK = 5000
-_FIXED_TABLE_WIDTH = 160
 
 
 def _ranked(scores: Scores, limit: int) -> Iterator[AdView]:
@@ -31,7 +30,7 @@ def write_table(scores: Scores, limit: int, file: TextIO) -> None:
     """Write the first `limit` ads by lower bound as a table for people to read, and say if there are more."""
     # A narrow table leaves out the measures, so a table with measures is not fitted to the terminal.
     fit_to_terminal = file.isatty() and not scores.counts.samples
-    console = Console(file=file, width=None if fit_to_terminal else _FIXED_TABLE_WIDTH)
+    console = Console(file=file, width=None if fit_to_terminal else FIXED_TABLE_WIDTH)
     ads = list(_ranked(scores, limit))
     console.print(ad_table(ads, console.width))
     if len(scores.counts.days) and not scores.book.drift.is_off:

@@ -5,9 +5,7 @@ from operator import attrgetter
 from typing import Literal, TextIO
 
 import msgspec
-from rich import box
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from betastream.views.output import escape_formula
@@ -22,7 +20,7 @@ from betastream.views.report_words import (
     period_words,
     title,
 )
-from betastream.views.terminal import printable
+from betastream.views.terminal import FIXED_TABLE_WIDTH, plain_table, printable
 
 ReportFormat = Literal["json", "csv", "html"]
 _NUMBERS = [
@@ -30,7 +28,6 @@ _NUMBERS = [
     for name in ReportRow.__struct_fields__
     if name not in ("name", "campaign", "flags", "suggestion", "reason", "daily")
 ]
-_FIXED_TABLE_WIDTH = 160
 
 
 def report_bytes(report: Report, output: ReportFormat) -> bytes:
@@ -64,7 +61,7 @@ def _text_cell(text: str | None) -> str:
 def write_report_table(report: Report, file: TextIO) -> None:
     """For people to read. It ends with the total, and with whatever the reader must know about the periods."""
     is_by_ad = report["by"] == "ad"
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table = plain_table()
     table.add_column(Text(printable(report["by"].capitalize())), overflow="fold", min_width=5)
     with_campaigns = has_campaigns(report)
     if with_campaigns:
@@ -82,7 +79,7 @@ def write_report_table(report: Report, file: TextIO) -> None:
     table.add_section()
     table.add_row("Total", *[""] * with_campaigns, *_cells(report["total"]))
 
-    console = Console(file=file, width=None if file.isatty() else _FIXED_TABLE_WIDTH, markup=False, highlight=False)
+    console = Console(file=file, width=None if file.isatty() else FIXED_TABLE_WIDTH, markup=False, highlight=False)
     console.print(printable(f"{title(report)}, {period_words(report)}"), end="\n\n")
     console.print(table)
     if retracted := report["total"].retracted_clicks:

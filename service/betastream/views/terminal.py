@@ -16,6 +16,12 @@ _WIDE_ENOUGH_FOR_MEASURES = 140
 # From this share of a unit, a count rounds up to the whole unit at three digits: 999,500 is shown as 1M.
 _ROUNDS_UP_FROM = 0.9995
 _MOST_DECIMALS = 6
+FIXED_TABLE_WIDTH = 160
+"""For a table that is not fitted to a terminal."""
+
+
+def plain_table() -> Table:
+    return Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
 
 
 def percent(rate: float) -> str:
@@ -67,7 +73,7 @@ def ad_table(ads: list[AdView], width: int) -> Table:
     measures = list(ads[0]["measures"]) if ads and width >= _WIDE_ENOUGH_FOR_MEASURES else []
     interval_heading = f"{ads[0]['posterior']['level'] * 100:g}% interval" if ads else "Interval"
 
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table = plain_table()
     table.add_column("Ad", overflow="fold")
     if with_campaigns:
         table.add_column("Campaign", overflow="fold")
@@ -106,7 +112,7 @@ def _ctr_cells(ad: AdView, exact_counts: bool) -> list[str]:
 
 def segment_table(segments: list[SegmentView]) -> Table:
     """Each segment's lifetime counts and CTR, and its effect."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table = plain_table()
     table.add_column("Segment", overflow="fold")
     for heading in ("Clicks/shown", "CTR", "Interval", "Effect"):
         table.add_column(heading, justify="right", no_wrap=True)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from betastream.events.columns import is_mostly_distinct
 from betastream.events.decode.documents import DocumentReader, Route
 from betastream.events.decode.packed import Packed
 from betastream.events.decode.scanning import ITEM, NO_ROOM, ROOT, UNMAPPED, Tree, scan
@@ -114,5 +113,4 @@ class CompiledReader:
                 starts = np.where(is_given, own_starts, starts)
                 lengths = np.where(is_given, own_ends - own_starts, lengths)
             if lengths.any():
-                tokens_at = Tokens.each_at if is_mostly_distinct(role) else Tokens.at
-                yield role, tokens_at(data, starts, lengths)
+                yield role, Tokens.of_role(role, data, starts, lengths)

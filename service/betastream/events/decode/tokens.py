@@ -1,4 +1,4 @@
-"""JSON values, or a table's cells, kept as their bytes, so that only the distinct ones become objects."""
+"""JSON values, or a table's cells, kept as their bytes, so that equal ones need become only one object."""
 
 import json
 import re
@@ -95,7 +95,7 @@ class Tokens:
     """A column in which row `i` has the value number `codes[i]`."""
 
     text: bytes
-    """The distinct values, each as a line."""
+    """The values, each as a line."""
     starts: Ints
     lengths: Ints
     codes: Ints
@@ -106,15 +106,20 @@ class Tokens:
         slots = np.zeros(2 << len(starts).bit_length(), np.int32)
         firsts, codes = np.empty((2, len(starts)), np.int32)
         firsts = firsts[: _factorize(np.frombuffer(data, np.uint8), starts, lengths, slots, firsts, codes)]
-        return replace(cls.each_at(data, starts[firsts], lengths[firsts]), codes=codes)
+        return replace(cls._each_at(data, starts[firsts], lengths[firsts]), codes=codes)
 
     @classmethod
-    def each_at(cls, data: bytes, starts: Ints, lengths: Ints) -> Self:
-        """The same without looking for equal values, for a column that has few."""
+    def _each_at(cls, data: bytes, starts: Ints, lengths: Ints) -> Self:
         starts = starts.copy()
         text = np.empty(lengths.sum() + len(starts), np.uint8)
         _gather(np.frombuffer(data, np.uint8), starts, lengths, text)
         return cls(text.tobytes(), starts, lengths, np.arange(len(starts)))
+
+    @classmethod
+    def of_role(cls, role: str, data: bytes, starts: Ints, lengths: Ints) -> Self:
+        """Times and these ids differ in nearly every row, so looking for equal ones would save nothing."""
+        make = cls._each_at if role in ("time", "impression_id", "event_id") else cls.at
+        return make(data, starts, lengths)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -137,11 +142,11 @@ class Tokens:
         return replace(minutes, codes=minutes.codes[self.codes]), milliseconds[self.codes]
 
     def texts(self) -> list[str]:
-        """The distinct values, if none has a line break."""
+        """The values, if none has a line break."""
         return self.text.decode("utf-8", "surrogateescape").split("\n")[:-1]
 
     def values(self) -> list[Any]:
-        """The distinct values, parsed as JSON. One of no length is null, and a bracket alone stands for any list."""
+        """The values, parsed as JSON. One of no length is null, and a bracket alone stands for any list."""
         lines = b"\n" + self.text
         if self.lengths.min() <= 1:
             lines = _BRACKET_LINE.sub(b"\n[]", _EMPTY_LINE.sub(b"\nnull", lines))

@@ -3,7 +3,7 @@
 const INVISIBLE = /[\u200b-\u200f\u2060\ufeff]/g;
 
 // Its message is a sentence for the reader. `status` is 0 if no answer came.
-export class RequestFailure extends Error {
+class RequestFailure extends Error {
   constructor(message, status) {
     super(message);
     this.status = status;

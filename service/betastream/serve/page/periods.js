@@ -63,7 +63,7 @@ export function totalTiles(report) {
 }
 
 // A report's row may stand for counts that are in no day.
-export const isUnknown = (row) => row.partial && !row.impressions && !row.previous_impressions;
+const isUnknown = (row) => row.partial && !row.impressions && !row.previous_impressions;
 
 export function countWords(row) {
   if (isUnknown(row)) return "Its counts are in no day of the period.";

@@ -3,7 +3,7 @@
 
 import { request, urlOf } from "./api.js";
 
-export const OFTEN = { everyMs: 2000, timeoutMs: 30000 };
+const OFTEN = { everyMs: 2000, timeoutMs: 30000 };
 // The tab's title shows this, so it goes on, slowly, while the tab is hidden.
 export const ALWAYS = { ...OFTEN };
 export const SELDOM = { everyMs: 15000, timeoutMs: 60000 };

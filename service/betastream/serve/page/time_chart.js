@@ -5,7 +5,7 @@ import { clockOf, compact, counted, dayOf, momentOf, percent, percents } from ".
 import { empty } from "./parts.js";
 import { across, cardWidth, linearScale, scaleFromZero } from "./scales.js";
 
-export const HOUR_MS = 3600000;
+const HOUR_MS = 3600000;
 export const DAY_MS = 24 * HOUR_MS;
 const LABEL_PIXELS = 72;
 const HOUR_STEPS = [1, 2, 3, 6, 12];

@@ -2,9 +2,10 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Query
+from fastapi import APIRouter, Query
 
 from betastream.serve.routes.parameters import ChosenModel, Cursor, PathId, Served, place
+from betastream.serve.service import unseen_campaign
 from betastream.serve.survey.snapshot import CampaignPage, ListQuery, Snapshot
 from betastream.views.campaign_view import CampaignView
 
@@ -26,5 +27,5 @@ def campaigns(
 def campaign(service: Served, name: PathId, model: ChosenModel = "current") -> CampaignView:
     """One campaign's totals, prior, current CTR and flagged ads, from the latest survey."""
     if (view := service.from_snapshot(Snapshot.campaign, name, model)) is None:
-        raise HTTPException(404, f"no ad has been seen in campaign {name!r}")
+        raise unseen_campaign(name)
     return view

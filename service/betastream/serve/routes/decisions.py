@@ -19,6 +19,7 @@ from betastream.serve.routes.parameters import (
     Served,
     priors,
 )
+from betastream.serve.service import unseen_campaign
 from betastream.serve.survey.snapshot import ListQuery, Snapshot
 from betastream.settings.schema import Override
 from betastream.views.ad_view import AdView, ad_views
@@ -75,7 +76,7 @@ def compare(
         raise HTTPException(422, "id: name the ads, or else give a campaign")
     ids = ids or service.from_snapshot(Snapshot.ad_ids, ListQuery(campaign, limit=MAX_COMPARED + 1))
     if not ids:
-        raise HTTPException(404, f"no ad has been seen in campaign {campaign!r}")
+        raise unseen_campaign(campaign)
     if len(ids) > MAX_COMPARED:
         raise HTTPException(422, f"campaign: it has over {MAX_COMPARED} ads; name those to compare with id")
     scores = service.all_of(ids).under(model)

@@ -1,9 +1,10 @@
 """Counts by day and by hour, and the drift that is learned from them."""
 
-from fastapi import APIRouter, HTTPException
+from fastapi import APIRouter
 
 from betastream.counts.buckets import BucketLength
 from betastream.serve.routes.parameters import PathId, Served
+from betastream.serve.service import unseen_campaign
 from betastream.serve.survey.snapshot import DriftReport, Snapshot
 from betastream.views.history_view import HistoryView
 
@@ -20,7 +21,7 @@ def ad_history(service: Served, ad_id: PathId, by: BucketLength = "day") -> Hist
 def campaign_history(service: Served, name: PathId, by: BucketLength = "day") -> HistoryView:
     """The latest days or hours of the campaign's ads together, from the latest survey."""
     if (view := service.from_snapshot(Snapshot.campaign_history, name, by)) is None:
-        raise HTTPException(404, f"no ad has been seen in campaign {name!r}")
+        raise unseen_campaign(name)
     return view
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, HTTPException, Query, Response
 
 from betastream.serve.routes.parameters import FirstDay, InCampaign, LastDay, Served
+from betastream.serve.service import unseen_campaign
 from betastream.serve.survey.snapshot import Snapshot
 from betastream.views.report_output import ReportFormat
 from betastream.views.report_view import MOST_ROWS_WITH_DAYS, BadReportQuery, Report, ReportQuery
@@ -34,7 +35,7 @@ def report(
     except BadReportQuery as error:
         raise HTTPException(422, str(error)) from None
     if content is None:
-        raise HTTPException(404, f"no ad has been seen in campaign {campaign!r}")
+        raise unseen_campaign(campaign)
     headers = {"X-Content-Type-Options": "nosniff"}
     if output == "csv":
         headers["Content-Disposition"] = 'attachment; filename="report.csv"'

@@ -1,17 +1,17 @@
--- Gives each event id to the first event that claims it. store/event_ids.py describes the arguments.
+-- Gives each event id to the first event that claims it. store/event_ids.py calls it.
+-- ARGV holds a generation's seconds and its most ids, and then the keys and their places, of 12 bytes each.
 -- Ids are forgotten a generation at a time: EVENT_IDS becomes EVENT_IDS_BEFORE, and what that held is deleted.
 -- Returns the positions, from 0, of the events whose id belongs to another. Needs no other file.
 local BEGUN = 'begun'
 local seconds, most = tonumber(ARGV[1]), tonumber(ARGV[2])
-local DIGEST_BYTES = 12
 
-local function digests_in(packed)
-  local digests = {}
-  for at = 1, #packed, DIGEST_BYTES do digests[#digests + 1] = packed:sub(at, at + DIGEST_BYTES - 1) end
-  return digests
+local function pieces_of(packed)
+  local pieces = {}
+  for at = 1, #packed, DIGEST_BYTES do pieces[#pieces + 1] = packed:sub(at, at + DIGEST_BYTES - 1) end
+  return pieces
 end
 
-local keys, places = digests_in(ARGV[3]), digests_in(ARGV[4])
+local keys, places = pieces_of(ARGV[3]), pieces_of(ARGV[4])
 local now = tonumber(redis.call('TIME')[1])
 local begun = tonumber(redis.call('HGET', EVENT_IDS, BEGUN))
 -- An export that holds the store may be halfway through these keys.

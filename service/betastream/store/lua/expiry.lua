@@ -15,11 +15,6 @@ local function list_group(due, digests)
 end
 
 -- `groups` holds lists of digests by the end of their slot.
-local function add_to_group(groups, due, digest)
-  local group = groups[due] or {}
-  groups[due], group[#group + 1] = group, digest
-end
-
 local function list_groups(groups)
   for due, digests in pairs(groups) do list_group(due, digests) end
 end

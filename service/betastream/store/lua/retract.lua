@@ -196,13 +196,9 @@ end
 -- Each retraction has an ad's `id`, a `combination`, a `time`, a `kind` and its `clicks`.
 local function retract(retractions, step)
   local arrivals = {}
-  local function arrive(field, each)
-    arrivals[field] = arrivals[field] or {}
-    table.insert(arrivals[field], each)
-  end
   for _, each in ipairs(retractions) do
-    arrive(NO_COMBINATION .. each.id, each)
-    if each.combination > 0 then arrive(cell_id(each.combination, each.id), each) end
+    add_to_group(arrivals, NO_COMBINATION .. each.id, each)
+    if each.combination > 0 then add_to_group(arrivals, cell_id(each.combination, each.id), each) end
   end
   settle_all(arrivals, step)
 end

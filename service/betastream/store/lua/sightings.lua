@@ -2,7 +2,6 @@
 -- Needs the SIGHTING formats, the flags and the outcomes from store/sightings.py, which explains the fields.
 
 local NO_AD = string.rep('\0', 8)
-local DIGEST_BYTES = 12
 -- The entry of an id that has proved to be a placeholder holds only the time of its newest event.
 local PLACEHOLDER, PLACEHOLDER_BYTES = '<I6', 6
 

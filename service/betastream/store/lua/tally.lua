@@ -12,6 +12,11 @@ local function whole(number)
   return string.format('%.0f', number)
 end
 
+local function add_to_group(groups, key, member)
+  local group = groups[key] or {}
+  groups[key], group[#group + 1] = group, member
+end
+
 local function save_tallies()
   for field, amount in pairs(tallies) do
     if amount ~= 0 then redis.call('HINCRBYFLOAT', TOTALS, field, whole(amount)) end
