@@ -98,7 +98,10 @@ def _merged_cells(parts: list[Cells], ad_numbers: dict[str, int], calendar: Cale
 
 
 def by_campaign(counts: AdCounts, days_kept: int, hours_kept: int = 0) -> AdCounts:
-    """A record for each campaign, as if it were one ad with the campaign's name. Cells are added up by combination."""
+    """A record for each campaign, as if it were one ad with the campaign's name.
+
+    Given the records of cells, it adds them up by combination.
+    """
     campaigns = len(counts.campaigns)
     sums = add_up(counts.campaign, counts.campaign, list(counts.numbers.T), campaigns)
     last_hour = counts.calendar.hour(sums.numbers[:, COLUMN["last_ms"]])

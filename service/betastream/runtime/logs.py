@@ -21,7 +21,7 @@ class JsonFormatter(logging.Formatter):
 
 
 def configure(level: str, line_format: str) -> None:
-    """Called once in each process. `line_format` is text or json."""
+    """A later call replaces an earlier one. `line_format` is text or json."""
     handler = logging.StreamHandler()
     text = logging.Formatter("%(asctime)s %(levelname)s %(message)s")
     handler.setFormatter(JsonFormatter() if line_format == "json" else text)

@@ -74,7 +74,7 @@ def parts_of(counts: AdCounts, periods: Periods, mix: Mix) -> Parts:
 
 
 def learn_patterns(counts: AdCounts, store_hours: Buckets, periods: Periods, drift: Drift) -> tuple[Patterns, Parts]:
-    """From the ads that `watch_order` puts first. It also returns their parts, which take long to make."""
+    """From the watched ads, or a file's busiest. It also returns their parts, which take long to make."""
     mix = Mix.learned_from(counts.cells)
     parts = parts_of(counts, periods, mix)
     clicks, impressions = (parts.by_ad(table @ periods.by_day) for table in (parts.clicks, parts.weighted_impressions))

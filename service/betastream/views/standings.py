@@ -62,7 +62,8 @@ class Comparison(TypedDict):
 
     `undecided` lists the ads that the leader has not surely beaten.
     `period` is the time in which the ads ran side by side, and is null if their counts have no times. `days_needed`
-    estimates the days until there is a winner. It is null if the ads no longer gain evidence, or have no times.
+    estimates the days until there is a winner. It is null if the ads no longer gain evidence or have no times,
+    if that would take over ten years, or if the leader is not named because its CTR has fallen.
     """
 
     ads: list[Standing]

@@ -18,7 +18,7 @@ from betastream.ingest.kafka.splitting import Piece, split_records
 from betastream.ingest.kafka.unpacking import PIECE_BYTES, pieces_of
 
 _BACKLOG_RECORDS = 30_000
-# A batch may go past its limit by this many, and each of them may name a new ad.
+# A batch may go past its limit by about this many, and each of them may name a new ad.
 _MOST_RECORDS_AT_ONCE = 25_000
 _UNSERVED_SECONDS = 10
 _OVERDUE_SECONDS = 1
@@ -120,7 +120,7 @@ class PartitionReader:
             self.fetch_offset = max(self.fetch_offset, batch.next_offset)
 
     def next_records(self) -> Records:
-        """Hands over about 4 MB of buffered records and moves past them. Transaction markers alone give none."""
+        """Hands over about 4 MB or 25,000 of the buffered records. Transaction markers alone give none."""
         first_offset = self.position
         try:
             records = split_records(list(self._next_pieces()), first_offset)

@@ -1,6 +1,6 @@
 -- Adds changes to the records of ads, or of cells. counts/merge.py does the same in Python.
--- Needs tally.lua, calendar.lua and history.lua, and from counts/record.py the format RECORD, whose FIELDS give the
--- order of the numbers below.
+-- Needs tally.lua, calendar.lua and history.lua, and from store/byte_formats.py the format RECORD. FIELDS in
+-- counts/record.py gives the order of the numbers below.
 
 local NAMED_RECORD = RECORD .. 'c0'
 -- A change is a record followed by its campaign's index, from 0, and its number of events.

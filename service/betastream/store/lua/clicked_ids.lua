@@ -1,6 +1,6 @@
 -- Matches retractions to clicks by their impression id, long after the join has forgotten that. CLICKED_IDS holds the
 -- marks of each id. Which clicks they take back depends only on the marks, and not on the order in which those came.
--- Needs tally.lua, cells.lua, retract.lua, sightings.lua and expiry.lua, and the formats from store/marks.py.
+-- Needs tally.lua, ads.lua, cells.lua, retract.lua, sightings.lua and expiry.lua, and the formats from store/marks.py.
 
 local NO_DIGEST = string.rep('\0', DIGEST_BYTES)
 local KEPT_UNTIL = '<I2'

@@ -1,4 +1,4 @@
--- Resets or removes ads. Needs tally.lua, measures.lua and retract.lua, and from store/keys.py the list PER_AD_KEYS.
+-- Resets or removes ads. Needs tally.lua, measures.lua and retract.lua, and from store/scripts.py the list PER_AD_KEYS.
 
 -- The fields that an ad has in each kind of hash. The names are those of `AdField` in store/keys.py.
 local function fields_by_kind(id, reference, measures)
