@@ -8,7 +8,7 @@ labels:
   - pairs: {app.kubernetes.io/name: betastream}
     includeSelectors: true
 images:
-  - {name: betastream, newTag: 0.1.0} # Build the Dockerfile, push it, and set newName.
+  - {name: betastream, newTag: 0.2.0.dev0} # Build the Dockerfile, push it, and set newName.
 configMapGenerator:
   - name: betastream
     files: [betastream.yaml]
