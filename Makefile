@@ -3,6 +3,10 @@ BIN := .venv/bin
 # Programs that scripts/need took from conda-forge.
 export PATH := $(CURDIR)/.cache/tools/bin:$(PATH)
 
+# The tests start hundreds of processes. Each would compile the source anew, and spin idle threads of linear algebra.
+test chaos: export PYTHONDONTWRITEBYTECODE :=
+test chaos: export OPENBLAS_NUM_THREADS := 1
+
 .PHONY: help install run test lint bench chaos up kafka lock rules servers
 
 help: ## List these targets

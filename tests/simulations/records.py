@@ -14,12 +14,15 @@ DAYS_KEPT = 35
 
 
 class SimulatedRecords:
-    """Every table has clicks and impressions on its first axis, and the records on its second."""
+    """Every table has clicks and impressions on its first axis, and the records on its second.
+
+    The decayed counts are one such table for each half-life.
+    """
 
     def __init__(self, size):
         self.now_ms = START
         self.first_ms, self.last_ms = np.full(size, np.inf), np.zeros(size)
-        self._totals, self._decayed = np.zeros((2, size)), np.zeros((2, size, 3))
+        self._totals, self._decayed = np.zeros((2, size)), np.zeros((3, 2, size))
         self._hours, self._days, self._store_hours = {}, {}, {}
 
     def __deepcopy__(self, memo):
@@ -29,11 +32,12 @@ class SimulatedRecords:
 
     def add(self, clicks, impressions, minutes):
         """Counts that are spread over the next minutes, which lie within one hour."""
-        counts, hour = np.stack([clicks, impressions]).astype(float), self.now_ms // HOUR
+        counts, hour = np.array([clicks, impressions], float), self.now_ms // HOUR
         halvings = minutes * MINUTE / HALF_LIVES_MS
         self._totals += counts
-        self._decayed *= 0.5**halvings
-        self._decayed += counts[:, :, None] * (1 - 0.5**halvings) / (halvings * np.log(2))
+        for decayed, own in zip(self._decayed, halvings, strict=True):
+            decayed *= 0.5**own
+            decayed += counts * ((1 - 0.5**own) / (own * np.log(2)))
         self._hours[hour] = self._hours.get(hour, 0) + counts
         self._days[hour // 24] = self._days.get(hour // 24, 0) + counts
         self._store_hours[hour] = self._store_hours.get(hour, 0) + counts.sum(axis=1)
@@ -47,7 +51,7 @@ class SimulatedRecords:
 
     def counts(self, rows, ids, group, names, starts=None):
         """The records in those rows. With `starts`, each run of rows from one start to the next is added up."""
-        tables = [self._totals[:, rows], self._decayed[:, rows]]
+        tables = [self._totals[:, rows], np.moveaxis(self._decayed[:, :, rows], 0, 2)]
         tables += [np.stack(list(each.values()), axis=2)[:, rows] for each in (self._days, self._hours)]
         first_ms, last_ms = self.first_ms[rows], self.last_ms[rows]
         if starts is not None:
