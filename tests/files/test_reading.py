@@ -244,7 +244,7 @@ def test_json_lines_gzip_and_parquet(read, tmp_path):
         "SELECT 12345678901234567891::DECIMAL(20) ad, true click, TIMESTAMPTZ '2026-12-31 07:00+09' ts FROM range(3)"
     )
     duckdb.sql(query).write_parquet(str(tmp_path / "made"))
-    counts = read((tmp_path / "made").read_bytes(), "a[1]*.parquet").counts
+    counts = read((tmp_path / "made").read_bytes(), "it's a[1]*.parquet").counts
     assert (by_ad(counts), iso(counts.last_ms[0])) == ({"12345678901234567891": (3, 3)}, "2026-12-30T22:00:00.000Z")
 
 

@@ -65,30 +65,33 @@ def _in_pieces(batch: Any) -> Iterator[Packed]:
         first = end
 
 
-def _blocks(documents: duckdb.DuckDBPyRelation) -> Iterator[Packed]:
-    """The texts in the one column of the relation."""
-    sample = documents.limit(SAMPLE_ROWS).fetchall()
+def _blocks(connection: duckdb.DuckDBPyConnection, query: str) -> Iterator[Packed]:
+    """The texts in the one column of the query's result."""
+    sample = connection.sql(query).limit(SAMPLE_ROWS).fetchall()
     if sum(len(text) for (text,) in sample) <= len(sample) * _LONGEST_ARROW_ROW:
-        for batch in nanoarrow.c_array_stream(documents):
+        for batch in nanoarrow.c_array_stream(connection.sql(query)):
             yield from _in_pieces(batch)
     else:
-        while rows := documents.fetchmany(_ROWS_PER_FETCH):
+        result = connection.execute(query)
+        while rows := result.fetchmany(_ROWS_PER_FETCH):
             yield Packed.of([text.encode() for (text,) in rows])
 
 
 def parquet_documents(request: FileRequest, paths: Collection[str] | None) -> Iterator[Documents]:
     """A Source. A row's number is its line. Raises UserError if DuckDB cannot read the file."""
+    # DuckDB takes the path for a pattern.
+    pattern = _quoted(glob.escape(str(request.path.resolve())), "'")
+    rows = f"FROM read_parquet({pattern}, hive_partitioning = false)"
+    if paths is None:
+        rows += f" LIMIT {SAMPLE_ROWS}"
     try:
         with duckdb.connect(config=_CONFIG) as connection:
             connection.execute("SET enable_progress_bar = false")
-            # DuckDB takes the path for a pattern.
-            table = connection.read_parquet(glob.escape(str(request.path.resolve())), hive_partitioning=False)
-            if paths is None:
-                table = table.limit(SAMPLE_ROWS)
+            table = connection.sql(rows)
             fields = zip(table.columns, table.types, strict=True)
-            documents = table.project(_object_sql("", fields, [path.lower() for path in paths or ()]))
+            document = _object_sql("", fields, [path.lower() for path in paths or ()])
             line = 1
-            for texts in _blocks(documents):
+            for texts in _blocks(connection, f"SELECT {document} {rows}"):
                 yield Documents(range(line, line + len(texts)), texts)
                 line += len(texts)
     # An error in the middle of the file comes through Arrow.
