@@ -46,7 +46,8 @@ _REPORT_SECONDS = 2
 _NOTHING_LEARNED = PriorBook(STARTING_PRIOR, {}, {})
 
 
-def unseen_campaign(name: str) -> HTTPException:
+def unseen_campaign(name: str | None) -> HTTPException:
+    """The answer for a campaign that the store does not have."""
     return HTTPException(404, f"no ad has been seen in campaign {name!r}")
 
 

@@ -1,4 +1,4 @@
-"""Fixed limits on input. docs/operations.md lists the main ones with the configurable ones."""
+"""Fixed limits on input. docs/operations.md lists the main ones with those that can be configured."""
 
 RECORD_BYTES = 1_048_576
 # A workbook, or a JSON file that is not in lines, is read into memory whole.

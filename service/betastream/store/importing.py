@@ -20,7 +20,6 @@ from betastream.store.keys import (
     FORMAT,
     IMPORTING,
     KEYS,
-    MOST_SHARDS,
     AdField,
     Scope,
     Shard,
@@ -46,7 +45,7 @@ def import_store(client: redis.Redis, settings: Settings, path: Path) -> Store:
     refuse_eviction(client)
     # A damaged file is found before anything is written.
     header = check_archive(path)
-    possible_shards = [Shard(settings.store.prefix, number) for number in range(MOST_SHARDS)]
+    possible_shards = [Shard(settings.store.prefix, number) for number in range(limits.SHARDS)]
     hold = possible_shards[0].key("hold")
     interrupted = client.get(hold) == IMPORTING
     if not interrupted and any(client.exists(shard.key("meta")) for shard in possible_shards):

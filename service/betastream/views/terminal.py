@@ -21,6 +21,7 @@ FIXED_TABLE_WIDTH = 160
 
 
 def plain_table() -> Table:
+    """An empty table in the style that every command prints."""
     return Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
 
 
