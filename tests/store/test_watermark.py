@@ -83,6 +83,8 @@ def test_a_replay_in_which_every_click_is_in_the_wrong_time_zone(redis):
     for hour in range(20):
         writer.write([shown(f"id-{hour}-{number}", hours=hour) for number in range(200)], partition=0)
     assert stored(writer.store) == {"a": (4000, 4000)}
+    # The clicks' partition is at hour 11, so with the window and the lateness the hours from 9 to 19 stay.
+    assert open_ids(writer) == 11 * 200
 
 
 def test_events_too_late_to_check_count_once_and_are_tallied(redis):

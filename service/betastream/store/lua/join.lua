@@ -176,12 +176,19 @@ local function update_entry(job, entry, arrivals)
   return others .. pack_entry(crowded and worth_keeping(runs, newest - reach, limits) or sightings), newest
 end
 
--- Clicks without an impression wait for it, and their own times may be wrong by any amount.
-local function opening_time(job, arrivals, newest)
-  for _, each in ipairs(arrivals) do
-    if not each.click then return newest end
+-- Says when the id is forgotten. Clicks that come before their impression may have been timed by a wrong clock, so they
+-- wait as if they were as late as can be. Such an id is listed alone, and is moved when the impression comes.
+local function schedule(job, digest, is_new, newest, opened)
+  local has_impression, join = false, job.step.join
+  for _, each in ipairs(job.arrivals[digest]) do has_impression = has_impression or not each.click end
+  local due, latest_due = first_due(job, newest), first_due(job, job.step.latest_click)
+  if not is_new then
+    if has_impression then redis.call('ZADD', OPEN_IDS_DUE, 'XX', whole(due), cmsgpack.pack({digest})) end
+  elseif not has_impression and latest_due > due + join.lateness then
+    list_group(latest_due, {digest})
+  else
+    add_to_group(opened, due, digest)
   end
-  return math.max(newest, job.step.latest_click)
 end
 
 local function judge_arrivals(job)
@@ -193,7 +200,7 @@ local function judge_arrivals(job)
     local entry, newest = update_entry(job, old or '', job.arrivals[digest])
     fields[2 * i - 1] = digest
     fields[2 * i] = entry
-    if not old then add_to_group(opened, first_due(job, opening_time(job, job.arrivals[digest], newest)), digest) end
+    schedule(job, digest, not old, newest, opened)
   end
   redis.call('HSET', OPEN_IDS, unpack(fields))
   list_groups(opened)
