@@ -13,7 +13,8 @@ from betastream.files.reading import read_file
 from betastream.files.request import FileRequest
 from betastream.runtime.errors import UserError
 from betastream.settings import Settings
-from tests.support import by_ad
+from tests.servers.product import command
+from tests.support import by_ad, find_store, stored
 
 CELLS = {
     "ts": ["2026-12-01 10:15:{second:02}.25", "2026-12-02T00:00:{second:02}+09:00", "1796000000{second:03}"],
@@ -117,3 +118,22 @@ def test_parquet_with_decimal_ids_null_structs_and_long_rows(read, tmp_path, pad
     mapping = {"ad": "ad.id", "campaign": "campaign.id | campaign"}
     reading = read((tmp_path / "made").read_bytes(), "a.parquet", settings={"mapping": mapping})
     assert by_ad(reading.counts) == {"0": (2500, 2500), "1": (2500, 2500)}
+
+
+def test_parquet_as_spark_and_athena_write_it(read, tmp_path, redis):
+    rows = """
+        SELECT [{'id': encode('café')}, {'id': encode('it''s')}] AS items, []::DECIMAL(38, 9)[] AS unused,
+            encode('{"won": true}') AS outcome, DATE '2026-11-01' + row::INT AS date
+        FROM range(2) AS rows(row)
+    """
+    folder, expected = tmp_path / "events", {"café": (2, 2), "it's": (2, 2)}
+    duckdb.sql(f"COPY ({rows}) TO '{folder}' (FORMAT parquet, PARTITION_BY date)")
+    (folder / "_SUCCESS").touch()
+    arguments = ("load", folder, "--ad", "items[].id", "--click", "outcome.won", "--redis", redis.url)
+    assert "time 'date'" in command(*arguments).stderr
+    assert "already loaded" in command(*arguments).stdout
+    assert stored(find_store(redis.url)) == expected
+
+    duckdb.sql(rows).write_parquet(str(tmp_path / "made"))
+    reading = read((tmp_path / "made").read_bytes(), "0001_ab12", ad=("items[].id",), columns={"click": "outcome.won"})
+    assert by_ad(reading.counts) == expected

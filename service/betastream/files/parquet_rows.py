@@ -3,6 +3,7 @@
 import glob
 import json
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import duckdb
@@ -30,25 +31,44 @@ def _quoted(text: str, mark: str) -> str:
     return mark + text.replace(mark, 2 * mark) + mark
 
 
-def _object_sql(prefix: str, fields: Iterable[tuple[str, Any]], paths: Collection[str]) -> str:
-    """The SQL for a JSON object of those `fields` that begin one of the `paths`, or of all if none does."""
-    fields = list(fields)
-    wanted = [(name, kind) for name, kind in fields if any(path.startswith(name.lower()) for path in paths)]
-    pieces: list[str] = []
-    for name, kind in wanted or fields:
-        key = ("," if pieces else "{") + json.dumps(name, ensure_ascii=False) + ":"
-        own_paths = [path[len(name) + 1 :] for path in paths if path.startswith(name.lower() + ".")]
-        pieces += [_quoted(key, "'"), _value_sql(prefix + _quoted(name, '"'), kind, own_paths)]
-    return f"concat({', '.join(pieces)}, '}}')"
+@dataclass(frozen=True)
+class _Spelling:
+    """Writes the SQL that spells a row as JSON."""
 
+    utc_fields: set[str]
+    """Those of the type INT96, in which Spark stores UTC without saying so."""
 
-def _value_sql(column: str, kind: Any, paths: Collection[str]) -> str:
-    if kind.id == "struct" and paths:
-        return f"CASE WHEN {column} IS NULL THEN 'null' ELSE {_object_sql(f'({column}).', kind.children, paths)} END"
-    if kind.id == "decimal":
-        # As a JSON number, a 20-digit id would be rounded. The id 7.00 is the stream's 7.
-        column = rf"regexp_replace({column}::VARCHAR, '\.0+$', '')"
-    return f"coalesce(to_json({column})::VARCHAR, 'null')"
+    def object_sql(self, prefix: str, fields: Iterable[tuple[str, Any]], paths: Collection[str]) -> str:
+        """An object of those `fields` that begin one of the `paths`, or of all if none does."""
+        fields = list(fields)
+        wanted = [(name, kind) for name, kind in fields if any(path.startswith(name.lower()) for path in paths)]
+        pieces: list[str] = []
+        for name, kind in wanted or fields:
+            key = ("," if pieces else "{") + json.dumps(name, ensure_ascii=False) + ":"
+            own_paths = [path[len(name) :].removeprefix("[]") for path in paths if path.startswith(name.lower())]
+            further_paths = [path[1:] for path in own_paths if path.startswith(".")]
+            value = self._value_sql(prefix + _quoted(name, '"'), name, kind, further_paths)
+            pieces += [_quoted(key, "'"), value]
+        return f"concat({', '.join(pieces)}, '}}')"
+
+    def _value_sql(self, value: str, name: str, kind: Any, paths: Collection[str]) -> str:
+        if kind.id == "struct":
+            return (
+                f"CASE WHEN {value} IS NULL THEN 'null' ELSE {self.object_sql(f'({value}).', kind.children, paths)} END"
+            )
+        if kind.id == "list":
+            [(_, item_kind)] = kind.children
+            item = self._value_sql("item", name, item_kind, paths)
+            return f"coalesce('[' || array_to_string(list_transform({value}, lambda item: {item}), ',') || ']', 'null')"
+        if kind.id == "decimal":
+            # As a JSON number, a 20-digit id would be rounded. The id 7.00 is the stream's 7.
+            value = rf"regexp_replace({value}::VARCHAR, '\.0+$', '')"
+        elif kind.id == "blob":
+            # Some writers store text so. Other bytes keep their escapes.
+            value = f"coalesce(try(decode({value})), {value}::VARCHAR)"
+        elif kind.id.startswith("timestamp") and name in self.utc_fields:
+            value = f"{value}::VARCHAR || 'Z'"
+        return f"coalesce(to_json({value})::VARCHAR, 'null')"
 
 
 def _in_pieces(batch: Any) -> Iterator[Packed]:
@@ -79,9 +99,10 @@ def _blocks(connection: duckdb.DuckDBPyConnection, query: str) -> Iterator[Packe
 
 def parquet_documents(request: FileRequest, paths: Collection[str] | None) -> Iterator[Documents]:
     """A Source. A row's number is its line. Raises UserError if DuckDB cannot read the file."""
-    # DuckDB takes the path for a pattern.
-    pattern = _quoted(glob.escape(str(request.path.resolve())), "'")
-    rows = f"FROM read_parquet({pattern}, hive_partitioning = false)"
+    # DuckDB takes each path for a pattern.
+    files = ", ".join(_quoted(glob.escape(str(part.resolve())), "'") for part in request.parts)
+    # The folders within a data set may name a column, as in date=2026-12-31.
+    rows = f"FROM read_parquet([{files}], hive_partitioning = {request.path.is_dir()}, union_by_name = true)"
     if paths is None:
         rows += f" LIMIT {SAMPLE_ROWS}"
     try:
@@ -89,7 +110,9 @@ def parquet_documents(request: FileRequest, paths: Collection[str] | None) -> It
             connection.execute("SET enable_progress_bar = false")
             table = connection.sql(rows)
             fields = zip(table.columns, table.types, strict=True)
-            document = _object_sql("", fields, [path.lower() for path in paths or ()])
+            int96 = connection.sql(f"SELECT name FROM parquet_schema([{files}]) WHERE type = 'INT96'").fetchall()
+            spelling = _Spelling(utc_fields={name for (name,) in int96})
+            document = spelling.object_sql("", fields, [path.lower() for path in paths or ()])
             line = 1
             for texts in _blocks(connection, f"SELECT {document} {rows}"):
                 yield Documents(range(line, line + len(texts)), texts)

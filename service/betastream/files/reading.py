@@ -142,7 +142,7 @@ def _size(counts: AdCounts) -> int:
 def _chunks(request: FileRequest, settings: Settings, reading: Reading) -> Iterator[Chunk]:
     if request.extension in (".numbers", ".zip"):
         raise UserError(f"{request.path} is an archive or a Numbers file; save its table as CSV")
-    if request.extension == ".parquet":
+    if request.is_parquet:
         from betastream.files.parquet_rows import parquet_documents
 
         return document_chunks(partial(parquet_documents, request), request, settings)

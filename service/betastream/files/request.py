@@ -39,6 +39,24 @@ class FileRequest:
         """The extension that decides the format, in lower case: ".csv" for Report.CSV.gz."""
         return Path(self.path.name.lower().removesuffix(".gz")).suffix
 
+    @property
+    def parts(self) -> list[Path]:
+        """The file itself, or the files in a folder that Spark or the like wrote. Raises UserError if it has none."""
+        if not self.path.is_dir():
+            return [self.path]
+        found = (path for path in self.path.rglob("*") if path.is_file())
+        # Such writers keep their own notes in names like _SUCCESS and .part-0.crc.
+        parts = [path for path in found if not any(name[0] in "._" for name in path.relative_to(self.path).parts)]
+        if not parts:
+            raise UserError(f"the folder {self.path} has no files")
+        return sorted(parts)
+
+    @property
+    def is_parquet(self) -> bool:
+        """Athena's files have no extension, so their first bytes tell."""
+        with self.parts[0].open("rb") as file:
+            return self.extension == ".parquet" or file.read(4) == b"PAR1"
+
     def is_within_range(self, time_ms: Floats) -> Bools:
         """Which times --after and --before keep. Raises UserError if they are given and a time is missing."""
         if not self.after_ms and self.before_ms == float("inf"):

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -17,8 +17,10 @@ from betastream.store.writes import Conflict, Locked, OffsetMove, ShardWrite, Va
 
 def source_name(request: FileRequest, ids: Objects, numbers: list[Floats]) -> str:
     """From the content and what the mapping made of it, so that two spellings of one mapping agree."""
-    with request.open("rb") as file:
-        digest = hashlib.file_digest(cast(Any, file), "sha256")
+    digest = hashlib.sha256()
+    for part in request.parts:
+        with replace(request, path=part).open("rb") as file:
+            hashlib.file_digest(cast(Any, file), lambda: digest)
     digest.update("\0".join(ids).encode())
     digest.update(np.column_stack(numbers).astype("<f8").tobytes())
     return f"file/{digest.hexdigest()[:32]}"
