@@ -86,16 +86,13 @@ def test_parquet_means_what_the_same_rows_do_in_json(read, tmp_path):
         FROM range(140000) AS rows(row)
     """)
     paths = {"click": "outcome.won", "time": "event.time", "impression_id": "impression_id"}
-    options = {"ad": ("""Ad.it's "id\"""",), "columns": paths, "skip_bad": True}
-    readings = []
+    options = {"ad": ("""Ad.it's "id\"""",), "columns": paths}
+    expected = rows.aggregate("Ad['it''s \"id\"'], count(*), sum(outcome.won::INT)").fetchall()
     for name in ("log.parquet", "log.jsonl"):
         duckdb.sql(f"COPY rows TO '{tmp_path / name}'")
-        readings.append(read((tmp_path / name).read_bytes(), name, **options))
-    expected = rows.aggregate("Ad['it''s \"id\"'], count(outcome), sum(outcome.won::INT)").fetchall()
-    for reading in readings:
-        assert by_ad(reading.counts) == {ad: (shown, clicks) for ad, shown, clicks in expected}
-        assert reading.counts.last_ms.max() == 1796000000000 + 999 * 139_998
-    assert list(readings[0].faults) == list(readings[1].faults)
+        counts = read((tmp_path / name).read_bytes(), name, **options).counts
+        assert by_ad(counts) == {ad: (shown, clicks) for ad, shown, clicks in expected}
+        assert counts.last_ms.max() == 1796000000000 + 999 * 139_999
 
 
 def test_a_parquet_file_that_is_damaged_in_the_middle(read, tmp_path):
@@ -137,3 +134,19 @@ def test_parquet_as_spark_and_athena_write_it(read, tmp_path, redis):
     duckdb.sql(rows).write_parquet(str(tmp_path / "made"))
     reading = read((tmp_path / "made").read_bytes(), "0001_ab12", ad=("items[].id",), columns={"click": "outcome.won"})
     assert by_ad(reading.counts) == expected
+
+
+@pytest.mark.parametrize("rows", [3, 30_000])
+def test_a_stated_flag_may_be_left_out_and_a_key_may_end_in_a_dot(read, rows):
+    log = '{"ad": "a", "won": true}\n{"ad": "a", "won": null}\n{"ad": "a"}\n' * (rows // 3)
+    assert by_ad(read(log, "a.jsonl", columns={"click": "won"}).counts) == {"a": (rows, rows // 3)}
+    report = '{"Ad name": "a", "Impr.": 5, "Clicks": 1}\n' * rows
+    assert by_ad(read(report, "a.jsonl").counts) == {"a": (5 * rows, rows)}
+
+
+@pytest.mark.parametrize("rows", [3, 200_000])
+def test_a_header_in_another_order_is_refused_and_a_copyright_may_hold_a_comma(read, rows):
+    table = "ad,slot,click\n" + "a,top,0\n" * rows
+    with pytest.raises(UserError, match=f"line {rows + 2}: a second table"):
+        read(table + "slot,ad,click\ntop,a,1\n", skip_bad=True)
+    assert by_ad(read(table + "© 2026 Acme, Inc.\n").counts) == {"a": (rows, 0)}

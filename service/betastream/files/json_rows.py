@@ -164,6 +164,9 @@ def _rules(start: list[tuple[int, bytes]], request: FileRequest, settings: Setti
     if roles.get("click") == mapping.clicks:
         # One field cannot be both a flag and a count, so the count gets a name that no document has.
         roles["clicks"] = "no clicks field"
+    if "click" in request.columns and rows_are_impressions(roles, mapping) and not mapping.every_record_is:
+        # Many writers leave a false flag out, and a join of clicks to impressions leaves it null.
+        mapping = mapping.model_copy(update={"every_record_is": "impression"})
     return Rules(
         mapping_with(mapping, roles, request),
         join="all" if settings.join.enabled else "off",

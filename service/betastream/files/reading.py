@@ -36,7 +36,8 @@ _MOST_TOTALS = 50
 _MOST_PASSES = 4
 _EXPLANATIONS = {
     Reason.no_ad_id: "it names no ad (--ad chooses the column)",
-    Reason.no_type: "it is not an impression, a click or totals (--impressions and --clicks choose the columns)",
+    Reason.no_type: "it is not an impression, a click or totals (--impressions and --clicks choose the columns, and "
+    "--click makes every row an impression)",
     Reason.bad_count: "a count is not a whole number, or a click is not 0 or 1 (--impressions names totals)",
     Reason.bad_time: "its time cannot be read (--time-format states the pattern)",
     Reason.bad_measure: "a measure's value or exposure is not a finite number",

@@ -192,13 +192,14 @@ class Sheet:
         if rows is None:
             return None
         telling_cells = rows.column(self._telling_index, self._telling_role).texts()
-        may_repeat_header = self._header.names[self._telling_index] in telling_cells
+        may_repeat_header = not set(filter(None, self._header.names)).isdisjoint(telling_cells)
         return None if may_repeat_header else rows
 
     def _is_note(self, row: list[str]) -> bool:
         """Whether the row is only some words. In a log, though, a row with an ad and blank cells is an impression."""
         if len(row) > 1 and row[1]:
-            return False
+            # A company's name may hold the separator.
+            return len(row) < self._width and row[0].startswith(("©", "Copyright "))
         is_unlike_data = len(row) < self._width or "impressions" in self._indexes
         return is_unlike_data and " " in row[0].strip() and not any(row[1:])
 
@@ -218,6 +219,7 @@ class Sheet:
         width = self._width
         index = self._telling_index
         name = names[index]
+        known_names = set(names)
         whole = []
         for line, row in numbered:
             if len(row) != width:
@@ -229,7 +231,9 @@ class Sheet:
                     faults[line] = f"it has {len(row)} cells where the header has {width}: {row!r:.200}"
                 continue
             repeats_header = row[index] == name and [cell.strip() for cell in row] == names
-            if row[index] == name and not repeats_header and name == self._roles.get("clicks"):
+            names_clicks = row[index] == name and name == self._roles.get("clicks")
+            is_reordered_header = row[index] in known_names and {cell.strip() for cell in row} == known_names
+            if (names_clicks or is_reordered_header) and not repeats_header:
                 raise UserError(f"{self._request.path}, line {line}: a second table begins; give each its own file")
             if not repeats_header:
                 whole.append((line, row))

@@ -152,7 +152,7 @@ class Route(NamedTuple):
 
 def _route(path: str) -> Route:
     _, brackets, rest = path.rpartition("[]")
-    return Route(bool(brackets), [step for step in rest.split(".") if step])
+    return Route(bool(brackets), rest.removeprefix(".").split(".") if rest else [])
 
 
 class DocumentReader:
