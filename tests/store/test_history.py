@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from betastream.counts.buckets import Buckets
 from betastream.counts.calendar import calendar_of
 from betastream.runtime.errors import UserError
 from betastream.settings import Settings
@@ -203,3 +204,17 @@ def test_one_shard_may_take_back_the_clicks_that_an_import_gave_to_another(redis
         redis.client.hset(shard.key("store_hours"), 500_000, STORE_HOUR.pack(*counts))
     hours = read_store_hours(store)
     assert (hours.impressions.tolist(), hours.clicks.tolist()) == ([100], [6])
+
+
+def test_many_buckets_merge_to_the_sums_of_a_plain_table():
+    random, table = np.random.default_rng(1), np.zeros((900, 700))
+    parts, new_rows = [], []
+    for _ in range(3):
+        shown, rows = random.integers(0, 3, table.shape).astype(float), random.permutation(len(table))
+        ad, hour = np.nonzero(shown)
+        parts.append(Buckets(ad, hour, shown[ad, hour], np.zeros(len(ad))))
+        new_rows.append(rows)
+        table[rows] += shown
+    merged = Buckets.merged(parts, new_rows)
+    expected = [*np.nonzero(table), table[table > 0]]
+    np.testing.assert_array_equal([merged.ad, merged.number, merged.impressions], expected)

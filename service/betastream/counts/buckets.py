@@ -1,7 +1,8 @@
 """A bucket is one ad's impressions and clicks in one hour or one day."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from betastream.stats.arrays import Bools, Floats, Ints, floats, rows_of_groups
 
 HOURS_KEPT = 48
 NO_BUCKET = -1_000_000
+_MOST_SUMMED = 500_000
 BucketLength = Literal["day", "hour"]
 
 
@@ -48,14 +50,23 @@ class Buckets:
     @classmethod
     def merged(cls, parts: Sequence["Buckets"], new_rows: Sequence[Ints]) -> Self:
         """Adds up several parts. For each part, `new_rows` gives the row in the result of each of its ads."""
-        if not parts:
-            return cls.none()
-        return cls.summed(
-            np.concatenate([rows[part.ad] for part, rows in zip(parts, new_rows, strict=True)]),
-            np.concatenate([part.number for part in parts]),
-            np.concatenate([part.impressions for part in parts]),
-            np.concatenate([part.clicks for part in parts]),
-        )
+        pairs = zip(parts, new_rows, strict=True)
+        renumbered = [replace(part, ad=rows.astype(np.int32)[part.ad]) for part, rows in pairs]
+        # Summing takes several times the memory of its rows, so many are summed a range of ads at a time.
+        ads = max((int(part.ad.max(initial=0)) + 1 for part in renumbered), default=1)
+        ranges = 1 + sum(map(len, parts)) // _MOST_SUMMED
+        width = math.ceil(ads / ranges)
+        sums = []
+        for first in range(0, ads, width):
+            own = cls._joined([part[(part.ad >= first) & (part.ad < first + width)] for part in renumbered])
+            total = cls.summed(own.ad - first, own.number, own.impressions, own.clicks)
+            sums.append(replace(total, ad=total.ad + first))
+        return cls._joined(sums)
+
+    @classmethod
+    def _joined(cls, parts: Sequence["Buckets"]) -> Self:
+        columns = ([getattr(part, field.name) for part in (cls.none(), *parts)] for field in fields(cls))
+        return cls(*map(np.concatenate, columns))
 
     def __len__(self) -> int:
         return len(self.ad)

@@ -95,7 +95,7 @@ class Reading:
         self._parts.append(fold(events, self.calendar, dated).counts)
         # Merging takes time for every ad and bucket so far, so it waits until the new parts are large beside those.
         merged_size, *new_sizes = map(_size, self._parts)
-        if sum(new_sizes) > merged_size // 2 + 1_000_000:
+        if sum(new_sizes) > merged_size // 4 + 400_000:
             self._parts = [self.counts]
 
     def finish(self) -> None:
