@@ -161,6 +161,7 @@ def _upgraded_step(packed_header: bytes, rest: bytes, encoder: StepEncoder, join
         ]
         rest = rest[:rows_at] + np.hstack([rows[:, :12], _packed(sightings)]).tobytes()
         header["lone_impressions"] = []
+        header["latest_click"] = 0
     # The process that upgrades may have been started without the workers' limits on ads and campaigns.
     header["limits"] = encoder.limits | {name: stated_limits[name] for name in ("ads", "campaigns")}
     return encoder.header(kind, **header) + rest
