@@ -4,6 +4,7 @@ from collections import deque
 from statistics import median_low
 from time import time_ns
 
+from betastream.counts.calendar import DAY_MS
 from betastream.stats.arrays import Bools, Floats
 from betastream.store.byte_formats import PartitionState
 
@@ -14,7 +15,7 @@ _STORED_VOTES = 10
 _BEHIND_MS = 5000
 _CATCHING_UP_MS = 10_000
 # A whole topic may have its times in the wrong time zone.
-_WIDEST_OFFSET_MS = 24 * 3_600_000
+_WIDEST_OFFSET_MS = DAY_MS
 
 
 class PartitionWatermark:
