@@ -45,9 +45,26 @@ class SteadyAds:
             due = random.binomial(shown, 0.02 * cycle / (2 if minute >= self.halves_at else 1))
             if minute >= first_minute and (minute + 1 - first_minute) % every == 0:
                 counts = records.counts(rows, rows.astype(str), 0 * rows, [""])
-                periods = periods_until(counts.calendar, records.now_ms - 1)
-                patterns, _ = learn_patterns(counts, of_store.store_hours(), periods, STEADY)
-                yield AdChanges(periods, patterns).flags(counts)
+                yield _judge(counts, of_store).flags(counts)
+
+
+def _judge(counts, of_store):
+    periods = periods_until(counts.calendar, of_store.now_ms - 1)
+    patterns, _ = learn_patterns(counts, of_store.store_hours(), periods, STEADY)
+    return AdChanges(periods, patterns)
+
+
+def changes_after_a_stop(ads, at_minute, minutes_later):
+    """Of ads with about 100 clicks a minute, whose clicks all stop while those of the store go on."""
+    random, rows = np.random.default_rng(1), np.arange(ads)
+    records, of_store = SimulatedRecords(ads), SimulatedRecords(1)
+    for minute in range(int(at_minute) + minutes_later):
+        shown = random.poisson(5000, ads)
+        clicks = random.binomial(shown, 0.02)
+        records.add(random.binomial(clicks, np.clip(at_minute - minute, 0, 1)), shown, minutes=1)
+        of_store.add([clicks.sum()], [shown.sum()], minutes=1)
+    counts = records.counts(rows, rows.astype(str), 0 * rows, [""])
+    return _judge(counts, of_store).changes(counts)
 
 
 def false_alarms(ads, rate, trouble, first_day, days, every):

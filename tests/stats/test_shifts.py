@@ -7,7 +7,13 @@ from scipy import stats
 from betastream.stats.drift import STEADY, USUAL_DRIFT, Drift
 from betastream.stats.windows import sure, unusual
 from tests.simulations.drifting import DAY, counts_of, drawn, every_day_of
-from tests.simulations.watching import false_alarms, minutes_to_notice, new_flags_on_busy_days, scored_on
+from tests.simulations.watching import (
+    changes_after_a_stop,
+    false_alarms,
+    minutes_to_notice,
+    new_flags_on_busy_days,
+    scored_on,
+)
 
 TODAY = 20_800
 
@@ -51,6 +57,12 @@ def test_they_also_do_in_a_stores_first_two_days(rate, trouble):
 @pytest.mark.parametrize(("rate", "minutes", "every"), [(1, 120, 5), (100, 12, 1)])
 def test_a_halving_is_noticed(rate, minutes, every):
     assert minutes_to_notice(200, rate, every) <= minutes
+
+
+@pytest.mark.parametrize("minute", [59.7, 60.02, 60.25, 60.6, 61.4])
+def test_clicks_that_stop_near_the_turn_of_an_hour_are_measured_as_almost_none(minute):
+    found = changes_after_a_stop(ads=200, at_minute=24 * 60 + minute, minutes_later=10)
+    assert max(change.ratio for change in found) < 0.01
 
 
 @pytest.mark.parametrize("days", [1, 3, 20])

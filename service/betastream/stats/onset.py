@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from betastream.stats.arrays import Floats, floats
-from betastream.stats.timeline import DECAYED_DAY, DECAYED_HOUR, FIRST_DAYS, HOUR_DAYS
+from betastream.stats.timeline import DECAYED_DAY, DECAYED_HOUR, FIRST_DAYS, HOUR_DAYS, Timeline
 from betastream.stats.windows import Direction, Windows, ratio_of, sure
 
 _NEAR_DAYS = 2
@@ -14,6 +14,8 @@ _SURELY_BEGUN = 20
 # A shift that shows best in decayed counts began at most this long ago.
 _RECENT_DAYS = 3 * HOUR_DAYS
 _MINUTE_DAYS = HOUR_DAYS / 60
+# An hour holds what came in its first seconds before a stop, so whole minutes would not fit that step.
+_EARLY_IN_HOUR = np.geomspace(1 / 120, 3, 16) * _MINUTE_DAYS
 # The variance of the log rate from hour to hour, and that of the level just before the step around the baseline.
 _HOURLY_VARIANCE, _LEVEL_VARIANCE = 0.002, 0.03
 _DEPTHS = np.linspace(0, 0.9, 46)
@@ -41,13 +43,12 @@ def find_onset(unit: Windows, window: int, direction: Direction) -> Onset:
     """For one unit whose shift shows in that window. A time is found to the minute within the hours that are kept."""
     timeline = unit.timeline
     if window >= timeline.periods:
-        return _fit(unit, window, direction, np.arange(-_RECENT_DAYS, 0, _MINUTE_DAYS))
+        return _fit(unit, window, direction, _times_between(timeline, -_RECENT_DAYS, 0))
     period = _first_period(unit, window, direction)
     start = timeline.period_starts[period]
     if not timeline.is_hour[period]:
         return _fit(unit, period, direction, np.array([start]))
-    minutes = start + np.arange(-60, 120) * _MINUTE_DAYS
-    return _fit(unit, period, direction, minutes[minutes < 0])
+    return _fit(unit, period, direction, _times_between(timeline, start - HOUR_DAYS, min(start + 2 * HOUR_DAYS, 0)))
 
 
 def measured_from(unit: Windows, time: float, direction: Direction) -> Onset:
@@ -55,6 +56,12 @@ def measured_from(unit: Windows, time: float, direction: Direction) -> Onset:
     period = unit.timeline.period_at(time)
     has_baseline = unit.rate[0, period] > 0
     return _fit(unit, period if has_baseline else -1, direction, np.array([time]))
+
+
+def _times_between(timeline: Timeline, first: float, end: float) -> Floats:
+    """The times at which a step is tried, in order: each minute, and more often early in an hour."""
+    early = timeline.period_starts[timeline.is_hour, None] + _EARLY_IN_HOUR
+    return floats(np.union1d(np.arange(first, end, _MINUTE_DAYS), early[(first < early) & (early < end)]))
 
 
 def _weighted(unit: Windows, window: int) -> tuple[Floats, Floats]:
