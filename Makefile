@@ -4,7 +4,7 @@ BIN := .venv/bin
 export PATH := $(CURDIR)/.cache/tools/bin:$(PATH)
 
 # The tests start hundreds of processes. Each would compile the source anew, and spin idle threads of linear algebra.
-test chaos: export PYTHONDONTWRITEBYTECODE :=
+test chaos bench: export PYTHONDONTWRITEBYTECODE :=
 test chaos: export OPENBLAS_NUM_THREADS := 1
 
 .PHONY: help install run test lint bench chaos up kafka lock rules servers
@@ -62,7 +62,8 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/.developing: pyproject.toml requirements.lock | $(BIN)/pip
-	$(BIN)/pip install -q -c requirements.lock -e '.[dev]'
+	$(BIN)/pip install -q -c requirements.lock uv
+	$(BIN)/uv pip install -q --tls-ca-store system --python .venv -c requirements.lock -e '.[dev]'
 	@touch $@ .venv/.installed
 
 .cache/contenders/.built: tests/benchmarks/contenders/pom.xml $(wildcard tests/benchmarks/contenders/*.java)
