@@ -24,7 +24,7 @@ from tests.benchmarks.stage import plain_event, stage, with_children, zipf
 from tests.faults.flow import JOIN, Flow
 from tests.servers.kafka import producer_for
 from tests.servers.process import peak_mb
-from tests.servers.product import Betastream
+from tests.servers.product import COMMAND, Betastream, command
 from tests.support import UTC_CALENDAR, Writer
 
 
@@ -216,7 +216,8 @@ def reports(ads=100_000):
                     probes = f"slowest probe {max(map(max, delays)):.0f} ms"
                     print(f"{ads:,} ads with {each:,} impressions a day, {query}: {took}; {probes}", flush=True)
                 began = time.perf_counter()
-                assert service.command("report", "--from", first, "--format", "csv").returncode == 0
+                ran = command("report", "--from", first, "--format", "csv", "--config", service.config, program=COMMAND)
+                assert ran.returncode == 0
                 print(f"  the command, which reads the store itself: {time.perf_counter() - began:.1f} s", flush=True)
 
 

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 from tests.servers.process import ROOT
-from tests.servers.product import Betastream, command
+from tests.servers.product import COMMAND, Betastream, command
 from tests.support import NOW, await_tally
 
 
@@ -36,7 +36,7 @@ def test_init_and_run_from_a_wheel_count_unknown_events_rightly(kafka, redis, la
         "--topic",
         topics[1],
     )
-    done = command(*init, env=env)
+    done = command(*init, env=env, program=COMMAND)
     assert done.returncode == 0 and "Warning" not in done.stdout, done.stdout + done.stderr
 
     def unedited(own_folder):
@@ -49,7 +49,7 @@ def test_init_and_run_from_a_wheel_count_unknown_events_rightly(kafka, redis, la
     subprocess.run(["promtool", "check", "config", folder / "prometheus.yaml"], check=True)
     subprocess.run(["amtool", "check-config", folder / "alertmanager.yaml"], check=True)
     assert len(list(folder.glob("dashboards/*.json"))) == 3 and len(list(folder.glob("rules/*.yaml"))) == 4
-    assert "nothing is overwritten" in command(*init, env=env).stderr
+    assert "nothing is overwritten" in command(*init, env=env, program=COMMAND).stderr
 
 
 def test_check_warns_of_times_placeholders_and_clicks_that_would_not_match(kafka, topic, redis):

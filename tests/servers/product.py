@@ -9,17 +9,18 @@ import httpx
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.servers.forking import run_forked
 from tests.servers.process import Process, free_port, until
 
 COMMAND = [sys.executable, "-m", "betastream"]
 
 
-def command(*arguments, env=None, program=COMMAND):
-    """Runs a command that ends by itself."""
-    arguments = [*program, *map(str, arguments)]
-    return subprocess.run(
-        arguments, capture_output=True, text=True, timeout=120, env=os.environ | (env or {}), check=False
-    )
+def command(*arguments, env=None, program=None):
+    """Runs a command that ends by itself. With `program`, such as COMMAND, it starts from nothing."""
+    arguments, env = list(map(str, arguments)), os.environ | (env or {})
+    if program is None:
+        return run_forked(arguments, env)
+    return subprocess.run([*program, *arguments], capture_output=True, text=True, timeout=120, env=env, check=False)
 
 
 class Betastream(Process):
