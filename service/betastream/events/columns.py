@@ -133,11 +133,10 @@ class Column:
         ends = np.cumsum([len(part.codes) for part in parts])
         self._parts += zip(starts, np.split(codes, ends[:-1]), strict=True)
 
-    def __len__(self) -> int:
-        """An estimate of the number of distinct values. Half of the tokens not yet encoded are taken to be new."""
-        encoded = len(self._codes) - 1
-        waiting = sum(len(part.starts) for _, part in self._tokens)
-        return encoded + waiting // 2
+    def distinct_bytes(self, least_each: int) -> int:
+        """Roughly what its distinct values take. Half of the short tokens not yet encoded are taken to be new."""
+        waiting = sum(max(len(part.text), len(part.starts) * least_each // 2) for _, part in self._tokens)
+        return (len(self._codes) - 1) * least_each + waiting
 
     @property
     def is_empty(self) -> bool:

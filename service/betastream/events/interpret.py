@@ -78,10 +78,9 @@ class RawEvents:
         """Whether some rows have a field for the impression id, so that they may go through the join."""
         return bool(self._impression_ids)
 
-    @property
-    def distinct_values(self) -> int:
-        """Roughly the most distinct values in any one column, by which a batch estimates its memory."""
-        return max(map(len, self._columns.values()), default=0)
+    def distinct_bytes(self, least_each: int) -> int:
+        """Roughly what the distinct values in all columns take, by which a batch estimates its memory."""
+        return sum(column.distinct_bytes(least_each) for column in self._columns.values())
 
     def add_unreadable(self, reasons: dict[int, Reason]) -> None:
         """Adds one row for each record that gave no values, so that it is tallied. The keys are record numbers."""

@@ -25,10 +25,10 @@ from betastream.store.sightings import packed_rows
 _MOST_EVENTS = 480_000
 _MOST_EVENTS_WITH_IDS = 100_000
 _MOST_DETAILED_EVENTS = 160_000
-_MOST_KEPT_BYTES = 12 << 20
+_MOST_KEPT_BYTES = 24 << 20
 # Until records are interpreted, the number of their ads is only a guess.
 _MOST_KEPT_EVENTS = 60_000
-_MOST_DISTINCT_BYTES = 11 << 20
+_MOST_DISTINCT_BYTES = 7 << 20
 _LEAST_BYTES_OF_AN_ID = 90
 # A place is as long as a digest: the start of its partition's digest, and then its two numbers.
 _PARTITION_BYTES = 4
@@ -106,7 +106,7 @@ class TopicBatch:
             most_events = min(most_events, _MOST_DETAILED_EVENTS)
         # Each distinct id is copied several times on its way to Redis.
         distinct_bytes = self._interpreted.names_bytes(_LEAST_BYTES_OF_AN_ID)
-        distinct_bytes += self._raw.distinct_values * _LEAST_BYTES_OF_AN_ID
+        distinct_bytes += self._raw.distinct_bytes(_LEAST_BYTES_OF_AN_ID)
         return (self._interpreted.size + self._raw.size) / most_events + distinct_bytes / _MOST_DISTINCT_BYTES
 
     def events(self) -> Events:
