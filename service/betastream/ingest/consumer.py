@@ -33,7 +33,7 @@ from betastream.store.writes import Conflict, Locked, apply_queued_steps
 _BATCH_SECONDS = 1.5
 # The start of a backlog is counted soon, before any code has to be compiled for the rest.
 _FIRST_BATCH_BYTES = 8 << 20
-_LINGER_SECONDS = 0.04
+_LINGER_SECONDS = 0.025
 _HEARTBEAT_SECONDS = 1
 _RECHECK_SECONDS = 3
 _RETRY_SECONDS = 0.05
