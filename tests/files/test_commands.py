@@ -70,8 +70,9 @@ def test_output_stays_text(save):
 
 @pytest.fixture
 def load(redis, save):
-    def load(content, add=False, advance=lambda done: None, **request):
-        settings, request = Settings(redis=redis.url, store={"shards": 2}), FileRequest(save(content), **request)
+    def load(content, add=False, advance=lambda done: None, zone="UTC", **request):
+        settings = Settings(redis=redis.url, store={"shards": 2}, mapping={"time_zone": zone})
+        request = FileRequest(save(content), **request)
         job = Load(open_store(redis.url, store={"shards": 2}), settings, request, read_file(request, settings))
         job.check(add)
         job.run(advance)
@@ -106,6 +107,20 @@ def test_a_file_that_overlaps_an_earlier_load_is_refused(load):
     assert stored(load("ad,impressions,clicks\nc,9,0\n", add=True))["c"] == (10, 0)
     with pytest.raises(UserError, match="in the future"):
         load("date,ad,impressions,clicks\n2999-01-01,z,1,0\n")
+
+
+@pytest.mark.parametrize("days", [("2026-03-08", "2026-03-09"), ("2026-11-01", "2026-11-02")])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_date_on_which_the_clocks_change_ends_at_its_midnight(load, days, order):
+    for day in days[::order]:
+        store = load(f"date,ad,impressions,clicks\n{day},a,100,1\n", zone="America/New_York")
+    assert stored(store) == {"a": (200, 2)}
+
+
+def test_the_25th_hour_of_a_loaded_date_is_not_loaded_again(load):
+    load("date,ad,impressions,clicks\n2026-11-01,a,100,1\n", zone="America/New_York")
+    with pytest.raises(UserError, match="overlaps"):
+        load("ts,ad,click\n2026-11-01T23:30-05:00,a,1\n")
 
 
 def test_load_beside_a_stream_by_its_own_advice(redis, save):

@@ -14,6 +14,7 @@ from betastream.stats.arrays import Ints
 
 HOUR_MS = 3_600_000
 DAY_MS = 24 * HOUR_MS
+SHORTEST_DAY_MS, LONGEST_DAY_MS = DAY_MS - HOUR_MS, DAY_MS + HOUR_MS
 # Every time zone's offset is a multiple of this.
 QUARTER_HOUR_MS = HOUR_MS // 4
 _UTC = ZoneInfo("UTC")

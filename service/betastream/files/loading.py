@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Callable, Iterator
-from datetime import datetime, tzinfo
+from datetime import datetime
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from betastream.counts.calendar import DAY_MS
+from betastream.counts.calendar import DAY_MS, LONGEST_DAY_MS, calendar_of
 from betastream.counts.fold import Fold
 from betastream.counts.record import AdCounts
 from betastream.events.times import iso
@@ -151,11 +152,9 @@ class Load:
 
     def _counted_periods(self, stored: _StoredAds) -> list[_CountedPeriod]:
         periods = []
-        # A load of dates covers its last day too, though its ads' last times do not show that.
-        end_of_last_day_ms = np.where(stored.last_ms > 0, stored.last_ms + DAY_MS - 1, 0)
         for source, entry in journal.entries(self._store).items():
             if entry.action == "load" and source != self.source.name:
-                ad_last_ms = end_of_last_day_ms if entry.has_only_dates else stored.last_ms
+                ad_last_ms = _ends_in_load(stored.last_ms, entry)
                 name = f"the load of {entry.subject}"
                 periods.append(_CountedPeriod(name, entry.first_ms, entry.last_ms, stored.first_ms, ad_last_ms))
 
@@ -171,10 +170,21 @@ class Load:
         return periods
 
 
-def _ends_of_rows(counts: AdCounts, zone: tzinfo) -> Floats:
+def _ends_of_rows(counts: AdCounts, zone: ZoneInfo) -> Floats:
     """When each ad's rows end. Rows that give only a date cover the whole of that day."""
     times_ms = np.unique([counts.first_ms, counts.last_ms])
     moments = (datetime.fromtimestamp(time_ms / 1000, zone) for time_ms in times_ms if time_ms)
     if all(moment.time() == datetime.min.time() for moment in moments):
-        return np.where(counts.last_ms > 0, counts.last_ms + DAY_MS - 1, 0)
+        calendar = calendar_of(zone)
+        days, position = np.unique(calendar.day(counts.last_ms), return_inverse=True)
+        ends_ms = np.array([calendar.start_of_day_ms(day + 1) - 1 for day in days.tolist()])
+        return np.where(counts.last_ms > 0, ends_ms[position], 0)
     return counts.last_ms
+
+
+def _ends_in_load(last_ms: Floats, load: JournalEntry) -> Floats:
+    """A load of dates covers each ad's last day too, though the ad's last time does not show that."""
+    if not load.has_only_dates:
+        return last_ms
+    is_on_last_day = load.last_ms - last_ms < LONGEST_DAY_MS
+    return np.select([last_ms == 0, is_on_last_day], [0, load.last_ms], last_ms + DAY_MS - 1)

@@ -5,13 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from betastream.counts.buckets import Buckets
-from betastream.counts.calendar import DAY_MS, HOUR_MS, QUARTER_HOUR_MS, Calendar
+from betastream.counts.calendar import DAY_MS, HOUR_MS, LONGEST_DAY_MS, QUARTER_HOUR_MS, SHORTEST_DAY_MS, Calendar
 from betastream.counts.record import COLUMN, AdCounts
 from betastream.events.event_table import Events
 from betastream.stats.arrays import Bools, Floats
 
-_SHORTEST_DAY_MS = DAY_MS - HOUR_MS
-_LONGEST_DAY_MS = DAY_MS + HOUR_MS
 _HOURS_TO_MIDDLE = 11
 _SHORTEST_WEEK_MS = 7 * DAY_MS - HOUR_MS
 
@@ -40,7 +38,7 @@ class RowPeriods:
             np.maximum.at(end_ms, events.record, events.time_ms)
             length_ms = end_ms[events.record] - events.time_ms
             is_start = events.impressions + events.clicks > 0
-            dated &= is_start & (length_ms <= _LONGEST_DAY_MS)
+            dated &= is_start & (length_ms <= LONGEST_DAY_MS)
             self._longest_stated_ms = length_ms[dated].max(initial=self._longest_stated_ms)
         self._has_totals = self._has_totals or bool((events.impressions > 1).any())
         times_ms = events.time_ms[dated]
@@ -56,10 +54,10 @@ class RowPeriods:
         gap_ms = np.quantile(np.diff(starts_ms), 0.5, method="lower") if len(starts_ms) > 1 else np.inf
         is_midnight = self._own_calendar.day(starts_ms) != self._own_calendar.day(starts_ms - 1)
         shortest_gap_ms = np.diff(starts_ms).min(initial=np.inf)
-        is_dates = len(starts_ms) > 0 and (is_midnight.all() or _SHORTEST_DAY_MS <= shortest_gap_ms < np.inf)
+        is_dates = len(starts_ms) > 0 and (is_midnight.all() or SHORTEST_DAY_MS <= shortest_gap_ms < np.inf)
         # An end on the next date leaves that date out only if other rows begin on it.
-        ends_on_next_date = self._longest_stated_ms % HOUR_MS == 0 and self._longest_stated_ms >= _SHORTEST_DAY_MS
-        is_two_days = is_dates and ends_on_next_date and gap_ms > _LONGEST_DAY_MS
+        ends_on_next_date = self._longest_stated_ms % HOUR_MS == 0 and self._longest_stated_ms >= SHORTEST_DAY_MS
+        is_two_days = is_dates and ends_on_next_date and gap_ms > LONGEST_DAY_MS
         is_weeks = _SHORTEST_WEEK_MS <= gap_ms < np.inf and self._has_totals and not self._has_stated_ends
         if is_two_days or is_weeks:
             return counts.with_buckets(days=Buckets.none(), hours=Buckets.none())
