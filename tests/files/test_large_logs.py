@@ -1,11 +1,13 @@
 """A large file is read by compiled code, which must give what the plain readers give."""
 
 import random
+from pathlib import Path
 
 import duckdb
 import pytest
 
 from betastream.events.decode import decoder
+from betastream.events.times import iso
 from betastream.files import json_rows, sheet
 from betastream.files.cells import Times
 from betastream.files.plain_rows import PlainRows
@@ -134,6 +136,13 @@ def test_parquet_as_spark_and_athena_write_it(read, tmp_path, redis):
     duckdb.sql(rows).write_parquet(str(tmp_path / "made"))
     reading = read((tmp_path / "made").read_bytes(), "0001_ab12", ad=("items[].id",), columns={"click": "outcome.won"})
     assert by_ad(reading.counts) == expected
+
+
+def test_sparks_int96_times_are_utc_in_any_zone(read):
+    """DuckDB cannot write that type, so PyArrow wrote the file. Its one row is at 22:00 on 30 December 2026."""
+    content = Path(__file__).with_name("int96.parquet").read_bytes()
+    counts = read(content, "a.parquet", settings={"mapping": {"time_zone": "Asia/Tokyo"}}).counts
+    assert iso(counts.last_ms[0]) == "2026-12-30T22:00:00.000Z"
 
 
 @pytest.mark.parametrize("rows", [3, 30_000])
