@@ -6,6 +6,15 @@ import numpy as np
 
 from betastream.stats.beta import Beta
 from betastream.stats.learning import learn_priors
+from betastream.stats.priors import JEFFREYS
+
+
+def learned_priors(clicks, impressions, campaign):
+    """The prior of each ad: its campaign's, or Jeffreys's for an outlier."""
+    learned = learn_priors(clicks, impressions, campaign)
+    shared = learned.campaigns[campaign]
+    alpha = np.where(learned.outliers, JEFFREYS.alpha, shared.alpha)
+    return Beta(alpha, np.where(learned.outliers, JEFFREYS.beta, shared.beta))
 
 
 @dataclass(frozen=True)
@@ -61,11 +70,9 @@ def simulate(scenario, campaigns, together, seed=1):
 
     if together:
         campaign = np.repeat(np.arange(campaigns), scenario.ads)
-        priors = [learn_priors(clicks.ravel(), impressions.ravel(), campaign).of_ads(campaign)]
+        priors = [learned_priors(clicks.ravel(), impressions.ravel(), campaign)]
     else:
-        priors = [
-            learn_priors(k, n).of_ads(np.zeros(scenario.ads, int)) for k, n in zip(clicks, impressions, strict=True)
-        ]
+        priors = [learned_priors(k, n, np.zeros(scenario.ads, int)) for k, n in zip(clicks, impressions, strict=True)]
     prior = Beta(np.reshape([each.alpha for each in priors], size), np.reshape([each.beta for each in priors], size))
     posterior = prior.update(clicks, impressions)
     lower, upper = posterior.interval()

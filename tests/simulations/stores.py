@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from betastream.stats.learning import learn_priors
+from tests.simulations.campaigns import learned_priors
 
 IMPRESSIONS = [10**power for power in range(2, 9)]
 TRAFFIC = ["even", "zipf", "giants"]
@@ -42,7 +42,7 @@ class SimulatedStore:
         ctr, impressions = (odds / (1 + odds))[shown], impressions[shown]
         campaign = np.unique(campaign[shown], return_inverse=True)[1]
         clicks = random.binomial(impressions, ctr)
-        prior = learn_priors(clicks, impressions, campaign).of_ads(campaign)
+        prior = learned_priors(clicks, impressions, campaign)
         lower, upper = prior.update(clicks, impressions).interval()
         return ((lower <= ctr) & (ctr <= upper)).mean()
 

@@ -3,9 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from betastream.stats.learning import learn_priors
 from tests.simulations import public_data
-from tests.simulations.campaigns import MISFITS, ROWS, bot_harm, simulate
+from tests.simulations.campaigns import MISFITS, ROWS, bot_harm, learned_priors, simulate
 from tests.simulations.public_data import by_default
 from tests.simulations.stores import SimulatedStore, every_store
 
@@ -113,7 +112,7 @@ COUNT = st.sampled_from([0, 0, 1, 2, 30, 1000, 10**6, 10**12])
 @given(st.lists(st.tuples(COUNT, COUNT, st.integers(0, 4)), min_size=1, max_size=40))
 def test_any_counts_give_a_usable_prior(ads):
     clicks, misses, campaign = np.array(ads).T
-    prior = learn_priors(clicks, clicks + misses, campaign).of_ads(campaign)
+    prior = learned_priors(clicks, clicks + misses, campaign)
     assert np.isfinite(prior.strength).all() and (prior.alpha > 0).all() and (prior.beta > 0).all()
 
 

@@ -160,18 +160,22 @@ class Service:
 
     def judgement(self) -> Judgement:
         """The incidents as the store has them now. Raises a 503 if this replica's survey is not current."""
-        store = self._find_store()
-        if problem := self._survey.problem:
-            raise HTTPException(503, problem)
-        return self._survey.status.own_judgement or (read_judgement(store) if store else Judgement())
+        self._require_current_survey()
+        return self._latest_judgement()
+
+    def _latest_judgement(self) -> Judgement:
+        return self._survey.status.own_judgement or (read_judgement(self._store) if self._store else Judgement())
 
     def from_snapshot(self, question: Callable[..., T], *arguments: Any) -> T:
         """Calls a method of the latest Snapshot, such as Snapshot.ad_page. Raises a 503 if that is not current."""
+        self._require_current_survey()
+        return self._survey.ask(question, *arguments)
+
+    def _require_current_survey(self) -> None:
         # This raises while Redis is away, so that no route shows figures then.
         self._find_store()
         if problem := self._survey.problem:
             raise HTTPException(503, problem)
-        return self._survey.ask(question, *arguments)
 
     def problem(self) -> str | None:
         """Why the replica is not ready, if it is not."""
@@ -190,7 +194,7 @@ class Service:
         try:
             status = self.status()
             # A survey that fails for a moment must not end an incident's alert.
-            judgement = survey.own_judgement or (read_judgement(self._store) if self._store else Judgement())
+            judgement = self._latest_judgement()
         except (*REDIS_ERRORS, UserError):
             self.redis_errors += 1
             return self._own_metrics(survey, redis_up=False)

@@ -12,7 +12,7 @@ from betastream.stats.arrays import Bools, Floats, Ints, floats
 from betastream.stats.beta import Beta
 from betastream.stats.frequentist import wilson
 from betastream.stats.hyperprior import fit_groups
-from betastream.stats.priors import JEFFREYS, MIN_SHAPE
+from betastream.stats.priors import MIN_SHAPE
 
 # A store with fewer ads or fewer clicks than these gets the cautious prior.
 MIN_ADS = 10
@@ -46,13 +46,6 @@ class Learned:
     """The pooled CTR of all ads in the fit, or that CTR shrunk towards 1% if this is lower."""
     outliers: Bools
     """By ad: so far above its campaign, on so many clicks, that the campaign's prior cannot be meant for it."""
-
-    def of_ads(self, campaign: Ints) -> Beta:
-        """The prior of each ad that was learned from: its campaign's, or Jeffreys's for an outlier."""
-        shared = self.campaigns[campaign]
-        alpha = np.where(self.outliers, JEFFREYS.alpha, shared.alpha)
-        beta = np.where(self.outliers, JEFFREYS.beta, shared.beta)
-        return Beta(alpha, beta)
 
 
 def learn_priors(

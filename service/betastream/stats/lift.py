@@ -84,14 +84,19 @@ class Lift(NamedTuple):
         with np.errstate(divide="ignore"):
             return floats(self.own**2 / (farthest + _TINY)), floats((farthest + _TINY) / self.rival**2)
 
+    @property
+    def _gain(self) -> Floats:
+        """The variance of usual lifts over that of this pair's estimate."""
+        return floats(np.maximum(self._precision * USUAL_LOG_LIFT**2, _TINY))
+
     def sequence(self, error: float) -> tuple[Floats, Floats]:
         """The confidence sequence: the chance that it ever misses the true ratio, at any look, is `error`."""
-        gain = np.maximum(self._precision * USUAL_LOG_LIFT**2, _TINY)
+        gain = self._gain
         return self.interval((1 + 1 / gain) * _boundary(gain, error))
 
     def growth_needed(self, error: float) -> Floats:
         """How many times its information a pair needs until `sequence` leaves out 1, at the lift that it likely has."""
-        gain = np.maximum(self._precision * USUAL_LOG_LIFT**2, _TINY)
+        gain = self._gain
         seen = np.log((self.own + _TINY) / (self.rival + _TINY)).clip(-_LARGEST_LOG_LIFT, _LARGEST_LOG_LIFT)
         # This is the posterior mean of the squared log ratio, in units of the usual one.
         squared = (seen / USUAL_LOG_LIFT * gain / (1 + gain)) ** 2 + 1 / (1 + gain)
