@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from typing import Any, NamedTuple, cast
 
 import msgspec
@@ -54,8 +53,10 @@ def documents_in(text: str, gap: re.Pattern[str] = _SPACE) -> Iterator[tuple[Any
 def opened(node: Any) -> Any:
     """The object or array that a string holds as JSON. Any other value is returned as it is."""
     if isinstance(node, str) and node.lstrip().startswith(("{", "[")):
-        with suppress(Unreadable, UnicodeEncodeError):
+        try:
             return parse_json(node.encode("utf-8", "surrogateescape"))
+        except (Unreadable, UnicodeEncodeError):
+            return node
     return node
 
 
@@ -71,9 +72,10 @@ def events_of(document: Any, unwraps: bool = True) -> list[Any]:
 
 def _parse_leniently(value: bytes) -> Any:
     # Nearly every record is strict JSON, which msgspec reads in a third of the time.
-    with suppress(ValueError):
+    try:
         return msgspec.json.decode(value)
-    documents = [each for each, _ in documents_in(value.decode("utf-8-sig", "surrogateescape"))]
+    except ValueError:
+        documents = [each for each, _ in documents_in(value.decode("utf-8-sig", "surrogateescape"))]
     if len(documents) == 1:
         return documents[0]
     if not documents or not all(isinstance(each, dict) for each in documents):
