@@ -55,13 +55,14 @@ def formats(impressions=1_000_000, rounds=3):
 def features(impressions=1_000_000, rounds=2):
     """Each setting in turn. The join removes the copies where it is on, and so do event ids."""
     price = {"kind": "value", "event": "impression", "field": "auction.price"}
+    bots = [f"*{kind}{number}*" for kind in ("bot", "crawler", "fetcher", "monitor", "spider") for number in range(10)]
     with stage() as bench:
         plain, joined = AdServer().fill(bench.kafka, impressions)
         keyed = replace(plain, tally={f"{ad}|EUR": counts for ad, counts in plain.tally.items()})
         loads = {
             "plain": (plain, PLAIN),
             "a measure": (plain, PLAIN | {"measures": {"price": price}}),
-            "a drop rule": (plain, PLAIN | {"mapping": MAPPING | {"drop": {"device.user_agent": ["*bot*"]}}}),
+            "a list of 50 bots": (plain, PLAIN | {"mapping": MAPPING | {"drop": {"device.user_agent": bots}}}),
             "a key of two fields": (keyed, PLAIN | {"mapping": MAPPING | {"ad": ["ad.id", "auction.currency"]}}),
             "eight shards": (plain, PLAIN | {"store": {"shards": 8}}),
             "joined": (joined, {"mapping": MAPPING}),

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from betastream.counts.fold import fold
 from betastream.events.decode.formats import decoder_for
 from betastream.events.interpret import RawEvents
+from betastream.events.rules import matches
 from betastream.settings import Settings
 from tests.e2e.test_formats import framed
 from tests.servers.registry import Registry
@@ -73,3 +74,19 @@ def test_damaged_framed_records_are_each_accounted_for(record_format):
             assert set(raw.interpret().record) == set(range(len(records)))
 
         check()
+
+
+def fits(pattern, text):
+    if not pattern:
+        return not text
+    if pattern[0] == "*":
+        return any(fits(pattern[1:], text[at:]) for at in range(len(text) + 1))
+    return bool(text) and pattern[0] in ("?", text[0]) and fits(pattern[1:], text[1:])
+
+
+@given(
+    st.lists(st.text("aB*?[].|", max_size=4) | st.text("aB?[.", max_size=2).map("*{}*".format), max_size=3),
+    st.text("Ab*[].|", min_size=1, max_size=4),
+)
+def test_only_stars_and_question_marks_are_wildcards(patterns, value):
+    assert matches(patterns, value) == any(fits(pattern.lower(), value.lower()) for pattern in patterns)

@@ -1,10 +1,12 @@
 """How a source's values are read, one value at a time."""
 
+import fnmatch
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
-from fnmatch import fnmatchcase
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
@@ -20,6 +22,7 @@ _AD_FORMATS = """
     banner display image text search shopping html html5 rich?media native video audio carousel story interstitial
     rewarded popup popunder push leaderboard skyscraper rectangle billboard pre*roll mid*roll in*stream out*stream
 """.split()  # noqa: SIM905
+_NEVER = "(?!)"
 UNUSABLE = -np.inf
 """Stands for a value that is there but cannot be read. NaN stands for one that is missing."""
 
@@ -92,14 +95,26 @@ def _spelling(value: Any) -> str:
     return _CANONICAL_SPELLINGS.get(text, text)
 
 
+@cache
+def _prepared(patterns: tuple[str, ...]) -> tuple[list[str], re.Pattern[str]]:
+    """The word of each pattern like `*bot*`, which is far quicker to look for; and one expression for the others."""
+    words, expressions = [], []
+    for pattern in map(_spelling, patterns):
+        if anywhere := re.fullmatch(r"\*([^*?]*)\*", pattern):
+            words.append(anywhere[1])
+        else:
+            # A bracket is escaped, since fnmatch would take it for the start of a set of characters.
+            expressions.append(fnmatch.translate(pattern.replace("[", "[[]")))
+    return words, re.compile("|".join(expressions) or _NEVER)
+
+
 def matches(patterns: Iterable[str], value: Any) -> bool:
     """Whether the value fits one of the patterns, in which `*` and `?` are wildcards. A missing value fits none."""
     if value is None or value == "":
         return False
     text = _spelling(value)
-    # A bracket is escaped, since fnmatch would take it for the start of a set of characters.
-    escaped = (_spelling(pattern).replace("[", "[[]") for pattern in patterns)
-    return any(fnmatchcase(text, pattern) for pattern in escaped)
+    words, expression = _prepared(tuple(patterns))
+    return any(map(text.__contains__, words)) or expression.match(text) is not None
 
 
 def read_flag(value: Any) -> float:
