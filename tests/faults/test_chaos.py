@@ -94,7 +94,6 @@ def run(launch, folder, plan, program=COMMAND):
         site.restart_exited_workers()
         with suppress(AssertionError, RedisError):
             await_tally(site.redis.url, flow.finish(), 600 if program is COMMAND else 30)
-    assert not any("Traceback" in process.log for process in (*site.workers, *site.resumes))
 
     store = find_store(site.redis.url)
     expected, found = (
@@ -105,7 +104,9 @@ def run(launch, folder, plan, program=COMMAND):
     print(f"\n{len(plan)} faults over {flow.sent:,} events: {lost:,} lost, {doubled:,} doubled")
     print(f"{counted / read_status(store).totals['impressions']:.0%} of them were counted before the last fault")
     print(f"{sum(each.process.poll() == 0 for each in site.resumes)} of {len(site.resumes)} runs of resume succeeded")
-    return lost, doubled, wrong_details(store, flow)
+    wrong = wrong_details(store, flow)
+    assert not any("Traceback" in process.log for process in (*site.workers, *site.resumes))
+    return lost, doubled, wrong
 
 
 def test_nothing_is_lost_or_doubled(launch, tmp_path):
