@@ -1,12 +1,14 @@
 """Clusters in which one broker fails."""
 
 import signal
+import threading
 import time
 
 import pytest
 from confluent_kafka.admin import NewTopic
 
 from betastream.ingest.kafka.admin import KafkaAdmin
+from betastream.ingest.kafka.faust_app import run_in_group
 from betastream.ingest.kafka.records import Partition
 from betastream.settings import Settings
 from betastream.store.offsets import read_offsets
@@ -88,3 +90,21 @@ def test_counting_goes_on_once_kafka_gives_up_on_a_frozen_broker(launch, redis, 
             kafka.brokers[number].signal(signal.SIGCONT)
         flow.verify(redis.url, 120)
     worker.ready()
+
+
+@pytest.mark.chaos
+def test_leaving_the_group_ends_quietly_after_the_worker_gave_up_waiting(launch, monkeypatch):
+    kafka = launch(Kafka)
+    settings = Settings(brokers=kafka.address, topics=[kafka.create_topic(1)])
+    failures, threads = [], set(threading.enumerate())
+    monkeypatch.setattr(threading, "excepthook", failures.append)
+
+    def freeze_once_joined(member):
+        until(lambda: member.assigned)
+        kafka.signal(signal.SIGSTOP)
+
+    run_in_group(settings, "slow-to-leave", freeze_once_joined)
+    still_leaving = set(threading.enumerate()) - threads
+    kafka.signal(signal.SIGCONT)
+    until(lambda: not any(thread.is_alive() for thread in still_leaving))
+    assert still_leaving and not failures

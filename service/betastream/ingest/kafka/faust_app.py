@@ -67,6 +67,11 @@ class _Thread(driver.AIOKafkaConsumerThread):
         else:
             await self._ensure_consumer()._fetcher.close()
 
+    def set_shutdown(self) -> None:
+        """If leaving the group took too long, the loop that waited for this has closed."""
+        with suppress(RuntimeError):
+            super().set_shutdown()
+
 
 class GroupMember(driver.Consumer):
     """This worker in its consumer group. The methods without `async` may be called from any thread."""
