@@ -30,7 +30,7 @@ lint: .venv/.developing ## Only lint, and check the import layers and types
 bench: servers .cache/contenders/.built ## Compare with other stream engines; ARGS names other benchmarks
 	$(BIN)/python -m tests.benchmarks $(ARGS)
 
-chaos: servers ## Run every fault test, with the random run; about 35 minutes
+chaos: servers ## Run every fault test, with the random run; about half an hour
 	$(BIN)/pytest -m "chaos or not chaos" -s tests/faults $(ARGS)
 
 up: deploy/.env ## Start the whole stack with Docker Compose; ARGS="--profile simulator" adds traffic
